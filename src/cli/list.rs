@@ -1,0 +1,65 @@
+//! `mutate list`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::options::{Output, Which};
+use super::{Exit, note, print, print_data};
+use crate::mutant::{Event, Judged, Mutant, Status};
+use crate::report::text;
+use crate::session::{Overrides, Project};
+use crate::store::VERSION;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What goes to stdout
+    #[arg(long, value_enum, default_value = "text")]
+    format: Output,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    version: u32,
+    mutants: Vec<Listed<'a>>,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    mutant: &'a Mutant,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+}
+
+pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
+    let selection = args.which.resolve()?;
+    let project =
+        Project::open(&Overrides { config, suites: args.which.suites, ..Overrides::default() }, &selection.paths)?;
+    let chosen = project.choose(&selection, &|event| {
+        if let Event::Note(text) = event {
+            note(&format!("note: {text}"));
+        }
+    })?;
+    let mut mutants: Vec<&Judged> = chosen.mutants().collect();
+    mutants.sort_by(|one, other| one.mutant.order().cmp(&other.mutant.order()));
+    match args.format {
+        Output::Text => print(&mutants.into_iter().map(text::listed).collect::<String>())?,
+        Output::Json => {
+            let mutants = mutants.into_iter().map(|Judged { mutant, verdict }| Listed {
+                mutant,
+                status: Some(verdict.status).filter(|status| *status == Status::Ignored),
+                reason: verdict.reason.as_deref(),
+            });
+            let mut json = serde_json::to_vec(&Listing { version: VERSION, mutants: mutants.collect() })?;
+            json.push(b'\n');
+            print_data(&json)?;
+        }
+    }
+    Ok(Exit::Success)
+}

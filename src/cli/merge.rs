@@ -1,0 +1,36 @@
+//! `mutate merge`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::options::{Gates, Output};
+use super::{Exit, note, report};
+use crate::report::{Report, text};
+use crate::session::{Overrides, Project, merge, project_folder};
+use crate::store::Store;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The JSON result of each shard
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What goes to stdout
+    #[arg(long, value_enum, default_value = "text")]
+    format: Output,
+    #[command(flatten)]
+    gates: Gates,
+}
+
+pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
+    let mut results = merge(&args.files)?;
+    results.run.impose((&args.gates).into());
+    let store = Store::new(&project_folder(config.as_deref())?);
+    let reports = report::configured(&Project::open(&Overrides { config, ..Overrides::default() }, &[])?.settings)?;
+    let _lock = store.lock(|| note("another run is using this project; waiting for it to end"))?;
+    let sources = store.sources(&results);
+    store.save_survivors(&results.mutants, false)?;
+    store.save(&results, &sources)?;
+    reports.iter().try_for_each(|(format, file)| report::write(&store, &results, *format, Some(file)))?;
+    super::run::conclude(&Report::new(&results, &sources), args.format, text::whole)
+}

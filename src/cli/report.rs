@@ -1,0 +1,63 @@
+//! `mutate report`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::{Exit, print, print_data};
+use crate::config::Settings;
+use crate::report::{Format, Report};
+use crate::session::project_folder;
+use crate::source::{Diagnostic, Doing};
+use crate::store::{Results, Store};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_enum)]
+    format: Format,
+    /// The file to write [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
+    let store = Store::new(&project_folder(config.as_deref())?);
+    write(&store, &store.last_run()?, args.format, args.output.as_deref())?;
+    Ok(Exit::Success)
+}
+
+/// The reports that `mutate.toml` asks for.
+pub fn configured(settings: &Settings) -> Result<Vec<(Format, PathBuf)>, Diagnostic> {
+    let names: Vec<_> = Format::value_variants().iter().filter_map(Format::to_possible_value).collect();
+    let report = |(name, file): &(crate::config::Placed<String>, PathBuf)| match Format::from_str(&name.value, false) {
+        Ok(format) => Ok((format, file.clone())),
+        Err(_) => Err(Diagnostic::unknown("report format", &name.value, names.iter().map(|name| name.get_name()))
+            .at(name.place.as_ref())),
+    };
+    settings.reports.iter().map(report).collect()
+}
+
+pub fn write(store: &Store, results: &Results, format: Format, file: Option<&Path>) -> Result<()> {
+    let sources = store.sources(results);
+    let content = Report::new(results, &sources).render(format);
+    let Some(file) = file else {
+        return Ok(if format == Format::Text {
+            print(&String::from_utf8_lossy(&content))
+        } else {
+            print_data(&content)
+        }?);
+    };
+    if file
+        .canonicalize()
+        .is_ok_and(|file| results.run.files.keys().any(|source| store.project.join(&**source) == file))
+    {
+        return Err(Diagnostic::new(format!("{} is one of the sources", file.display()))
+            .help("write the report to another file")
+            .into());
+    }
+    let content = if format == Format::Text { anstream::adapter::strip_bytes(&content).into_vec() } else { content };
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder).doing("create", folder)?;
+    Ok(std::fs::write(file, content).doing("write", file)?)
+}

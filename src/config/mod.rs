@@ -1,0 +1,197 @@
+//! From `mutate.toml` to settings.
+
+mod file;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use toml::Spanned;
+
+use file::Table;
+pub use values::{Jobs, Percentage, Time, cores};
+
+use crate::process::CommandLine;
+use crate::rule::Choice;
+use crate::source::{Diagnostic, Document, Place};
+
+pub const FILE_NAME: &str = "mutate.toml";
+
+/// A value, and where it was written if that was in a file.
+#[derive(Clone, Debug)]
+pub struct Placed<T> {
+    pub value: T,
+    pub place: Option<Place>,
+}
+
+impl<T> From<T> for Placed<T> {
+    fn from(value: T) -> Self {
+        Self { value, place: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Suite {
+    pub name: Option<Arc<str>>,
+    /// Where the suite's table begins.
+    pub place: Place,
+    pub sources: Vec<Placed<String>>,
+    pub exclude: Vec<Placed<String>>,
+    pub setup: Option<Placed<CommandLine>>,
+    pub build: Option<Placed<CommandLine>>,
+    pub test: Option<Placed<CommandLine>>,
+    pub runner: Option<Placed<String>>,
+    /// The folder to copy.
+    pub root: PathBuf,
+    /// The folder in which commands run.
+    pub dir: PathBuf,
+    pub env: BTreeMap<String, String>,
+    pub jobs: usize,
+    pub timeout: Option<Duration>,
+    pub memory: Option<u64>,
+    pub min_score: Option<f64>,
+    pub min_covered_score: Option<f64>,
+    pub rules: Choice,
+}
+
+impl Suite {
+    pub fn commands(&self) -> impl Iterator<Item = &CommandLine> {
+        [&self.setup, &self.build, &self.test].into_iter().flatten().map(|command| &command.value)
+    }
+}
+
+pub struct Settings {
+    /// The project's folder, where `mutate.toml` is or would be.
+    pub dir: PathBuf,
+    pub suites: Vec<Suite>,
+    pub rule_files: Vec<Placed<String>>,
+    pub languages: Vec<PathBuf>,
+    /// Format names, and the files to write.
+    pub reports: Vec<(Placed<String>, PathBuf)>,
+}
+
+/// The `mutate.toml` in `folder` or the nearest above it.
+pub fn find(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.is_file())
+}
+
+pub fn schema() -> serde_json::Value {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Table>().to_value()
+}
+
+impl Settings {
+    /// `dir` must be canonical.
+    pub fn parse(document: &Document, dir: &Path) -> Result<Self, Diagnostic> {
+        let reader = Reader { document, dir };
+        let mut top: Table = document.parse_toml()?;
+        if let Some(name) = &top.name {
+            return Err(Diagnostic::new("`name` belongs to a suite")
+                .at(&document.place(name.span()))
+                .help("put it under [[suite]]"));
+        }
+        let mut suites: Vec<Suite> = Vec::new();
+        for table in top.suite.take().unwrap_or_default() {
+            let place = document.place(table.span());
+            let suite = reader.suite(reader.checked_suite(table, &suites)?.with_defaults(&top), place)?;
+            suites.push(suite);
+        }
+        if suites.is_empty() {
+            suites.push(reader.suite(top.clone(), document.place(0..0))?);
+        }
+        let reports = top.reports.map(Spanned::into_inner).unwrap_or_default();
+        Ok(Self {
+            dir: dir.to_owned(),
+            suites,
+            rule_files: reader.strings(top.rule_files),
+            languages: reader
+                .strings(top.languages)
+                .into_iter()
+                .map(|path| reader.existing(path))
+                .collect::<Result<_, _>>()?,
+            reports: reports.into_iter().map(|(format, file)| (reader.placed(format), dir.join(file))).collect(),
+        })
+    }
+}
+
+struct Reader<'a> {
+    document: &'a Document,
+    dir: &'a Path,
+}
+
+impl Reader<'_> {
+    fn placed<T>(&self, value: Spanned<T>) -> Placed<T> {
+        Placed { place: Some(self.document.place(value.span())), value: value.into_inner() }
+    }
+
+    fn strings(&self, list: Option<Spanned<Vec<Spanned<String>>>>) -> Vec<Placed<String>> {
+        list.into_iter().flat_map(Spanned::into_inner).map(|text| self.placed(text)).collect()
+    }
+
+    fn existing(&self, path: Placed<String>) -> Result<PathBuf, Diagnostic> {
+        self.dir.join(&path.value).canonicalize().map_err(|error| {
+            let help = format!("paths start at {}", self.dir.display());
+            Diagnostic::new(format!("cannot open `{}`: {error}", path.value)).at(path.place.as_ref()).help(help)
+        })
+    }
+
+    fn checked_suite(&self, table: Spanned<Table>, earlier: &[Suite]) -> Result<Table, Diagnostic> {
+        let error = |message: &str, range| Diagnostic::new(message).at(&self.document.place(range));
+        let (header, table) = (table.span(), table.into_inner());
+        let lists = [&table.rule_files, &table.languages].into_iter().flatten().map(Spanned::span);
+        let misplaced = lists
+            .chain(table.reports.iter().map(Spanned::span))
+            .chain(table.suite.iter().flatten().map(Spanned::span))
+            .next();
+        if let Some(range) = misplaced {
+            return Err(error("this key is for the whole project", range).help("move it above the first [[suite]]"));
+        }
+        match &table.name {
+            None => Err(error("this suite has no `name`", header).help("add name = \"...\"")),
+            Some(name) if earlier.iter().any(|suite| suite.name.as_deref() == Some(name.get_ref())) => {
+                Err(error("two suites have this name", name.span()).help("give each its own"))
+            }
+            Some(_) => Ok(table),
+        }
+    }
+
+    fn suite(&self, table: Table, place: Place) -> Result<Suite, Diagnostic> {
+        let folder = |path: &Option<Spanned<String>>| {
+            path.clone().map_or(Ok(self.dir.to_owned()), |path| self.existing(self.placed(path)))
+        };
+        let (root, dir) = (folder(&table.root)?, folder(&table.dir)?);
+        if !dir.starts_with(&root) {
+            let key = table.root.as_ref().or(table.dir.as_ref()).map(|key| self.document.place(key.span()));
+            return Err(Diagnostic::new(format!("the commands run in {}, which is outside `root`", dir.display()))
+                .at(key.as_ref())
+                .help("`root` is a folder above this file, such as \"..\""));
+        }
+        let env = table.env.unwrap_or_default();
+        if let Some((name, _)) = env.iter().find(|(name, value)| {
+            name.get_ref().is_empty() || name.get_ref().contains(['=', '\0']) || value.contains('\0')
+        }) {
+            return Err(Diagnostic::new("this cannot be an environment variable").at(&self.document.place(name.span())));
+        }
+        let command = |command: Option<Spanned<CommandLine>>| command.map(|command| self.placed(command));
+        Ok(Suite {
+            name: table.name.map(|name| name.into_inner().into()),
+            place,
+            sources: self.strings(table.sources),
+            exclude: self.strings(table.exclude),
+            setup: command(table.setup),
+            build: command(table.build),
+            test: command(table.test),
+            runner: table.runner.map(|name| self.placed(name)),
+            root,
+            dir,
+            env: env.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(),
+            jobs: table.jobs.map_or_else(cores, |jobs| jobs.0),
+            timeout: table.timeout.map(|time| time.0),
+            memory: table.memory.map(|size| size.0),
+            min_score: table.min_score.map(|score| score.0),
+            min_covered_score: table.min_covered_score.map(|score| score.0),
+            rules: Choice(self.strings(table.rules).into_iter().map(|name| (name.value, name.place)).collect()),
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! What is asked of a language model, and the code in what it answers.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Sieve;
+use crate::discover::Subject;
+use crate::source::Span;
+
+pub fn prompt(subject: &Subject, span: Span) -> String {
+    let (path, language, code) = (&subject.source.path, subject.language.name(), subject.source.text(span));
+    let fence = "`".repeat(code.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!(
+        "This code is from {path}.\n\n{fence}{language}\n{code}\n{fence}\n\n\
+         Write up to 8 mutants of it: copies that each hold one small, realistic bug, of the kind that a \
+         programmer makes and a weak test suite misses.\n\n\
+         - Change exactly one place in each copy, and keep everything else as it is.\n\
+         - Keep the name, the parameters and the return type.\n\
+         - Add no include, import, type or function.\n\
+         - Each copy must compile, and behave differently for some input.\n\n\
+         Give each mutant in full, in a fenced code block of its own.\n"
+    )
+}
+
+fn fenced(text: &str) -> Vec<String> {
+    static FENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(.*?)(`{3,}|~{3,})[^`~]*$").expect("a valid regex"));
+    let mut blocks: Vec<String> = Vec::new();
+    let mut open: Option<(usize, &str)> = None;
+    for line in text.lines() {
+        match (open, blocks.last_mut()) {
+            (Some((indent, fence)), Some(block)) => {
+                let closes = line.trim_end().ends_with(fence);
+                let code = if closes { line.trim_end().trim_end_matches(['`', '~']) } else { line };
+                let blank = code.len() - code.trim_start_matches([' ', '>']).len();
+                block.extend([&code[blank.min(indent)..], "\n"]);
+                open = open.filter(|_| !closes);
+            }
+            _ => {
+                open = FENCE
+                    .captures(line)
+                    .map(|groups| groups.extract())
+                    .map(|(_, [before, fence])| (before.len() - before.trim_start_matches([' ', '>']).len(), fence));
+                blocks.extend(open.map(|_| String::new()));
+            }
+        }
+    }
+    blocks
+}
+
+/// A file's one fenced block, if it was saved with its fences.
+pub(super) fn unfenced(text: Vec<u8>) -> Vec<u8> {
+    let blocks = str::from_utf8(&text).ok().filter(|text| text.trim_start().starts_with("```")).map(fenced);
+    blocks.filter(|blocks| blocks.len() == 1).map_or(text, |mut blocks| blocks.remove(0).into_bytes())
+}
+
+impl Sieve<'_> {
+    /// The pieces of a reply that may each be a mutant of `function` in the first source.
+    pub fn candidates(&self, reply: &str, function: Span) -> Vec<Vec<u8>> {
+        let answer = reply.rsplit_once("</think>").map_or(reply, |(_, answer)| answer);
+        let blocks = fenced(answer);
+        let name = self.originals[0].name_of(function);
+        let mut pieces = Vec::new();
+        for block in blocks.iter().map(String::as_str).chain(blocks.is_empty().then_some(answer)) {
+            let (piece, _) = self.parse_piece(&self.subjects[0].language, block.as_bytes());
+            let copies: Vec<Span> = piece.outermost().filter(|&copy| piece.name_of(copy) == name).collect();
+            if copies.len() > 1 || blocks.is_empty() && piece.has_errors && !copies.is_empty() {
+                // Prose before a function can be taken for a part of its first line.
+                let first_word =
+                    self.originals[0].source.slice(function).split(u8::is_ascii_whitespace).next().unwrap_or_default();
+                let without_prose = |code: &[u8]| code[memchr::memmem::find(code, first_word).unwrap_or(0)..].to_vec();
+                pieces.extend(copies.into_iter().map(|copy| without_prose(piece.source.slice(copy))));
+            } else if !block.trim().is_empty() {
+                pieces.push(block.into());
+            }
+        }
+        pieces
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fences_come_in_many_forms() {
+        let reply = "Sure!\n1. **First**:\n   ```cpp\n   a\n     b\n   ```\nNext: ~~~\r\nc\r\n~~~\n````\n```\n````\n```\nd```\nUse ```x``` here.\n```r\ncut off";
+        let blocks: Vec<_> = fenced(reply).iter().map(|block| block.trim_end().to_owned()).collect();
+        assert_eq!(blocks, ["a\n  b", "c", "```", "d", "cut off"]);
+    }
+}

@@ -1,0 +1,136 @@
+//! The unmutated run: what a pass looks like, and the limits that follow from it.
+
+use std::time::Duration;
+
+use super::worker::Trial;
+use super::{RunError, Worker};
+use crate::mutant::{Status, Verdict};
+use crate::process::{End, physical_memory};
+use crate::sandbox::After;
+
+/// What every run of tests is allowed on top of a multiple of its usual time.
+pub const SPARE_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    pub time: Duration,
+    /// Tests that take longer are run again with `limit`.
+    pub patience: Duration,
+    pub limit: Duration,
+    pub memory: u64,
+    endings: usize,
+    /// Passing tests print what looks like a failed build, so such lines prove nothing.
+    prints_build_failures: bool,
+}
+
+impl Baseline {
+    /// Runs the tests of a copy that is built and unmutated.
+    pub async fn measure(worker: &mut Worker<'_>) -> Result<Self, RunError> {
+        let (suite, command) = (&worker.plan.suite, worker.test_command());
+        let mut job = worker.test_job(&command.value, true)?;
+        // A test command that builds does so from nothing this once.
+        job.timeout = suite.timeout.filter(|_| {
+            suite.build.is_some() || worker.plan.languages.iter().all(|language| language.spec.build_failure.is_none())
+        });
+        job.memory = suite.memory;
+        let Trial { finished, evidence, did_not_build } = worker.test(&job, After::UnmutatedTests).await?;
+        worker.require("test", command, &finished)?;
+        let problem = match (&evidence, worker.plan.runner) {
+            (Some(evidence), _) if evidence.has_failed => Some("has a failing test, although it exits 0".to_owned()),
+            (Some(evidence), Some(runner)) if evidence.endings == 0 => Some(format!(
+                "runs no test, or ends before {} prints its summary; if it starts another framework, leave out `runner`",
+                runner.name()
+            )),
+            (Some(evidence), _) if evidence.tests == 0 => Some("runs no test".to_owned()),
+            _ => None,
+        };
+        if let Some(problem) = problem {
+            return Err(RunError::untrusted(
+                format!("with no mutation, `test` ({}) {problem}", command.value),
+                &finished.output,
+            ));
+        }
+        worker.failure_streak = 0;
+        // The next run may find everything built, but its mutants will not.
+        let memory = &mut worker.sandbox.memory;
+        let builds =
+            suite.build.is_none() && worker.plan.languages.iter().any(|language| language.spec.build_failure.is_some());
+        memory.longest_build = memory.longest_build.max(if builds { finished.elapsed } else { Duration::ZERO });
+        let time = if builds { memory.longest_build } else { finished.elapsed };
+        let usual_memory = (physical_memory() / (2 * suite.jobs as u64)).clamp(256 << 20, 2 << 30);
+        Ok(Self {
+            time,
+            patience: suite.timeout.unwrap_or(SPARE_TIME / 6 + time * 2),
+            limit: suite.timeout.unwrap_or(SPARE_TIME + time * 5),
+            memory: suite.memory.unwrap_or(usual_memory.max(finished.peak_memory * 4)),
+            endings: evidence.map_or(0, |evidence| evidence.endings),
+            prints_build_failures: did_not_build,
+        })
+    }
+
+    /// The more generous of two.
+    pub fn widened(self, other: Self) -> Self {
+        let memory = self.memory.max(other.memory);
+        let endings = self.endings.min(other.endings);
+        Self { memory, endings, ..if self.time > other.time { self } else { other } }
+    }
+
+    /// What a run of the whole test command says of the mutant that was in place.
+    pub fn verdict(&self, trial: &Trial) -> Verdict {
+        let killed = |reason: &str| Verdict::because(Status::Killed, reason);
+        let evidence = trial.evidence.clone().unwrap_or_default();
+        let verdict = match &trial.finished.end {
+            End::Exited(0) if evidence.has_failed => Verdict::new(Status::Killed),
+            End::Exited(0) if evidence.endings < self.endings => killed("the tests ended before the runner finished"),
+            End::Exited(0) => return Verdict::new(Status::Survived),
+            End::Exited(_) if trial.did_not_build && !self.prints_build_failures => {
+                Verdict::because(Status::Unviable, "it does not build")
+            }
+            End::Exited(_) => Verdict::new(Status::Killed),
+            End::TimedOut => Verdict::new(Status::Timeout),
+            end => killed(&format!("the tests {end}")),
+        };
+        Verdict { killed_by: evidence.failures, ..verdict }
+    }
+
+    /// Shows that the tests still pass with no mutation, so that the failures before were the mutants'.
+    pub async fn control(&self, worker: &mut Worker<'_>) -> Result<(), RunError> {
+        let broke = |output: &str| {
+            let problem = "the unmutated code passed at the start and fails now, so something else broke: \
+                           a service, the disk, or tests that collide or fail at random";
+            RunError::untrusted(problem, output)
+        };
+        worker.build_unmutated().await.map_err(|error| match error {
+            RunError::Untrusted { output, .. } => broke(&output),
+            other => other,
+        })?;
+        let trial = self.trial(worker, After::UnmutatedTests).await?;
+        if self.verdict(&trial).status != Status::Survived {
+            return Err(broke(&format!(
+                "{}\n(the tests {})",
+                worker.sandbox.unmirrored(&trial.finished.output),
+                trial.finished.end
+            )));
+        }
+        worker.failure_streak = 0;
+        Ok(())
+    }
+
+    /// Runs the whole test command, and once more if it did not end.
+    pub async fn trial(&self, worker: &mut Worker<'_>, after: After) -> Result<Trial, RunError> {
+        let trial = self.attempt(worker, after, self.patience).await?;
+        if trial.finished.end != End::TimedOut {
+            return Ok(trial);
+        }
+        if worker.sandbox.is_damaged {
+            worker.build().await?;
+        }
+        self.attempt(worker, after, self.limit).await
+    }
+
+    async fn attempt(&self, worker: &mut Worker<'_>, after: After, timeout: Duration) -> Result<Trial, RunError> {
+        let mut job = worker.test_job(&worker.test_command().value, !worker.plan.matrix)?;
+        (job.timeout, job.memory) = (Some(timeout), Some(self.memory));
+        Ok(worker.test(&job, after).await?)
+    }
+}

@@ -1,0 +1,82 @@
+//! Ways to reach a verdict. The plain loop defines every verdict; the others only get there sooner.
+
+mod baseline;
+pub mod plain;
+mod worker;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use baseline::Baseline;
+pub use worker::Worker;
+
+use crate::config::Suite;
+use crate::discover::Subject;
+use crate::language::Language;
+use crate::mutant::Verdict;
+use crate::runner::Runner;
+use crate::sandbox::Snapshot;
+use crate::source::{Diagnostic, SystemError, printable};
+
+/// Why a run ends without its verdicts.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Usage(#[from] Diagnostic),
+    #[error("no verdict can be trusted: {problem}{}", quoted(output))]
+    Untrusted { problem: String, output: String },
+    #[error(transparent)]
+    System(#[from] SystemError),
+}
+
+impl RunError {
+    pub fn untrusted(problem: impl Into<String>, output: &str) -> Self {
+        Self::Untrusted { problem: problem.into(), output: output.to_owned() }
+    }
+}
+
+/// The start and the end of a command's output: compilers tell the cause first, test runners last.
+fn quoted(output: &str) -> String {
+    const ENDS: (usize, usize) = (20, 50);
+    let text = printable(output);
+    let mut lines: Vec<&str> = text.trim().lines().map(|line| &line[..line.floor_char_boundary(400)]).collect();
+    if lines.len() > ENDS.0 + ENDS.1 {
+        lines.splice(ENDS.0..lines.len() - ENDS.1, ["…"]);
+    }
+    lines.iter().map(|line| format!("\n  | {line}")).collect()
+}
+
+/// A file to mutate, and where it really is.
+pub struct Target {
+    pub subject: Subject,
+    pub path: PathBuf,
+}
+
+/// All that the workers of one suite share.
+pub struct Plan {
+    pub suite: Suite,
+    pub runner: Option<&'static dyn Runner>,
+    pub targets: BTreeMap<Arc<str>, Target>,
+    /// Of all the suite's sources, not only those in scope.
+    pub languages: Vec<Arc<Language>>,
+    pub snapshot: Arc<Snapshot>,
+    /// The fingerprint of how the project is built.
+    pub recipe: String,
+    /// Each worker's folder is this path and its number.
+    pub home: PathBuf,
+    pub plain: bool,
+    pub matrix: bool,
+}
+
+/// A verdict, with the output that led to it.
+pub struct Ruling {
+    pub verdict: Verdict,
+    pub log: String,
+}
+
+impl From<Verdict> for Ruling {
+    fn from(verdict: Verdict) -> Self {
+        Self { verdict, log: String::new() }
+    }
+}

@@ -1,0 +1,158 @@
+//! The keys of a `language.toml`. `docs/languages.md` describes each.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use regex::bytes::Regex;
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LanguageSpec {
+    pub name: String,
+    pub extensions: Vec<String>,
+    #[serde(default)]
+    pub headers: Vec<String>,
+    pub grammar: Option<Spanned<String>>,
+    pub symbol: Option<String>,
+    /// Globs for test and vendored files.
+    #[serde(default)]
+    pub skip: Vec<String>,
+
+    pub comments: Option<Spanned<String>>,
+    pub functions: Option<Spanned<String>>,
+    /// Classes and the like, which qualify the names of their functions.
+    pub containers: Option<Spanned<String>>,
+    #[serde(default)]
+    pub contexts: BTreeMap<String, Spanned<String>>,
+    /// Contexts that no rule enters.
+    #[serde(default)]
+    pub never: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub respell: Vec<Respell>,
+    #[serde(default)]
+    pub embed: Vec<Embed>,
+    #[serde(default)]
+    pub marker: Vec<Marker>,
+    #[serde(default)]
+    pub values: Vec<Values>,
+    /// Code that a ready-made mutant may not add: includes, imports and types.
+    pub declarations: Option<Spanned<String>>,
+    /// Ways to make a whole file of a piece of code, each around `{}`.
+    #[serde(default = "bare_fragment")]
+    pub fragments: Vec<String>,
+    pub highlights: Option<Spanned<String>>,
+
+    /// A command that fails if the file named after it does not parse.
+    #[serde(default)]
+    pub check: Vec<String>,
+    /// Lines by which a test command shows that it could not build.
+    pub build_failure: Option<Pattern>,
+    /// A version of a file, around `{}`, that fails whenever it is loaded.
+    pub canary: Option<String>,
+    #[serde(default)]
+    pub toolchain: Toolchain,
+    /// Variables that move build output, and where they must point, from the copy's root.
+    #[serde(default)]
+    pub output_variables: BTreeMap<String, String>,
+}
+
+fn bare_fragment() -> Vec<String> {
+    vec!["{}\n".into()]
+}
+
+/// Before parsing, the first group of each match is overwritten with one character.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Respell {
+    pub pattern: Pattern,
+    pub with: char,
+}
+
+/// Code that the grammar leaves as tokens, parsed again inside `wrap`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Embed {
+    pub query: Spanned<String>,
+    pub wrap: String,
+}
+
+/// A comment that suppresses mutants.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Marker {
+    pub pattern: Pattern,
+    pub effect: Effect,
+    /// The code is no subject at all, so its mutants are not even listed.
+    #[serde(default)]
+    pub silent: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// Its own line if code precedes it, else the next statement or function.
+    Here,
+    Line,
+    NextLine,
+    Next,
+    /// The node that holds the comment.
+    Parent,
+    Off,
+    On,
+    File,
+}
+
+/// Values of the types that match.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Values {
+    #[serde(rename = "type")]
+    pub pattern: Pattern<true>,
+    pub values: Vec<Spanned<String>>,
+}
+
+/// What stored verdicts depend on outside the project.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Toolchain {
+    pub programs: Vec<String>,
+    pub commands: Vec<Vec<String>>,
+    pub variables: Vec<String>,
+}
+
+/// A regex that is checked when it is read and compiled when it is first used.
+/// With `WHOLE`, it must match all of the text.
+pub struct Pattern<const WHOLE: bool = false> {
+    pub text: String,
+    compiled: OnceLock<Regex>,
+}
+
+impl<const WHOLE: bool> Pattern<WHOLE> {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), compiled: OnceLock::new() }
+    }
+}
+
+impl<const WHOLE: bool> std::ops::Deref for Pattern<WHOLE> {
+    type Target = Regex;
+
+    fn deref(&self) -> &Regex {
+        self.compiled.get_or_init(|| {
+            let text = if WHOLE { format!("^(?:{})$", self.text) } else { self.text.clone() };
+            let mut builder = regex::bytes::RegexBuilder::new(&text);
+            builder.unicode(false).dot_matches_new_line(WHOLE).size_limit(usize::MAX);
+            builder.build().expect("the regex was checked when it was read")
+        })
+    }
+}
+
+impl<'de, const WHOLE: bool> Deserialize<'de> for Pattern<WHOLE> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let mut parser = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build();
+        parser.parse(&text).map_err(serde::de::Error::custom)?;
+        Ok(Self::new(&text))
+    }
+}

@@ -1,0 +1,21 @@
+//! Mutation testing for C++, R, PHP and Rust.
+//!
+//! A run is a pipeline: settings, discover, select, prepare, judge, report. `docs/architecture.md`
+//! says which module does what. The command line is the stable interface; this library is not.
+
+pub mod cli;
+pub mod config;
+pub mod discover;
+pub mod judge;
+pub mod language;
+pub mod mutant;
+pub mod process;
+pub mod report;
+pub mod rule;
+pub mod runner;
+pub mod sandbox;
+pub mod schedule;
+pub mod select;
+pub mod session;
+pub mod source;
+pub mod store;

@@ -1,0 +1,237 @@
+//! Mutants, their verdicts, and the scores that follow from them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::source::Span;
+
+/// One edit to one file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mutant {
+    pub id: Arc<str>,
+    pub file: Arc<str>,
+    pub line: usize,
+    pub column: usize,
+    pub function: Option<Arc<str>>,
+    pub rule: Arc<str>,
+    pub start_byte: usize,
+    pub end_byte: usize,
+    pub original: String,
+    pub replacement: String,
+    pub hint: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite: Option<Arc<str>>,
+}
+
+impl Mutant {
+    pub fn span(&self) -> Span {
+        Span::new(self.start_byte, self.end_byte)
+    }
+
+    /// The order of every listing: by file, then position.
+    pub fn order(&self) -> impl Ord + use<'_> {
+        (&self.file, self.start_byte, self.end_byte, &self.replacement, &self.id)
+    }
+
+    pub fn location(&self) -> String {
+        format!("{}:{}:{}", crate::source::printable_line(&self.file), self.line, self.column)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Killed,
+    Timeout,
+    Survived,
+    Uncovered,
+    Unviable,
+    Equivalent,
+    Ignored,
+    #[default]
+    Pending,
+}
+
+impl Status {
+    pub const ALL: [Status; 8] = [
+        Self::Killed,
+        Self::Timeout,
+        Self::Survived,
+        Self::Uncovered,
+        Self::Unviable,
+        Self::Equivalent,
+        Self::Ignored,
+        Self::Pending,
+    ];
+
+    pub fn is_detected(self) -> bool {
+        matches!(self, Self::Killed | Self::Timeout)
+    }
+
+    pub fn is_undetected(self) -> bool {
+        matches!(self, Self::Survived | Self::Uncovered)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Killed => "killed",
+            Self::Timeout => "timeout",
+            Self::Survived => "survived",
+            Self::Uncovered => "uncovered",
+            Self::Unviable => "unviable",
+            Self::Equivalent => "equivalent",
+            Self::Ignored => "ignored",
+            Self::Pending => "pending",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub status: Status,
+    #[serde(default)]
+    pub cached: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// How many tests run the mutated code, where the runner can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reached: Option<usize>,
+    /// The names of those tests, up to [`Verdict::MAX_NAMES`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reached_by: Vec<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub killed_by: Vec<Arc<str>>,
+}
+
+impl Verdict {
+    pub const MAX_NAMES: usize = 25;
+
+    pub fn new(status: Status) -> Self {
+        Self { status, ..Self::default() }
+    }
+
+    pub fn because(status: Status, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..Self::new(status) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judged {
+    #[serde(flatten)]
+    pub mutant: Mutant,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+impl Judged {
+    pub fn status(&self) -> Status {
+        self.verdict.status
+    }
+}
+
+/// How many mutants have each status.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally([usize; Status::ALL.len()]);
+
+impl Tally {
+    pub fn add(&mut self, status: Status) {
+        self.0[status as usize] += 1;
+    }
+
+    pub fn count(&self, status: Status) -> usize {
+        self.0[status as usize]
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.iter().sum()
+    }
+
+    pub fn detected(&self) -> usize {
+        self.count(Status::Killed) + self.count(Status::Timeout)
+    }
+
+    pub fn undetected(&self) -> usize {
+        self.count(Status::Survived) + self.count(Status::Uncovered)
+    }
+
+    pub fn score(&self) -> Option<f64> {
+        percentage(self.detected(), self.undetected())
+    }
+
+    pub fn covered_score(&self) -> Option<f64> {
+        percentage(self.detected(), self.count(Status::Survived))
+    }
+}
+
+pub fn percentage(detected: usize, missed: usize) -> Option<f64> {
+    (detected + missed > 0).then(|| 100.0 * detected as f64 / (detected + missed) as f64)
+}
+
+/// A score for a reader. It is rounded down, so that 100% means all.
+pub fn show_score(score: Option<f64>) -> String {
+    score.map_or("-".into(), |score| format!("{:.1}%", (score * 10.0 + 1e-9).floor() / 10.0))
+}
+
+impl FromIterator<Status> for Tally {
+    fn from_iter<I: IntoIterator<Item = Status>>(statuses: I) -> Self {
+        let mut tally = Self::default();
+        statuses.into_iter().for_each(|status| tally.add(status));
+        tally
+    }
+}
+
+impl Serialize for Tally {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+        let mut map = serializer.serialize_map(None)?;
+        for status in Status::ALL {
+            map.serialize_entry(status.name(), &self.count(status))?;
+        }
+        map.serialize_entry("score", &self.score())?;
+        map.serialize_entry("covered_score", &self.covered_score())?;
+        map.end()
+    }
+}
+
+/// What a run tells whoever watches it.
+pub enum Event<'a> {
+    /// Something slow has begun.
+    Phase(&'a str),
+    Note(&'a str),
+    /// So many mutants now wait for a verdict.
+    Planned(usize),
+    /// The preparations are over.
+    Judging,
+    Judged(&'a Judged, &'a crate::source::Source),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Status::*;
+    use super::*;
+
+    #[test]
+    fn scores_count_only_what_a_test_could_have_caught() {
+        let tally: Tally = [Killed, Killed, Timeout, Survived, Uncovered, Unviable, Equivalent, Ignored, Pending]
+            .into_iter()
+            .collect();
+        assert_eq!((tally.score(), tally.covered_score(), tally.total()), (Some(60.0), Some(75.0), 9));
+        let nothing: Tally = [Unviable].into_iter().collect();
+        assert_eq!((nothing.score(), nothing.covered_score()), (None, None));
+    }
+
+    #[test]
+    fn a_shown_score_never_flatters() {
+        assert_eq!(show_score(percentage(9999, 1)), "99.9%");
+        assert_eq!(show_score(percentage(2, 3)), "40.0%");
+        assert_eq!(show_score(None), "-");
+    }
+
+    #[test]
+    fn names_equal_the_json() {
+        for status in Status::ALL {
+            assert_eq!(serde_json::to_value(status).unwrap(), status.name());
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A command as the user wrote it.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::de::{self, Deserializer};
+use serde::{Deserialize, Serialize};
+
+/// A string for `sh -c`, or a list of words that runs without a shell.
+#[derive(Clone, Debug, PartialEq, Serialize, schemars::JsonSchema)]
+#[serde(untagged)]
+pub enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+impl CommandLine {
+    pub fn argv(&self) -> Vec<String> {
+        match self {
+            Self::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],
+            Self::Words(words) => words.clone(),
+        }
+    }
+
+    /// Every word, with shell operators as words of their own only where spaces set them apart.
+    pub fn words(&self) -> Vec<String> {
+        match self {
+            Self::Shell(script) => shlex::split(script).unwrap_or_default(),
+            Self::Words(words) => words.clone(),
+        }
+    }
+
+    /// The words of a command that needs nothing from a shell.
+    pub fn simple_words(&self) -> Option<Vec<String>> {
+        match self {
+            Self::Shell(script) => simple_words(script),
+            Self::Words(words) => Some(words.clone()),
+        }
+    }
+
+    /// The command with more arguments, if it ends in a plain call of `program`.
+    pub fn with_arguments(&self, program: &str, arguments: &[&str]) -> Option<Self> {
+        let words = match self {
+            Self::Shell(script) => simple_words(script.rsplit_once("&&").map_or(script, |split| split.1))?,
+            Self::Words(words) => words.clone(),
+        };
+        let calls =
+            |word: &String| !word.contains(' ') && Path::new(word).file_stem().is_some_and(|stem| stem == program);
+        let position = words.iter().position(calls)?;
+        if words[position..].iter().any(|word| word == "--") {
+            return None;
+        }
+        Some(match self {
+            Self::Shell(script) => {
+                Self::Shell(format!("{} {}", script.trim_end(), shlex::try_join(arguments.iter().copied()).ok()?))
+            }
+            Self::Words(_) => Self::Words(words.into_iter().chain(arguments.iter().map(|&word| word.into())).collect()),
+        })
+    }
+}
+
+fn simple_words(script: &str) -> Option<Vec<String>> {
+    let mut quote = None;
+    for character in script.trim().chars() {
+        match (quote, character) {
+            (None, '\'' | '"') => quote = Some(character),
+            (Some(open), _) if open == character => quote = None,
+            (Some('"'), '$' | '`' | '\\') => return None,
+            (None, _) if "|&;<>()$`\\*?[#~{!\n".contains(character) => return None,
+            _ => {}
+        }
+    }
+    shlex::split(script).filter(|words| !words.is_empty())
+}
+
+impl From<&str> for CommandLine {
+    fn from(script: &str) -> Self {
+        Self::Shell(script.to_owned())
+    }
+}
+
+impl fmt::Display for CommandLine {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Shell(script) => out.write_str(script),
+            Self::Words(words) => out.write_str(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for CommandLine {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "a command is a string, such as \"make test\", or a list of strings")]
+        enum Written {
+            Shell(String),
+            Words(Vec<String>),
+        }
+        match Written::deserialize(deserializer)? {
+            Written::Shell(script) if !script.trim().is_empty() => Ok(Self::Shell(script)),
+            Written::Words(words) if !words.is_empty() => Ok(Self::Words(words)),
+            _ => Err(de::Error::custom("the command is empty: write one, or leave the key out")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_go_only_where_the_program_will_get_them() {
+        let extended = |script: &str| {
+            CommandLine::from(script).with_arguments("ctest", &["-V", "a b"]).map(|line| line.to_string())
+        };
+        assert_eq!(extended("cd b && ctest -R 'a|b'\n").unwrap(), "cd b && ctest -R 'a|b' -V 'a b'");
+        for script in ["ctest | tee log", "ctest && echo ok", "./run-tests", "sh -c 'cd b && ctest'", "ctest # all"] {
+            assert_eq!(extended(script), None, "{script}");
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Running the user's commands, with deadlines, memory caps and no process left behind.
+//!
+//! Each worker talks to a supervisor: this binary started again in a session of its own. It adopts
+//! every orphan of the commands that it runs, and ends them all when its input closes, which also
+//! happens when `mutate` is killed outright.
+
+mod capture;
+mod command;
+mod signals;
+mod supervisor;
+mod tree;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdout};
+
+pub use command::CommandLine;
+pub use signals::Interrupt;
+pub use supervisor::{SUPERVISE, supervise};
+pub use tree::physical_memory;
+
+use crate::source::{Doing, SystemError};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Job {
+    pub argv: Vec<String>,
+    pub dir: PathBuf,
+    /// `None` unsets a variable.
+    pub env: BTreeMap<String, Option<String>>,
+    pub timeout: Option<Duration>,
+    /// Resident bytes of the command and all its descendants.
+    pub memory: Option<u64>,
+    /// Output lines that match this regex are kept however much else is printed.
+    pub marks: Option<String>,
+}
+
+impl Job {
+    pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
+        self.env.insert(name.to_owned(), Some(value.as_ref().to_string_lossy().into_owned()));
+    }
+
+    /// The value that the command will see.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.env.get(name).cloned().unwrap_or_else(|| std::env::var(name).ok())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    OutOfMemory,
+    /// The program does not exist or cannot be executed.
+    NotFound,
+    /// The machine could not run it: no processes, descriptors or memory left.
+    Broken(String),
+}
+
+impl std::fmt::Display for End {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            End::Exited(code) => write!(out, "exited with status {code}"),
+            End::Signalled(signal) => write!(out, "died of signal {signal}"),
+            End::TimedOut => write!(out, "did not end in time"),
+            End::OutOfMemory => write!(out, "went over the memory limit"),
+            End::NotFound => write!(out, "could not be started"),
+            End::Broken(cause) => write!(out, "could not be run: {cause}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finished {
+    pub end: End,
+    /// Without the time that the command spent waiting for a processor.
+    pub elapsed: Duration,
+    pub peak_memory: u64,
+    /// The start and the end of stdout and stderr together.
+    pub output: String,
+    pub marks: Vec<String>,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.end == End::Exited(0)
+    }
+}
+
+pub struct Supervisor {
+    child: Child,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Supervisor {
+    pub fn start() -> Result<Self, SystemError> {
+        let program = tree::own_program().doing("find", Path::new("mutate"))?;
+        let mut child = tokio::process::Command::new(&program)
+            .arg0("mutate")
+            .arg(SUPERVISE)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .doing("start", &program)?;
+        let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
+        Ok(Self { child, replies })
+    }
+
+    pub async fn run(&mut self, job: &Job) -> Result<Finished, SystemError> {
+        self.begin(job).await?;
+        self.finish().await
+    }
+
+    pub async fn begin(&mut self, job: &Job) -> Result<(), SystemError> {
+        let program = Path::new(&job.argv[0]);
+        let mut request = serde_json::to_vec(job).doing("start", program)?;
+        request.push(b'\n');
+        let requests = self.child.stdin.as_mut().expect("stdin is piped");
+        requests.write_all(&request).await.doing("start", program)
+    }
+
+    /// Waits for the job that was begun.
+    pub async fn finish(&mut self) -> Result<Finished, SystemError> {
+        let failed = |cause| SystemError { action: "run a command".into(), cause };
+        let mut reply = String::new();
+        self.replies.read_line(&mut reply).await.map_err(failed)?;
+        let finished: Finished = serde_json::from_str(&reply)
+            .map_err(|_| failed(std::io::Error::other("the process that watched it was killed")))?;
+        match finished.end {
+            End::Broken(cause) => Err(failed(std::io::Error::other(cause))),
+            _ => Ok(finished),
+        }
+    }
+
+    /// Ends whatever is running, and returns when no process of it is left.
+    pub async fn stop(&mut self) {
+        drop(self.child.stdin.take());
+        let _ = tokio::io::copy(&mut self.replies, &mut tokio::io::sink()).await;
+        let _ = self.child.wait().await;
+    }
+}

@@ -1,0 +1,207 @@
+//! Text for a terminal or an agent. Colours are stripped further on where they are not wanted.
+
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+
+use super::{Report, gate, tally};
+use crate::mutant::{Judged, Status, Tally, show_score};
+use crate::source::{Diff, abridge, counted, printable, printable_line};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const RED: Style = AnsiColor::Red.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+/// Entries of a list in the summary; the JSON and the page have them all.
+const LISTED: usize = 15;
+
+fn style_of(status: Status) -> Style {
+    match status {
+        _ if status.is_detected() => GREEN,
+        Status::Survived => RED.bold(),
+        Status::Uncovered => YELLOW,
+        _ => DIM,
+    }
+}
+
+pub fn diff(diff: &Diff) -> String {
+    let mut text = String::new();
+    for line in &diff.lines {
+        let colour = if line.sign == '-' { RED } else { GREEN };
+        let strong = colour.bold().underline();
+        let _ = writeln!(
+            text,
+            "  {colour}{} {}{strong}{}{strong:#}{colour}{}{colour:#}",
+            line.sign, line.before, line.changed, line.after
+        );
+    }
+    text
+}
+
+/// Where, what changed, and which test is missing.
+pub fn mutant(judged: &Judged, change: &Diff, is_accepted: bool) -> String {
+    let Judged { mutant, verdict } = judged;
+    let style = style_of(verdict.status);
+    let function = mutant.function.as_ref().map_or(String::new(), |name| format!(" in {}", printable_line(name)));
+    let mut text = format!(
+        "{BOLD}{}{BOLD:#} {style}{}{style:#}{}{function} {DIM}[{} {}]{DIM:#}\n{}",
+        mutant.location(),
+        verdict.status.name(),
+        if is_accepted { " (accepted)" } else { "" },
+        printable_line(&mutant.rule),
+        printable_line(&mutant.id),
+        diff(change)
+    );
+    if verdict.status.is_undetected() {
+        let _ = writeln!(text, "  {}", printable_line(&mutant.hint));
+    }
+    if let Some(reason) = &verdict.reason {
+        let _ = writeln!(text, "  {DIM}({}){DIM:#}", printable_line(reason));
+    }
+    text
+}
+
+/// One line of `mutate list`.
+pub fn listed(judged: &Judged) -> String {
+    let Judged { mutant, verdict } = judged;
+    let code = |text: &str| printable_line(&abridge(text.as_bytes(), 50));
+    let change = match (code(&mutant.original), code(&mutant.replacement)) {
+        (original, replacement) if original.is_empty() && replacement.is_empty() => String::new(),
+        (original, replacement) if replacement.is_empty() => format!("delete {RED}{original}{RED:#}"),
+        (original, replacement) if original.is_empty() => format!("insert {GREEN}{replacement}{GREEN:#}"),
+        (original, replacement) => format!("{RED}{original}{RED:#} → {GREEN}{replacement}{GREEN:#}"),
+    };
+    let ignored = verdict
+        .reason
+        .as_ref()
+        .map_or(String::new(), |reason| format!(" {DIM}(ignored: {}){DIM:#}", printable_line(reason)));
+    format!("{DIM}{}{DIM:#} {} {}: {change}{ignored}\n", mutant.id, mutant.location(), mutant.rule)
+}
+
+/// All that is known of one mutant.
+pub fn shown(report: &Report, judged: &Judged, log: Option<&str>) -> String {
+    let verdict = &judged.verdict;
+    let mut text =
+        mutant(judged, &report.diff(&judged.mutant), report.results.run.accepted.contains(&judged.mutant.id));
+    let unnamed = verdict.reached.unwrap_or(0).saturating_sub(verdict.reached_by.len());
+    let reaching =
+        verdict.reached_by.iter().map(ToString::to_string).chain((unnamed > 0).then(|| format!("and {unnamed} more")));
+    section(&mut text, "Killed by", verdict.killed_by.iter().map(ToString::to_string).collect(), usize::MAX);
+    section(&mut text, "Reached by", reaching.collect(), usize::MAX);
+    if let Some(log) = log.filter(|log| !log.trim().is_empty()) {
+        let _ = writeln!(text, "\n{BOLD}Log{BOLD:#}\n{}", printable(log.trim_end()));
+    }
+    text
+}
+
+fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
+    if !entries.is_empty() {
+        let _ = writeln!(text, "\n{BOLD}{title}{BOLD:#}");
+        entries.iter().take(limit).for_each(|entry| _ = writeln!(text, "  {}", printable_line(entry)));
+    }
+    if entries.len() > limit {
+        let _ = writeln!(text, "  and {} more", entries.len() - limit);
+    }
+}
+
+/// Every undetected mutant, then the summary.
+pub fn whole(report: &Report) -> String {
+    let accepted: std::collections::HashSet<_> = report.results.run.accepted.iter().collect();
+    let one = |judged: &Judged| mutant(judged, &report.diff(&judged.mutant), accepted.contains(&judged.mutant.id));
+    report.undetected().map(one).chain([summary(report)]).collect()
+}
+
+pub fn summary(report: &Report) -> String {
+    let results = report.results;
+    if results.mutants.is_empty() {
+        return "No mutants to test.\n".into();
+    }
+    let mut text = String::new();
+    let lead = |lead: &super::leads::Lead| format!("{} ({} undetected): {}", lead.place(), lead.count, lead.advice);
+    section(&mut text, "Where one more test would kill the most", report.leads().iter().map(lead).collect(), LISTED);
+    let function = |mutant: &&crate::mutant::Mutant| {
+        format!("{}:{} {}", mutant.file, mutant.line, mutant.function.as_deref().unwrap_or_default())
+    };
+    section(
+        &mut text,
+        "Functions whose whole body can be replaced unnoticed",
+        report.unchecked_functions().iter().map(function).collect(),
+        LISTED,
+    );
+    section(&mut text, "Tests that run mutated code and kill nothing", report.idle_tests(), usize::MAX);
+    let rejected = results
+        .mutants
+        .iter()
+        .filter(|judged| judged.status() == Status::Ignored && &*judged.mutant.rule == crate::discover::ready::RULE);
+    section(
+        &mut text,
+        "Ready-made mutants that were ignored",
+        rejected.filter_map(|judged| judged.verdict.reason.clone()).collect(),
+        usize::MAX,
+    );
+    let _ = write!(text, "\n{}\n{BOLD}{}{BOLD:#}\n", table(report), headline(report));
+    gate::outdated(results).iter().for_each(|sentence| _ = writeln!(text, "{}", printable_line(sentence)));
+    gate::misses(results)
+        .iter()
+        .for_each(|miss| _ = writeln!(text, "{RED}Gate missed:{RED:#} {}", printable_line(miss)));
+    text
+}
+
+/// The score in a sentence.
+pub fn headline(report: &Report) -> String {
+    let (results, tally) = (report.results, report.results.tally());
+    let mut text = format!(
+        "Score {}: {} of {} detected",
+        show_score(tally.score()),
+        tally.detected(),
+        counted(tally.detected() + tally.undetected(), "mutant")
+    );
+    if tally.count(Status::Uncovered) > 0 && tally.covered_score().is_some() {
+        let _ = write!(text, " ({} of those that tests reach)", show_score(tally.covered_score()));
+    }
+    if let Some((sample, [low, high])) = results.run.sample.as_ref().zip(results.score_interval()) {
+        let _ = write!(
+            text,
+            "; a sample of {} from {}, 95% confidence interval {low:.1}% to {high:.1}%",
+            sample.size, sample.population
+        );
+    }
+    if tally.count(Status::Pending) > 0 {
+        let _ = write!(text, "; {} still pending", tally.count(Status::Pending));
+    }
+    if let Some(shard) = &results.run.shard {
+        let _ = write!(text, "; shard {}/{}, whose gates `mutate merge` applies", shard.index, shard.count);
+    }
+    text
+}
+
+/// The statuses that a table needs a column for.
+pub fn columns(total: &Tally) -> Vec<Status> {
+    Status::ALL
+        .into_iter()
+        .filter(|&status| total.count(status) > 0 || matches!(status, Status::Killed | Status::Survived))
+        .collect()
+}
+
+fn table(report: &Report) -> String {
+    let total = report.results.tally();
+    let mut rows: Vec<(String, Tally)> =
+        report.by_file().iter().map(|(file, mutants)| (printable_line(file), tally(mutants))).collect();
+    if rows.len() > 1 {
+        rows.push(("total".into(), total));
+    }
+    let (columns, width) = (columns(&total), rows.iter().map(|(name, _)| name.chars().count()).fold(4, usize::max));
+    let titles: String = columns.iter().map(|status| format!("  {}", status.name())).collect();
+    let mut text = format!("{DIM}{:width$}{titles}   score{DIM:#}\n", "file");
+    for (name, tally) in rows {
+        let _ = write!(text, "{name:width$}");
+        for &status in &columns {
+            let style = if tally.count(status) == 0 { DIM } else { style_of(status) };
+            let _ = write!(text, "  {style}{:>1$}{style:#}", tally.count(status), status.name().len());
+        }
+        let _ = writeln!(text, "  {:>6}", show_score(tally.score()));
+    }
+    text
+}

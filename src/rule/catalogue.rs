@@ -1,0 +1,93 @@
+//! All the rules there are, and the choice among them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Rule, RuleSpec};
+use crate::language::Languages;
+use crate::source::{Diagnostic, Document, Place};
+
+static MUTATORS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/mutators");
+
+/// In a choice, the rules that are on unless one says otherwise.
+const DEFAULTS: &str = "default";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleFile {
+    language: Option<Spanned<String>>,
+    rule: Vec<RuleSpec>,
+}
+
+pub struct Catalogue {
+    pub languages: Languages,
+    pub rules: Vec<Arc<Rule>>,
+}
+
+/// Ids and families to use, and with a leading `-` to drop.
+#[derive(Clone, Debug, Default)]
+pub struct Choice(pub Vec<(String, Option<Place>)>);
+
+impl Catalogue {
+    pub fn load(languages: Languages, own_files: &[impl AsRef<Path>]) -> Result<Self, Diagnostic> {
+        let mut catalogue = Self { languages, rules: Vec::new() };
+        for file in MUTATORS.dirs().flat_map(Dir::files) {
+            let name = format!("mutators/{}", file.path().display());
+            catalogue.add(file.path(), &Document::new(&name, file.contents_utf8().expect("rule files are UTF-8")))?;
+        }
+        for path in own_files {
+            catalogue.add(path.as_ref(), &Document::read(path.as_ref())?)?;
+        }
+        Ok(catalogue)
+    }
+
+    /// The file's name is the family. Its folder names the language, unless the file does.
+    fn add(&mut self, path: &Path, document: &Document) -> Result<(), Diagnostic> {
+        let file: RuleFile = document.parse_toml()?;
+        let names = || self.languages.iter().map(|language| language.name());
+        let folder = path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let language = match &file.language {
+            Some(name) => self.languages.named(name.get_ref()).ok_or_else(|| {
+                Diagnostic::unknown("language", name.get_ref(), names()).at(&document.place(name.span()))
+            })?,
+            None => self.languages.named(&folder).ok_or_else(|| {
+                let help = format!(
+                    "begin the file with language = \"NAME\", one of {}",
+                    names().collect::<Vec<_>>().join(", ")
+                );
+                Diagnostic::new("the rule file does not say its language").at(&document.place(0..0)).help(help)
+            })?,
+        };
+        let family = path.file_stem().unwrap_or_default().to_string_lossy();
+        let first = self.rules.len();
+        for spec in file.rule {
+            let earlier = self.rules[first..].iter().rfind(|rule| *rule.id == **spec.id.get_ref());
+            let rule = Rule::new(spec, &family, language, document, earlier.map(Arc::as_ref))?;
+            self.rules.push(Arc::new(rule));
+        }
+        Ok(())
+    }
+
+    pub fn choose(&self, choice: &Choice) -> Result<Vec<Arc<Rule>>, Diagnostic> {
+        let (mut wanted, mut dropped) = (Vec::new(), Vec::new());
+        for (entry, place) in &choice.0 {
+            let name = entry.strip_prefix(['-', '!']).unwrap_or(entry);
+            if name != DEFAULTS && !self.rules.iter().any(|rule| rule.answers_to(name)) {
+                let known = self.rules.iter().flat_map(|rule| [&*rule.id, rule.family.as_str()]);
+                return Err(Diagnostic::unknown("rule or family", name, known).at(place.as_ref()));
+            }
+            if name == entry { &mut wanted } else { &mut dropped }.push(name);
+        }
+        let by_default = wanted.is_empty() || wanted.contains(&DEFAULTS);
+        let chosen = |rule: &&Arc<Rule>| {
+            let named = wanted.contains(&&*rule.id);
+            let implied = rule.on_by_default && (by_default || wanted.contains(&rule.family.as_str()));
+            !dropped.contains(&&*rule.id) && (named || implied && !dropped.contains(&rule.family.as_str()))
+        };
+        Ok(self.rules.iter().filter(chosen).cloned().collect())
+    }
+}

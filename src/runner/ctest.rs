@@ -1,0 +1,69 @@
+//! CTest, and CMake projects.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Defaults, Evidence, Runner, detected, gtest, read_marks, regex, source_globs};
+use crate::process::{CommandLine, Job};
+use crate::source::{Diagnostic, SystemError};
+
+pub struct CTest;
+
+/// CTest takes `exit(0)` for a pass, so the summaries of the gtest binaries that it runs count too.
+static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+    regex(&format!(
+        r"^(?<ending2>\d+% tests passed(?:, (?:0|(?<failed>\d+)) tests failed)? out of (?<tests>\d+))|^\s+\d+ - (?<failure>.+) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted|ILLEGAL|NUMERICAL)\)|{}",
+        gtest::ENDING
+    ))
+});
+
+impl Runner for CTest {
+    fn name(&self) -> &'static str {
+        "ctest"
+    }
+
+    fn detect(&self, dir: &Path) -> Result<Option<toml::Table>, Diagnostic> {
+        let lists = std::fs::read(dir.join("CMakeLists.txt")).unwrap_or_default();
+        if !regex(r"(?im)^\W*project\s*\(").is_match(&String::from_utf8_lossy(&lists)) {
+            return Ok(None);
+        }
+        let extensions = ["cpp", "cc", "cxx", "h", "hpp", "hh", "hxx"];
+        let mut sources = source_globs(dir, &["src", "source", "lib", "include"], &extensions);
+        if sources.is_empty() {
+            sources = source_globs(dir, &["."], &extensions);
+        }
+        Ok((!sources.is_empty()).then(|| detected(self, dir, sources)))
+    }
+
+    fn defaults(&self, _: &Path, test: Option<&CommandLine>) -> Defaults {
+        let words = test.map(CommandLine::words).unwrap_or_default();
+        let named =
+            words.windows(2).find(|pair| ["--test-dir", "cd"].contains(&pair[0].as_str())).map(|pair| pair[1].as_str());
+        let builds_itself = words.iter().any(|word| ["cmake", "make", "ninja"].contains(&word.as_str()));
+        let Some(folder) = named.or(test.is_none().then_some("build")).filter(|_| !builds_itself) else {
+            return Defaults::default();
+        };
+        let command = |words: &[&str]| Some(CommandLine::Words(words.iter().map(|&word| word.to_owned()).collect()));
+        Defaults {
+            setup: command(&["cmake", "-S", ".", "-B", folder]),
+            build: command(&["cmake", "--build", folder]),
+            test: command(&["ctest", "--test-dir", folder]),
+        }
+    }
+
+    fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, fail_fast: bool) -> Result<(), SystemError> {
+        let flags = &["--verbose", "--stop-on-failure"][..1 + usize::from(fail_fast)];
+        job.argv = test.with_arguments("ctest", flags).as_ref().unwrap_or(test).argv();
+        job.marks = Some(MARKS.as_str().to_owned());
+        Ok(())
+    }
+
+    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
+        let mut evidence = read_marks(&MARKS, marks);
+        let empty_binaries = marks.iter().filter(|line| line.contains("] 0 tests from")).count();
+        evidence.tests = evidence.tests.saturating_sub(empty_binaries);
+        evidence
+    }
+}

@@ -1,0 +1,124 @@
+//! Takes one suite from its baseline to its last verdict, on all workers at once.
+//!
+//! The workers are futures on one thread: they only wait for processes, so they need no more.
+
+mod ledger;
+mod plain;
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use rayon::prelude::*;
+use tokio::sync::Semaphore;
+
+pub use ledger::{Ledger, Observer};
+
+use crate::config::cores;
+use crate::judge::{Baseline, RunError, Worker};
+use crate::mutant::{Status, Tally};
+use crate::process::Interrupt;
+
+/// Quick tests may miss each other by chance, so they are run side by side this often.
+const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
+
+/// Positions in the ledger, in the order in which to judge them.
+type Queue = RefCell<VecDeque<usize>>;
+
+/// Judges the mutants at `order`. Those that an interrupt or the budget leaves stay pending.
+pub fn run(ledger: &Ledger, order: Vec<usize>, interrupt: &Interrupt) -> Result<(), RunError> {
+    let plan = ledger.plan;
+    ledger.phase("copying the project");
+    let open = |index| Worker::open_sandbox(plan, index + 1);
+    let sandboxes: Vec<_> =
+        (0..plan.suite.jobs.min(order.len())).into_par_iter().map(open).collect::<Result<_, _>>()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime =
+        runtime.map_err(|cause| crate::source::SystemError { action: "start the scheduler".into(), cause })?;
+    let outcome = runtime.block_on(async {
+        let mut workers: Vec<Worker> = (1..)
+            .zip(sandboxes)
+            .map(|(number, sandbox)| Worker::new(plan, number, sandbox))
+            .collect::<Result<_, _>>()?;
+        let outcome = interrupt.guard(judge_all(ledger, &mut workers, order)).await;
+        join_all(workers.into_iter().map(Worker::close)).await;
+        outcome.unwrap_or(Ok(()))
+    });
+    if outcome.is_err() {
+        ledger.journal.borrow_mut().retract()?;
+    }
+    outcome
+}
+
+async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<usize>) -> Result<(), RunError> {
+    ledger.phase("building and testing the unmutated code");
+    let (baseline, count) = baseline(ledger, workers).await?;
+    let workers = &mut workers[..count];
+    plain::run(ledger, workers, &baseline, order.clone()).await?;
+    plain::require_loaded(ledger, &mut workers[0], &baseline).await?;
+    let tested: Tally = order.iter().map(|&index| ledger.status(index)).collect();
+    let (timeouts, others) =
+        (tested.count(Status::Timeout), tested.count(Status::Killed) + tested.count(Status::Survived));
+    if timeouts >= 8 && timeouts >= 9 * others {
+        let problem = format!(
+            "{timeouts} of {} mutants ran out of time, which points to a `timeout` that is too short or a machine that is too busy",
+            timeouts + others
+        );
+        return Err(RunError::untrusted(problem, ""));
+    }
+    Ok(())
+}
+
+/// Tests the unmutated code in all workers at once. Returns how many of them can be used.
+async fn baseline(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
+    let error = match side_by_side(workers).await {
+        Err(error @ RunError::Untrusted { .. }) if workers.len() > 1 => error,
+        other => return other.map(|baseline| (baseline, workers.len())),
+    };
+    let alone = side_by_side(&mut workers[..1]).await?;
+    let RunError::Untrusted { problem, .. } = error else { unreachable!("matched above") };
+    ledger.note(&format!(
+        "going on with one worker: the tests pass alone but fail side by side ({problem}). \
+         They may share a port, a database or a fixed path; MUTATE_WORKER can give each its own."
+    ));
+    Ok((alone, 1))
+}
+
+async fn side_by_side(workers: &mut [Worker<'_>]) -> Result<Baseline, RunError> {
+    // A first build may use every core by itself.
+    let builds = Semaphore::new((cores() / 4).max(2));
+    let build = async |worker: &mut Worker| {
+        let _turn = builds.acquire().await;
+        worker.build_unmutated().await
+    };
+    // Every command is awaited, failed or not, so that each worker is idle afterwards.
+    join_all(workers.iter_mut().map(build)).await.into_iter().collect::<Result<(), _>>()?;
+    let mut rounds = Vec::new();
+    loop {
+        let measured: Vec<Baseline> =
+            join_all(workers.iter_mut().map(Baseline::measure)).await.into_iter().collect::<Result<_, _>>()?;
+        let is_quick = measured.iter().all(|baseline| baseline.time < QUICK_BASELINE.0);
+        rounds.push(measured);
+        if workers.len() == 1 || !is_quick || rounds.len() == QUICK_BASELINE.1 {
+            workers.iter().try_for_each(|worker| worker.sandbox.save())?;
+            return Ok(rounds.into_iter().flatten().reduce(Baseline::widened).expect("at least one worker"));
+        }
+    }
+}
+
+/// Runs one task in each worker, until all are done or one fails.
+async fn in_each<'w, 'p, T>(
+    workers: &'w mut [Worker<'p>],
+    task: impl AsyncFn(&'w mut Worker<'p>) -> Result<T, RunError>,
+) -> Result<Vec<T>, RunError> {
+    try_join_all(workers.iter_mut().map(|worker| task(worker))).await
+}
+
+/// The next mutant for a worker, unless the budget is spent.
+fn next(ledger: &Ledger, queue: &Queue, worker: &Worker) -> Option<usize> {
+    if worker.sandbox.has_drifted && ledger.fingerprint.take().is_some() {
+        ledger.note("the project changed during the run, so the verdicts from here on will not be reused");
+    }
+    queue.borrow_mut().pop_front().filter(|_| !ledger.is_out_of_time())
+}

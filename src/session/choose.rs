@@ -1,0 +1,310 @@
+//! From settings and options to the mutants of a run.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::Project;
+use crate::config::Suite;
+use crate::discover::files::{self, Files};
+use crate::discover::{self, Discovered, Subject, ready};
+use crate::language::Language;
+use crate::mutant::{Event, Judged, Mutant, Status};
+use crate::rule::Choice;
+use crate::schedule::Observer;
+use crate::select::changed::Changes;
+use crate::select::{self, PathScope, Scope, ShardChoice};
+use crate::source::{Diagnostic, counted, nearest};
+use crate::store::accepted::Accepted;
+use crate::store::{RunFacts, Sample, Shard, fingerprint};
+
+#[derive(Default)]
+pub struct Selection {
+    pub paths: Vec<PathScope>,
+    pub changed: bool,
+    pub base: Option<String>,
+    pub rules: Vec<String>,
+    /// Whole ids, or their beginnings.
+    pub ids: Vec<String>,
+    pub survivors: bool,
+    pub ready_made: Option<PathBuf>,
+    pub sample: Option<usize>,
+    pub seed: u64,
+    pub shard: Option<ShardChoice>,
+}
+
+pub struct SuitePart<'a> {
+    pub suite: &'a Suite,
+    pub languages: Vec<Arc<Language>>,
+    /// The files in scope that have mutants, in this shard or any other.
+    pub subjects: Vec<Subject>,
+    pub mutants: Vec<Judged>,
+}
+
+pub struct Chosen<'a> {
+    pub parts: Vec<SuitePart<'a>>,
+    pub facts: RunFacts,
+}
+
+impl Chosen<'_> {
+    pub fn mutants(&self) -> impl Iterator<Item = &Judged> {
+        self.parts.iter().flat_map(|part| &part.mutants)
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&Judged) -> bool) {
+        self.parts.iter_mut().for_each(|part| part.mutants.retain(&mut keep));
+    }
+
+    fn testable(&self) -> impl Iterator<Item = &Mutant> {
+        self.mutants().filter(|judged| judged.status() == Status::Pending).map(|judged| &judged.mutant)
+    }
+}
+
+impl Project {
+    /// The source files of each suite.
+    pub fn files(&self) -> Result<Vec<Files>, Diagnostic> {
+        let find = |suite: &Suite| match suite.sources.is_empty() {
+            true => Err(self.missing(suite, "sources", "[\"src/**/*.cpp\"]")),
+            false => files::find(&self.settings.dir, suite, &self.catalogue.languages),
+        };
+        self.settings.suites.iter().map(find).collect()
+    }
+
+    pub fn read(&self, files: &Files, wanted: impl Fn(&str) -> bool + Sync) -> Result<Vec<Subject>, Diagnostic> {
+        let dir = &self.settings.dir;
+        files
+            .par_iter()
+            .filter(|(path, _)| wanted(path))
+            .map(|(path, language)| Subject::read(dir, path, language))
+            .collect()
+    }
+
+    pub fn choose(&self, selection: &Selection, observer: Observer) -> Result<Chosen<'_>, Diagnostic> {
+        let note = |text: &str| observer(Event::Note(text));
+        let files = self.files()?;
+        let all_files: Files =
+            files.iter().flatten().map(|(path, language)| (path.clone(), language.clone())).collect();
+        let changes =
+            selection.changed.then(|| Changes::since(&self.settings.dir, selection.base.as_deref())).transpose()?;
+        let mut scopes = vec![self.path_scope(&selection.paths, &all_files)?];
+        scopes.extend(changes.as_ref().map(|changes| self.changed_scope(changes, &all_files)).transpose()?);
+        let in_scope = |file: &str| scopes.iter().all(|scope| scope.has_file(file));
+        let mut ready_made = selection
+            .ready_made
+            .as_ref()
+            .map(|folder| ready::load(folder, &self.read(&all_files, |_| true)?))
+            .transpose()?;
+
+        let mut chosen = Chosen { parts: Vec::new(), facts: RunFacts::default() };
+        let mut known_ids = HashSet::new();
+        for (suite, files) in self.settings.suites.iter().zip(&files) {
+            let subjects = self.read(files, in_scope)?;
+            let found = match &mut ready_made {
+                Some(ready_made) => subjects.iter().map(|subject| ready_made.take(&subject.source.path)).collect(),
+                None => discover::discover(&subjects, &self.rules(suite, selection)?)?,
+            };
+            chosen.facts.unparsed_lines += report_gaps(&subjects, &found, selection.rules.is_empty(), &note);
+            let mut languages: Vec<_> = self.catalogue.languages.iter().cloned().collect();
+            languages.retain(|language| files.values().any(|used| Arc::ptr_eq(used, language)));
+            let mut part = SuitePart { suite, languages, subjects: Vec::new(), mutants: Vec::new() };
+            for (subject, Discovered { mut mutants, .. }) in subjects.into_iter().zip(found) {
+                for Judged { mutant, .. } in &mut mutants {
+                    mutant.suite = suite.name.clone();
+                    if !known_ids.insert(mutant.id.clone()) {
+                        mutant.id = discover::id_in_suite(&mutant.id, suite.name.as_deref().unwrap_or(&mutant.file));
+                        known_ids.insert(mutant.id.clone());
+                    }
+                }
+                mutants.retain(|Judged { mutant, .. }| {
+                    scopes.iter().all(|scope| scope.has_line(&mutant.file, mutant.line))
+                });
+                part.subjects.extend((!mutants.is_empty()).then_some(subject));
+                part.mutants.append(&mut mutants);
+            }
+            chosen.parts.push(part);
+        }
+        if let Some(ready_made) = ready_made {
+            chosen.parts[0].mutants.extend(ready_made.homeless);
+        } else if selection.rules.is_empty() {
+            let is_gone = |file: &str| {
+                if all_files.contains_key(file) { in_scope(file) } else { !self.settings.dir.join(file).exists() }
+            };
+            let entries = Accepted::read(&self.settings.dir)?.entries.into_iter();
+            let is_ours = |rule: &str| rule != ready::RULE;
+            chosen.facts.gone = entries
+                .filter(|entry| is_ours(&entry.rule) && is_gone(&entry.file) && !known_ids.contains(&entry.id))
+                .map(|entry| entry.id)
+                .collect();
+        }
+        if let Some(changes) = changes.filter(|_| chosen.mutants().next().is_none()) {
+            note(&self.explain_empty_diff(&changes, &all_files, all_files.keys().any(|file| in_scope(file))));
+        }
+        self.narrow(&mut chosen, selection, &known_ids, &note)?;
+        Ok(chosen)
+    }
+
+    fn rules(&self, suite: &Suite, selection: &Selection) -> Result<Vec<Arc<crate::rule::Rule>>, Diagnostic> {
+        let configured = self.catalogue.choose(&suite.rules)?;
+        let only_drops = selection.rules.iter().all(|name| name.starts_with(['-', '!']));
+        let named = selection.rules.iter().map(|name| (name.clone(), None));
+        match only_drops {
+            true if selection.rules.is_empty() => Ok(configured),
+            true => self.catalogue.choose(&Choice(suite.rules.0.iter().cloned().chain(named).collect())),
+            false => self.catalogue.choose(&Choice(named.collect())),
+        }
+    }
+
+    fn path_scope(&self, paths: &[PathScope], files: &Files) -> Result<Scope, Diagnostic> {
+        if paths.is_empty() {
+            return Ok(Scope::whole(files.keys()));
+        }
+        let (dir, mut scope) = (&self.settings.dir, Scope::default());
+        for path in paths {
+            // Infection's --filter also takes a bare file name.
+            let name = files::relative(&super::current_folder()?, &path.path);
+            let is_named = |file: &str| {
+                if path.path.exists() {
+                    path.covers(&dir.join(file))
+                } else {
+                    std::path::Path::new(file).ends_with(&name)
+                }
+            };
+            let mut covered = files.keys().filter(|file| is_named(file)).peekable();
+            if covered.peek().is_none() {
+                let problem = format!(
+                    "`{name}` {}",
+                    if path.path.exists() { "is not among the `sources`, or is excluded" } else { "does not exist" }
+                );
+                let nearest = nearest(&name, files.keys().map(String::as_str)).unwrap_or_default();
+                return Err(Diagnostic::new(problem).help(format!("the nearest source is `{nearest}`")));
+            }
+            covered.for_each(|file| scope.add(file, path.lines.clone()));
+        }
+        Ok(scope)
+    }
+
+    fn changed_scope(&self, changes: &Changes, files: &Files) -> Result<Scope, Diagnostic> {
+        let mut scope = Scope::default();
+        for file in files.keys() {
+            changes.lines(&self.settings.dir.join(file))?.into_iter().for_each(|lines| scope.add(file, lines));
+        }
+        Ok(scope)
+    }
+
+    fn explain_empty_diff(&self, changes: &Changes, sources: &Files, sources_changed: bool) -> String {
+        let dir = &self.settings.dir;
+        let is_other_code = |path: &&PathBuf| {
+            self.catalogue.languages.of(path).is_some() && !sources.contains_key(&files::relative(dir, path))
+        };
+        let others_changed = changes
+            .paths(dir)
+            .filter(is_other_code)
+            .any(|path| changes.lines(path).is_ok_and(|lines| !lines.is_empty()));
+        let retest = "To see whether new tests kill the last run's survivors: mutate run --survivors";
+        match (sources_changed, others_changed) {
+            (false, false) => format!("nothing to mutate: no source line has changed since {}", changes.base),
+            (false, true) => format!("nothing to mutate: only tests have changed since {}. {retest}", changes.base),
+            (true, _) => format!(
+                "nothing to mutate: the lines changed since {} hold only tests or code that no rule applies to. {retest}",
+                changes.base
+            ),
+        }
+    }
+
+    fn narrow(
+        &self,
+        chosen: &mut Chosen,
+        selection: &Selection,
+        known_ids: &HashSet<Arc<str>>,
+        note: &dyn Fn(&str),
+    ) -> Result<(), Diagnostic> {
+        if !selection.ids.is_empty() {
+            let ids: Vec<Arc<str>> = selection
+                .ids
+                .iter()
+                .map(|id| select::find_id(id, chosen.mutants().map(|judged| &judged.mutant.id)))
+                .collect::<Result<_, _>>()?;
+            chosen.retain(|judged| ids.contains(&judged.mutant.id));
+        }
+        if selection.survivors {
+            let survivors = self.store.survivors()?;
+            chosen.retain(|judged| survivors.contains(&judged.mutant.id));
+            let lost = survivors.iter().filter(|id| !known_ids.contains(*id)).count();
+            if survivors.is_empty() {
+                note("the last run left no survivors");
+            } else if lost > 0 && selection.paths.is_empty() && !selection.changed && selection.rules.is_empty() {
+                note(&format!(
+                    "the code of {} has changed; `mutate run --changed` tests what is there now",
+                    counted(lost, "survivor")
+                ));
+            }
+        }
+        if let Some(size) = selection.sample {
+            let (population, ids) =
+                (chosen.testable().count(), select::sample(chosen.testable(), size, selection.seed));
+            chosen.facts.sample = Some(Sample { size: ids.len(), population, seed: selection.seed });
+            chosen.retain(|judged| ids.contains(&judged.mutant.id));
+        }
+        if let Some(shard) = selection.shard {
+            let (sources, settings) = self.shard_hashes(chosen);
+            chosen.facts.shard = Some(Shard {
+                index: shard.index,
+                count: shard.count,
+                total: chosen.mutants().count(),
+                sources,
+                settings,
+            });
+            // Ignored mutants cost nothing, so they are dealt out apart.
+            let mut dealt = [0, 0];
+            chosen.retain(|judged| {
+                let position = &mut dealt[usize::from(judged.status() == Status::Pending)];
+                *position += 1;
+                shard.holds(*position - 1)
+            });
+        }
+        Ok(())
+    }
+
+    /// Hashes of all the code, tests included, and of the settings with the mutants that they choose.
+    fn shard_hashes(&self, chosen: &Chosen) -> (String, String) {
+        let dir = &self.settings.dir;
+        let subjects =
+            chosen.parts.iter().flat_map(|part| &part.subjects).map(|subject| dir.join(&*subject.source.path));
+        let code: BTreeSet<PathBuf> =
+            files::walk(dir).filter(|path| self.catalogue.languages.of(path).is_some()).chain(subjects).collect();
+        let (mut sources, mut settings) = (blake3::Hasher::new(), blake3::Hasher::new());
+        for path in code {
+            sources
+                .update(files::relative(dir, &path).as_bytes())
+                .update(blake3::hash(&std::fs::read(path).unwrap_or_default()).as_bytes());
+        }
+        settings.update(env!("CARGO_PKG_VERSION").as_bytes());
+        chosen.parts.iter().for_each(|part| _ = settings.update(fingerprint::settings(part.suite).as_bytes()));
+        chosen.mutants().for_each(|judged| _ = settings.update(judged.mutant.id.as_bytes()));
+        let short = |hasher: blake3::Hasher| hasher.finalize().to_hex()[..32].to_owned();
+        (short(sources), short(settings))
+    }
+}
+
+/// Tells what gave no mutants, and returns the number of lines that do not parse.
+fn report_gaps(subjects: &[Subject], found: &[Discovered], has_all_rules: bool, note: &dyn Fn(&str)) -> usize {
+    let mut regions = Vec::new();
+    for (Subject { source, .. }, found) in subjects.iter().zip(found) {
+        regions.extend(found.unparsed.iter().map(|&(line, count)| (&source.path, line, count)));
+        for line in found.idle_suppressions.iter().filter(|_| has_all_rules) {
+            note(&format!("{}:{line}: this suppression matches no mutant", source.path));
+        }
+    }
+    let lines = regions.iter().map(|(.., count)| count).sum();
+    regions.sort_by_key(|(.., count)| std::cmp::Reverse(*count));
+    if let Some((file, line, _)) = regions.first() {
+        note(&format!(
+            "skipped {} that could not be parsed, on {}; the largest begins at {file}:{line}",
+            counted(regions.len(), "region"),
+            counted(lines, "line")
+        ));
+    }
+    lines
+}

@@ -1,0 +1,137 @@
+//! What is kept in the project's `.mutate/` folder, and the files that users keep themselves.
+
+pub mod accepted;
+pub mod fingerprint;
+mod journal;
+mod results;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use journal::Journal;
+pub use results::{Gate, Results, RunFacts, Sample, Shard, TestRecord, Thresholds, VERSION};
+
+use crate::mutant::Judged;
+use crate::source::{Diagnostic, Doing, Source, SystemError, write_atomically};
+
+/// The end of a log says why the tests failed; the rest would only fill the disk.
+const LOG_BYTES: usize = 32 << 10;
+
+#[derive(Clone)]
+pub struct Store {
+    pub project: PathBuf,
+    pub dir: PathBuf,
+}
+
+impl Store {
+    pub fn new(project: &Path) -> Self {
+        Self { project: project.to_owned(), dir: project.join(".mutate") }
+    }
+
+    /// Makes the folder, and keeps other runs out of it until the file is dropped.
+    pub fn lock(&self, on_wait: impl Fn()) -> Result<File, SystemError> {
+        let path = self.dir.join("lock");
+        loop {
+            for folder in ["logs", "sources"].map(|name| self.dir.join(name)) {
+                fs::create_dir_all(&folder).doing("create", &folder)?;
+            }
+            let file = File::options().create(true).append(true).open(&path).doing("open", &path)?;
+            match file.try_lock() {
+                Ok(()) => {}
+                Err(TryLockError::WouldBlock) => {
+                    on_wait();
+                    file.lock().doing("lock", &path)?;
+                }
+                Err(TryLockError::Error(error)) => return Err(error).doing("lock", &path),
+            }
+            // `mutate clean` may have removed the file while we waited for it.
+            if crate::sandbox::Stamp::at(&path) == file.metadata().ok().as_ref().map(crate::sandbox::Stamp::of) {
+                write_atomically(&self.dir.join(".gitignore"), b"*\n")?;
+                return Ok(file);
+            }
+        }
+    }
+
+    fn log_path(&self, id: &str) -> PathBuf {
+        self.dir.join("logs").join(plain_name(id))
+    }
+
+    pub fn write_log(&self, id: &str, log: &str) -> Result<(), SystemError> {
+        let path = self.log_path(id);
+        fs::write(&path, &log[log.ceil_char_boundary(log.len().saturating_sub(LOG_BYTES))..]).doing("write", &path)
+    }
+
+    pub fn read_log(&self, id: &str) -> Option<String> {
+        fs::read_to_string(self.log_path(id)).ok()
+    }
+
+    /// Keeps a run as the last one, with its sources as they were tested.
+    pub fn save(&self, results: &Results, sources: &[Arc<Source>]) -> Result<(), SystemError> {
+        let folder = self.dir.join("sources");
+        for source in sources {
+            let path = folder.join(source.hash());
+            if !path.exists() {
+                write_atomically(&path, &source.bytes)?;
+            }
+        }
+        write_atomically(&self.dir.join("last.json"), &results.to_json())?;
+        let wanted: BTreeSet<&str> = results.run.files.values().map(String::as_str).collect();
+        for entry in fs::read_dir(&folder).doing("read", &folder)?.flatten() {
+            if !entry.file_name().to_str().is_some_and(|name| wanted.contains(name)) {
+                fs::remove_file(entry.path()).doing("remove", &entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn last_run(&self) -> Result<Results, Diagnostic> {
+        let path = self.dir.join("last.json");
+        if !path.exists() {
+            return Err(no_run());
+        }
+        Results::read(&path)
+    }
+
+    /// The files of a run as they were tested, where they can still be found.
+    pub fn sources(&self, results: &Results) -> Vec<Arc<Source>> {
+        let find = |(path, hash): (&Arc<str>, &String)| {
+            let places = [self.dir.join("sources").join(plain_name(hash)), self.project.join(&**path)];
+            let files = places.into_iter().filter(|place| place.is_file()).filter_map(|place| fs::read(place).ok());
+            files.map(|bytes| Source::new(path, bytes)).find(|source| source.hash() == *hash).map(Arc::new)
+        };
+        results.run.files.iter().filter_map(find).collect()
+    }
+
+    /// The ids that `--survivors` retests.
+    pub fn survivors(&self) -> Result<BTreeSet<Arc<str>>, Diagnostic> {
+        let list = fs::read_to_string(self.dir.join("survivors")).map_err(|_| no_run())?;
+        Ok(list.lines().map(Arc::from).collect())
+    }
+
+    /// A run that retests a few mutants, or is cut short, only amends the list.
+    pub fn save_survivors(&self, mutants: &[Judged], amends: bool) -> Result<(), SystemError> {
+        let mut ids = if amends { self.survivors().unwrap_or_default() } else { BTreeSet::new() };
+        for judged in mutants.iter().filter(|judged| judged.status() != crate::mutant::Status::Pending) {
+            if judged.status().is_undetected() {
+                ids.insert(judged.mutant.id.clone());
+            } else {
+                ids.remove(&judged.mutant.id);
+            }
+        }
+        write_atomically(
+            &self.dir.join("survivors"),
+            ids.iter().flat_map(|id| [&**id, "\n"]).collect::<String>().as_bytes(),
+        )
+    }
+}
+
+fn no_run() -> Diagnostic {
+    Diagnostic::new("this project has no run yet").help("start with `mutate run`")
+}
+
+/// Ids and hashes may come from someone's JSON, so they never get to be paths.
+fn plain_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}

@@ -1,0 +1,162 @@
+//! The JSON result of a run, which users keep and `merge` joins.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::mutant::{Judged, Tally};
+use crate::source::Diagnostic;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Results {
+    pub mutants: Vec<Judged>,
+    pub run: RunFacts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunFacts {
+    /// The hash of each mutated file, as it was tested.
+    pub files: BTreeMap<Arc<str>, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<Gate>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_new_survivors: bool,
+    /// Ids of the run's mutants that stand in `mutate.accepted`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<Arc<str>>,
+    /// Ids in `mutate.accepted` that no mutant has any more.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample: Option<Sample>,
+    /// Lines that were skipped because they do not parse.
+    pub unparsed_lines: usize,
+    /// With `--matrix`, what each test did.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tests: BTreeMap<Arc<str>, TestRecord>,
+}
+
+/// Gates from the command line.
+#[derive(Clone, Copy, Default)]
+pub struct Thresholds {
+    pub min_score: Option<f64>,
+    pub min_covered_score: Option<f64>,
+    pub no_new_survivors: bool,
+}
+
+impl RunFacts {
+    /// A threshold from the command line is for the whole run, and replaces those of its kind.
+    pub fn impose(&mut self, Thresholds { min_score, min_covered_score, no_new_survivors }: Thresholds) {
+        for gate in &mut self.gates {
+            gate.min_score.take_if(|_| min_score.is_some());
+            gate.min_covered_score.take_if(|_| min_covered_score.is_some());
+        }
+        self.gates.push(Gate { suite: None, min_score, min_covered_score });
+        self.gates.retain(|gate| gate.min_score.or(gate.min_covered_score).is_some());
+        self.no_new_survivors |= no_new_survivors;
+    }
+}
+
+/// Lowest scores, for one suite or for the whole run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub suite: Option<Arc<str>>,
+    pub min_score: Option<f64>,
+    pub min_covered_score: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 1.
+    pub index: usize,
+    pub count: usize,
+    /// The number of mutants in all shards together.
+    pub total: usize,
+    /// Hashes that are the same for all shards of one run.
+    pub sources: String,
+    pub settings: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub size: usize,
+    pub population: usize,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestRecord {
+    /// Mutants that the test ran.
+    pub reached: usize,
+    pub killed: usize,
+}
+
+impl Results {
+    pub fn tally(&self) -> Tally {
+        self.mutants.iter().map(Judged::status).collect()
+    }
+
+    pub fn sort(&mut self) {
+        self.mutants.sort_by(|one, other| one.mutant.order().cmp(&other.mutant.order()));
+    }
+
+    /// The 95% Wilson interval of a sample's score, narrowed as the sample nears the whole.
+    pub fn score_interval(&self) -> Option<[f64; 2]> {
+        let (sample, tally) = (self.run.sample.as_ref()?, self.tally());
+        let (share, judged) = (tally.score()? / 100.0, (tally.detected() + tally.undetected()) as f64);
+        let unseen = sample.population.saturating_sub(sample.size) as f64 / (sample.population.max(2) - 1) as f64;
+        let spread = 1.96_f64.powi(2) * unseen / judged;
+        let centre = (share + spread / 2.0) / (1.0 + spread);
+        let half = (spread * share * (1.0 - share) + spread * spread / 4.0).sqrt() / (1.0 + spread);
+        Some([100.0 * (centre - half).max(0.0), 100.0 * (centre + half).min(1.0)])
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Written<'a> {
+            version: u32,
+            summary: Tally,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            score_interval: Option<[f64; 2]>,
+            mutants: &'a [Judged],
+            run: &'a RunFacts,
+        }
+        let written = Written {
+            version: VERSION,
+            summary: self.tally(),
+            score_interval: self.score_interval(),
+            mutants: &self.mutants,
+            run: &self.run,
+        };
+        let mut json = serde_json::to_vec(&written).expect("results are plain data");
+        json.push(b'\n');
+        json
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let name = path.display();
+        let text =
+            std::fs::read_to_string(path).map_err(|error| Diagnostic::new(format!("cannot read {name}: {error}")))?;
+        let text = text.trim_start_matches('\u{feff}');
+        let malformed = |error| {
+            Diagnostic::new(format!("{name} is not a whole result: {error}"))
+                .help("write one with `mutate run --format json`")
+        };
+        match serde_json::from_str::<Versioned>(text).map_err(malformed)?.version {
+            VERSION => serde_json::from_str(text).map_err(malformed),
+            other => Err(Diagnostic::new(format!("{name} has format version {other}; this mutate reads {VERSION}"))
+                .help("upgrade mutate")),
+        }
+    }
+}
