@@ -1,0 +1,4 @@
+library(testthat)
+library(outliers)
+
+test_check("outliers")
