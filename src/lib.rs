@@ -19,3 +19,4 @@ pub mod select;
 pub mod session;
 pub mod source;
 pub mod store;
+pub mod switch;

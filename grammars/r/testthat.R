@@ -9,6 +9,11 @@ local({
     file <- ""
     ran <- 0L
     failed <- FALSE
+    stop_if_failed <- function() {
+      if (!failed || !fail_fast) return()
+      reason <- list(message = "Stopped at the first failure.", call = NULL)
+      signalCondition(structure(reason, class = c("testthat_abort_reporter", "condition")))
+    }
     R6::R6Class(inherit = testthat::Reporter, public = list(
       start_file = function(filename) file <<- basename(filename),
       add_result = function(context, test, result) {
@@ -19,14 +24,8 @@ local({
           ran <<- ran + 1L
         }
       },
-      end_test = function(context, test) {
-        if (failed && fail_fast) {
-          signalCondition(structure(
-            class = c("testthat_abort_reporter", "condition"),
-            list(message = "Stopped at the first failure.", call = NULL)
-          ))
-        }
-      },
+      start_test = function(context, test) stop_if_failed(),
+      end_file = function() stop_if_failed(),
       end_reporter = function() note("end", ran)
     ))$new()
   }
@@ -45,7 +44,7 @@ local({
       on.exit(inside <<- FALSE)
       given <- testthat$find_reporter(reporter)
       all <- if (inherits(given, "MultiReporter")) given else testthat$MultiReporter$new(list(given))
-      all$reporters <- c(all$reporters, list(new_reporter()))
+      all$reporters <- c(all$reporters, list(new_reporter()), getOption("mutate.reporter"))
       original(all, code, ...)
       invisible(given)
     }

@@ -41,6 +41,8 @@ pub struct Suite {
     pub exclude: Vec<Placed<String>>,
     pub setup: Option<Placed<CommandLine>>,
     pub build: Option<Placed<CommandLine>>,
+    /// `build` is the user's, and not the runner's usual one.
+    pub has_own_build: bool,
     pub test: Option<Placed<CommandLine>>,
     pub runner: Option<Placed<String>>,
     /// The folder to copy.
@@ -180,6 +182,7 @@ impl Reader<'_> {
             sources: self.strings(table.sources),
             exclude: self.strings(table.exclude),
             setup: command(table.setup),
+            has_own_build: false,
             build: command(table.build),
             test: command(table.test),
             runner: table.runner.map(|name| self.placed(name)),

@@ -18,9 +18,18 @@ pub struct Baseline {
     pub patience: Duration,
     pub limit: Duration,
     pub memory: u64,
-    endings: usize,
+    pub endings: usize,
+    pub tests: usize,
+    pub marks: Vec<String>,
     /// Passing tests print what looks like a failed build, so such lines prove nothing.
     prints_build_failures: bool,
+}
+
+/// The error for a control run that fails.
+pub fn broke(output: &str) -> RunError {
+    let problem = "the unmutated code passed at the start and fails now, so something else broke: \
+                   a service, the disk, or tests that collide or fail at random";
+    RunError::untrusted(problem, output)
 }
 
 impl Baseline {
@@ -63,7 +72,9 @@ impl Baseline {
             patience: suite.timeout.unwrap_or(SPARE_TIME / 6 + time * 2),
             limit: suite.timeout.unwrap_or(SPARE_TIME + time * 5),
             memory: suite.memory.unwrap_or(usual_memory.max(finished.peak_memory * 4)),
-            endings: evidence.map_or(0, |evidence| evidence.endings),
+            endings: evidence.as_ref().map_or(0, |evidence| evidence.endings),
+            tests: evidence.map_or(0, |evidence| evidence.tests),
+            marks: finished.marks,
             prints_build_failures: did_not_build,
         })
     }
@@ -77,17 +88,23 @@ impl Baseline {
 
     /// What a run of the whole test command says of the mutant that was in place.
     pub fn verdict(&self, trial: &Trial) -> Verdict {
+        self.verdict_with(trial, self.endings)
+    }
+
+    /// The same for a run that should print so many closing summaries.
+    pub fn verdict_with(&self, trial: &Trial, endings: usize) -> Verdict {
         let killed = |reason: &str| Verdict::because(Status::Killed, reason);
         let evidence = trial.evidence.clone().unwrap_or_default();
         let verdict = match &trial.finished.end {
             End::Exited(0) if evidence.has_failed => Verdict::new(Status::Killed),
-            End::Exited(0) if evidence.endings < self.endings => killed("the tests ended before the runner finished"),
+            End::Exited(0) if evidence.endings < endings => killed("the tests ended before the runner finished"),
             End::Exited(0) => return Verdict::new(Status::Survived),
             End::Exited(_) if trial.did_not_build && !self.prints_build_failures => {
                 Verdict::because(Status::Unviable, "it does not build")
             }
-            End::Exited(_) => Verdict::new(Status::Killed),
+            End::Exited(_) | End::Stopped => Verdict::new(Status::Killed),
             End::TimedOut => Verdict::new(Status::Timeout),
+            End::Endless => Verdict::because(Status::Timeout, format!("the tests {}", End::Endless)),
             end => killed(&format!("the tests {end}")),
         };
         Verdict { killed_by: evidence.failures, ..verdict }
@@ -95,11 +112,6 @@ impl Baseline {
 
     /// Shows that the tests still pass with no mutation, so that the failures before were the mutants'.
     pub async fn control(&self, worker: &mut Worker<'_>) -> Result<(), RunError> {
-        let broke = |output: &str| {
-            let problem = "the unmutated code passed at the start and fails now, so something else broke: \
-                           a service, the disk, or tests that collide or fail at random";
-            RunError::untrusted(problem, output)
-        };
         worker.build_unmutated().await.map_err(|error| match error {
             RunError::Untrusted { output, .. } => broke(&output),
             other => other,

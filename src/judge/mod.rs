@@ -2,11 +2,17 @@
 
 mod baseline;
 pub mod plain;
+pub mod reach;
+pub mod selective;
+pub mod switched;
+pub mod vet;
+pub mod warm;
 mod worker;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use baseline::Baseline;
 pub use worker::Worker;
@@ -65,8 +71,36 @@ pub struct Plan {
     pub recipe: String,
     /// Each worker's folder is this path and its number.
     pub home: PathBuf,
+    /// The ids of the project's own rules and of ready-made mutants, whose edits may be anything.
+    pub foreign_rules: Vec<Arc<str>>,
     pub plain: bool,
     pub matrix: bool,
+}
+
+/// What came of running some tests with some mutants in place.
+pub enum Outcome {
+    Passed,
+    Failed(Ruling),
+    Hung(Ruling),
+    /// The shortcut may be to blame, so only the plain loop can tell.
+    Doubtful,
+}
+
+/// A quicker way than `build` and `test` to run the tests against mutants.
+pub trait Harness {
+    /// Whether naming all the tests is quicker, and so less faithful, than running the whole suite.
+    fn is_selection_quicker(&self) -> bool {
+        false
+    }
+
+    /// Mutants are positions in the suite's list. `tests` are positions in the survey, in order; `None` is all.
+    fn run(
+        &mut self,
+        worker: &mut Worker,
+        mutants: &[usize],
+        tests: Option<&[usize]>,
+        limit: Duration,
+    ) -> impl Future<Output = Result<Outcome, RunError>>;
 }
 
 /// A verdict, with the output that led to it.

@@ -35,7 +35,7 @@ async fn build_and_test(worker: &mut Worker<'_>, baseline: &Baseline) -> Result<
 }
 
 /// Starts the language's syntax check, to run beside the tests.
-async fn begin_check(worker: &mut Worker<'_>, target: &Target, content: &[u8]) -> Result<bool, SystemError> {
+pub(super) async fn begin_check(worker: &mut Worker<'_>, target: &Target, content: &[u8]) -> Result<bool, SystemError> {
     let check = &target.subject.language.spec.check;
     if check.is_empty() {
         return Ok(false);

@@ -36,12 +36,18 @@ pub struct Worker<'a> {
     pub supervisor: Supervisor,
     /// For what runs beside the tests.
     pub assistant: Option<Supervisor>,
+    /// For the parents of warm forks.
+    pub parents: Vec<Supervisor>,
     temp: TempDir,
     /// Files that differ from the project's, with what they hold now.
     edits: BTreeMap<Arc<str>, Arc<[u8]>>,
+    /// While the edits are in place, a variable that names a script to compile through.
+    pub wrapper: Option<(String, PathBuf)>,
     tracks_headers: Option<bool>,
     /// Failures since the tests last passed here, any of which might be the machine's fault.
     pub failure_streak: usize,
+    /// Spent on tests that did not end.
+    pub hung_time: Duration,
 }
 
 impl<'a> Worker<'a> {
@@ -65,10 +71,13 @@ impl<'a> Worker<'a> {
             sandbox,
             supervisor,
             assistant: None,
+            parents: Vec::new(),
             temp,
             edits: BTreeMap::new(),
+            wrapper: None,
             tracks_headers: None,
             failure_streak: 0,
+            hung_time: Duration::ZERO,
         };
         worker.empty("tmp")?;
         worker.rewrite(plan.targets.values())?;
@@ -90,6 +99,14 @@ impl<'a> Worker<'a> {
         self.supervisor.stop().await;
         if let Some(assistant) = &mut self.assistant {
             assistant.stop().await;
+        }
+        self.stop_parents().await;
+    }
+
+    pub async fn stop_parents(&mut self) {
+        while let Some(parent) = self.parents.last_mut() {
+            parent.stop().await;
+            self.parents.pop();
         }
     }
 
@@ -117,6 +134,7 @@ impl<'a> Worker<'a> {
             job.set("CMAKE_BUILD_PARALLEL_LEVEL", cores().to_string());
         }
         job.env.extend(suite.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
+        self.wrapper.iter().for_each(|(name, script)| job.set(name, script));
         job.set("MUTATE_WORKER", self.number.to_string());
         job.set("TEST_TOKEN", self.number.to_string());
         for (name, folder) in self.plan.languages.iter().flat_map(|language| &language.spec.output_variables) {
@@ -136,6 +154,7 @@ impl<'a> Worker<'a> {
 
     pub fn restore(&mut self) -> Result<(), SystemError> {
         let plan = self.plan;
+        self.wrapper = None;
         std::mem::take(&mut self.edits)
             .keys()
             .map(|file| &plan.targets[file])
@@ -276,12 +295,25 @@ impl<'a> Worker<'a> {
 
     /// Runs tests, and undoes what they did to the copy.
     pub async fn test(&mut self, job: &Job, after: After) -> Result<Trial, SystemError> {
+        let trial = self.test_only(job).await?;
+        self.tidy(after)?;
+        Ok(trial)
+    }
+
+    /// Runs tests, and leaves the copy as they did.
+    pub async fn test_only(&mut self, job: &Job) -> Result<Trial, SystemError> {
         let finished = self.supervisor.run(job).await?;
+        Ok(self.trial(finished))
+    }
+
+    pub fn trial(&mut self, finished: Finished) -> Trial {
+        if matches!(finished.end, End::TimedOut | End::Endless) {
+            self.hung_time += finished.elapsed;
+        }
         let evidence = self.plan.runner.map(|runner| runner.evidence(&finished.marks, &self.folder("runner")));
         let mut failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
         let did_not_build = failures.any(|pattern| finished.marks.iter().any(|line| pattern.is_match(line.as_bytes())));
-        self.tidy(after)?;
-        Ok(Trial { finished, evidence, did_not_build })
+        Trial { finished, evidence, did_not_build }
     }
 
     pub fn tidy(&mut self, after: After) -> Result<(), SystemError> {

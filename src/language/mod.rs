@@ -20,7 +20,11 @@ static GRAMMARS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/grammars");
 
 /// Code that is put into copies of the project, by its path under `grammars/`.
 pub fn support_file(path: &str) -> &'static str {
-    GRAMMARS.get_file(path).and_then(|file| file.contents_utf8()).expect("an embedded support file")
+    embedded(path).expect("an embedded support file")
+}
+
+pub fn embedded(path: &str) -> Option<&'static str> {
+    GRAMMARS.get_file(path).and_then(|file| file.contents_utf8())
 }
 
 pub struct Language {

@@ -53,6 +53,10 @@ impl<'a> Capture<'a> {
         self.line.clear();
     }
 
+    pub fn marks(&self) -> &[String] {
+        &self.marks
+    }
+
     /// The output and the marked lines.
     pub fn finish(mut self) -> (String, Vec<String>) {
         self.end_line();

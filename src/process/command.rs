@@ -6,6 +6,8 @@ use std::path::Path;
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 
+use super::Job;
+
 /// A string for `sh -c`, or a list of words that runs without a shell.
 #[derive(Clone, Debug, PartialEq, Serialize, schemars::JsonSchema)]
 #[serde(untagged)]
@@ -36,6 +38,27 @@ impl CommandLine {
             Self::Shell(script) => simple_words(script),
             Self::Words(words) => Some(words.clone()),
         }
+    }
+
+    /// Makes the job start the program itself, if the command is `[cd DIR &&] [NAME=VALUE...] PROGRAM...`.
+    pub fn run_directly(&self, job: &mut Job) -> bool {
+        let (folder, words) = match self {
+            Self::Shell(script) => {
+                match script.split_once("&&").and_then(|(first, rest)| Some((simple_words(first)?, rest))) {
+                    Some((first, rest)) if first.len() == 2 && first[0] == "cd" => {
+                        (Some(first[1].clone()), simple_words(rest))
+                    }
+                    _ => (None, simple_words(script)),
+                }
+            }
+            Self::Words(words) => (None, Some(words.clone())),
+        };
+        let is_setting = |word: &String| word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
+        let Some(mut words) = words.filter(|words| !words.iter().all(is_setting)) else { return false };
+        job.argv = words.split_off(words.iter().take_while(|word| is_setting(word)).count());
+        words.iter().filter_map(|word| word.split_once('=')).for_each(|(name, value)| job.set(name, value));
+        job.dir.extend(folder);
+        true
     }
 
     /// The command with more arguments, if it ends in a plain call of `program`.

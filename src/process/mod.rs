@@ -6,6 +6,9 @@
 
 mod capture;
 mod command;
+#[cfg(target_os = "linux")]
+mod endless;
+mod parent;
 mod signals;
 mod supervisor;
 mod tree;
@@ -28,15 +31,32 @@ use crate::source::{Doing, SystemError};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
+    pub role: Role,
     pub argv: Vec<String>,
     pub dir: PathBuf,
     /// `None` unsets a variable.
     pub env: BTreeMap<String, Option<String>>,
     pub timeout: Option<Duration>,
+    /// At the timeout, try to prove that the command would never have ended.
+    pub seeks_proof: bool,
     /// Resident bytes of the command and all its descendants.
     pub memory: Option<u64>,
     /// Output lines that match this regex are kept however much else is printed.
     pub marks: Option<String>,
+    /// A marked line that matches this regex means that the command has failed, so it is ended.
+    pub stop: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Role {
+    #[default]
+    Command,
+    /// A process that stays, and forks on request. It talks through the FIFOs `ask` and `answer` in
+    /// this folder: it answers `ready` once, and then each line that it is asked with the id of an
+    /// orphaned child, or with `no`.
+    Parent(PathBuf),
+    /// A child of the supervisor's parent process, watched as if it were a command.
+    Fork,
 }
 
 impl Job {
@@ -55,7 +75,15 @@ pub enum End {
     Exited(i32),
     Signalled(i32),
     TimedOut,
+    /// It timed out, and is proved to be in a loop that it can never leave.
+    Endless,
     OutOfMemory,
+    /// It printed the line at which it was to be stopped.
+    Stopped,
+    /// A parent is waiting for requests.
+    Ready,
+    /// The parent would not or could not fork.
+    Declined,
     /// The program does not exist or cannot be executed.
     NotFound,
     /// The machine could not run it: no processes, descriptors or memory left.
@@ -68,8 +96,11 @@ impl std::fmt::Display for End {
             End::Exited(code) => write!(out, "exited with status {code}"),
             End::Signalled(signal) => write!(out, "died of signal {signal}"),
             End::TimedOut => write!(out, "did not end in time"),
+            End::Endless => write!(out, "went into a loop that can never end"),
             End::OutOfMemory => write!(out, "went over the memory limit"),
-            End::NotFound => write!(out, "could not be started"),
+            End::Stopped => write!(out, "failed"),
+            End::Ready => write!(out, "is waiting"),
+            End::NotFound | End::Declined => write!(out, "could not be started"),
             End::Broken(cause) => write!(out, "could not be run: {cause}"),
         }
     }

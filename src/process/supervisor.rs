@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, PipeReader, Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -11,13 +11,14 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::capture::Capture;
-use super::{End, Finished, Job, tree};
+use super::parent::Parent;
+use super::{End, Finished, Job, Role, tree};
 
 /// The first argument that turns the binary into a supervisor.
 pub const SUPERVISE: &str = "__supervise";
 
 /// How often memory and the clock are read. Exits and output are noticed at once.
-const TICK: Duration = Duration::from_millis(25);
+const TICK: Duration = Duration::from_millis(20);
 /// The time between TERM and KILL.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -27,14 +28,24 @@ pub fn supervise() -> io::Result<()> {
     let _ = process::setsid();
     let _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), ..process::getrlimit(Resource::Core) });
     tree::adopt_orphans();
+    let outcome = serve();
+    end_all(None, &[]);
+    outcome
+}
+
+fn serve() -> io::Result<()> {
     let mut patterns: HashMap<String, Regex> = HashMap::new();
+    let mut parent = None;
     for request in io::stdin().lock().lines() {
         let job: Job = serde_json::from_str(&request?)?;
-        if let Some(pattern) = job.marks.as_ref().filter(|pattern| !patterns.contains_key(*pattern)) {
-            patterns.insert(pattern.clone(), Regex::new(pattern).map_err(io::Error::other)?);
+        for pattern in job.marks.iter().chain(&job.stop) {
+            if !patterns.contains_key(pattern) {
+                patterns.insert(pattern.clone(), Regex::new(pattern).map_err(io::Error::other)?);
+            }
         }
-        let mut watch = Watch::new(&job, job.marks.as_ref().map(|pattern| &patterns[pattern]));
-        let end = watch.run().unwrap_or_else(|error| Some(End::Broken(error.to_string())));
+        let compiled = |pattern: &Option<String>| pattern.as_ref().map(|pattern| &patterns[pattern]);
+        let mut watch = Watch::new(&job, compiled(&job.marks), compiled(&job.stop));
+        let end = watch.run(&mut parent).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
         let Some(end) = end else { break };
         let (output, marks) = watch.capture.finish();
         let finished = Finished { end, elapsed: watch.elapsed, peak_memory: watch.peak_memory, output, marks };
@@ -48,31 +59,55 @@ pub fn supervise() -> io::Result<()> {
 struct Watch<'a> {
     job: &'a Job,
     capture: Capture<'a>,
+    stop: Option<&'a Regex>,
+    /// How many marked lines had been printed at the last tick.
+    marks_seen: usize,
     elapsed: Duration,
     last_tick: Instant,
+    /// A parent's processes, which outlive the job.
+    spared: Vec<Pid>,
     stalls: HashMap<Pid, Duration>,
     peak_memory: u64,
 }
 
 impl<'a> Watch<'a> {
-    fn new(job: &'a Job, marks: Option<&'a Regex>) -> Self {
+    fn new(job: &'a Job, marks: Option<&'a Regex>, stop: Option<&'a Regex>) -> Self {
         let capture = Capture::new(marks);
         Self {
             job,
             capture,
+            stop,
+            marks_seen: 0,
             elapsed: Duration::ZERO,
             last_tick: Instant::now(),
+            spared: Vec::new(),
             stalls: HashMap::new(),
             peak_memory: 0,
         }
     }
 
     /// `None` if the order to stop came first.
-    fn run(&mut self) -> io::Result<Option<End>> {
-        let (mut output, writer) = io::pipe()?;
+    fn run(&mut self, parent: &mut Option<Parent>) -> io::Result<Option<End>> {
+        if let (Role::Fork, parent) = (&self.job.role, &mut *parent) {
+            let Some((child, parent)) = parent.as_mut().and_then(|parent| Some((parent.fork()?, parent))) else {
+                return Ok(Some(End::Declined));
+            };
+            self.spared = parent.processes.clone();
+            let end = self.wait(child, &parent.output, None);
+            self.conclude(None, &parent.output);
+            return end;
+        }
+        if parent.take().is_some() {
+            end_all(None, &[]);
+        }
+        let (output, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&output, true)?;
-        let mut child = match spawn(self.job, writer) {
-            Ok(child) => child,
+        let mut waiting = match &self.job.role {
+            Role::Parent(folder) => Some(Parent::new(folder, output.try_clone()?)?),
+            _ => None,
+        };
+        let child = match spawn(self.job, writer) {
+            Ok(child) => Pid::from_child(&child),
             Err(error) if is_missing_program(&error) => {
                 self.capture.push(format!("{}: {error}\n", self.job.argv[0]).as_bytes());
                 return Ok(Some(End::NotFound));
@@ -80,31 +115,42 @@ impl<'a> Watch<'a> {
             Err(error) => return Err(error),
         };
         self.last_tick = Instant::now();
-        let end = self.wait(&mut child, &mut output);
-        self.elapsed += self.last_tick.elapsed().min(TICK * 4);
-        end_all(Pid::from_child(&child));
-        while self.read(&mut output).is_some_and(|count| count > 0) {}
+        let end = self.wait(child, &output, waiting.as_mut());
+        if let (Ok(Some(End::Ready)), Some(mut ready)) = (&end, waiting) {
+            self.spared = tree::descendants();
+            ready.processes = self.spared.clone();
+            *parent = Some(ready);
+        }
+        self.conclude(Some(child), &output);
         end
     }
 
-    fn wait(&mut self, child: &mut Child, output: &mut PipeReader) -> io::Result<Option<End>> {
-        let exit = tree::exit_notice(Pid::from_child(child));
+    fn conclude(&mut self, group: Option<Pid>, output: &PipeReader) {
+        self.elapsed += self.last_tick.elapsed().min(TICK * 4);
+        end_all(group, &self.spared);
+        while self.read(output).is_some_and(|count| count > 0) {}
+    }
+
+    fn wait(&mut self, child: Pid, output: &PipeReader, mut parent: Option<&mut Parent>) -> io::Result<Option<End>> {
+        let exit = tree::exit_notice(child);
         let pause = Timespec::try_from(if exit.is_some() { TICK } else { TICK / 10 }).expect("a short time");
         let orders = io::stdin();
         let mut output_is_open = true;
         loop {
             let mut watched = vec![PollFd::new(&orders, PollFlags::IN)];
             watched.extend(exit.iter().map(|exit| PollFd::new(exit, PollFlags::IN)));
-            if output_is_open {
-                watched.push(PollFd::new(output, PollFlags::IN));
-            }
+            watched.extend(output_is_open.then(|| PollFd::new(output, PollFlags::IN)));
             rustix::io::retry_on_intr(|| poll(&mut watched, Some(&pause)))?;
             if !watched[0].revents().is_empty() {
                 return Ok(None);
             }
             output_is_open = output_is_open && self.read(output) != Some(0);
-            if let Some(status) = child.try_wait()? {
-                return Ok(status.code().map(End::Exited).or(status.signal().map(End::Signalled)));
+            // A fork is no child of ours until the process between has gone.
+            if let Ok(Some((_, status))) = process::waitpid(Some(child), WaitOptions::NOHANG) {
+                return Ok(status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Signalled)));
+            }
+            if parent.as_mut().is_some_and(|parent| parent.is_ready()) {
+                return Ok(Some(End::Ready));
             }
             if self.last_tick.elapsed() >= TICK
                 && let Some(end) = self.tick()
@@ -115,7 +161,7 @@ impl<'a> Watch<'a> {
     }
 
     /// The number of bytes read, or `None` if there are none yet.
-    fn read(&mut self, output: &mut PipeReader) -> Option<usize> {
+    fn read(&mut self, mut output: &PipeReader) -> Option<usize> {
         let mut buffer = [0; 1 << 16];
         let count = output.read(&mut buffer).ok()?;
         self.capture.push(&buffer[..count]);
@@ -126,7 +172,7 @@ impl<'a> Watch<'a> {
         // A long gap means that the whole machine, or this process, stood still.
         let passed = self.last_tick.elapsed().min(TICK * 4);
         self.last_tick = Instant::now();
-        let processes = tree::descendants();
+        let processes = others(&self.spared);
         let stalls: HashMap<Pid, Duration> = processes.iter().map(|&pid| (pid, tree::stalled(pid))).collect();
         let since_last =
             |(pid, total): (&Pid, &Duration)| total.saturating_sub(self.stalls.get(pid).copied().unwrap_or_default());
@@ -134,12 +180,24 @@ impl<'a> Watch<'a> {
         self.stalls = stalls;
         self.elapsed += passed.saturating_sub(stalled).max(passed / 10);
 
-        let memory = processes.into_iter().map(tree::resident_bytes).sum();
+        // Only at a tick, so that a command that is about to end can say why it failed.
+        let fresh = &self.capture.marks()[std::mem::replace(&mut self.marks_seen, self.capture.marks().len())..];
+        if self.stop.is_some_and(|stop| fresh.iter().any(|line| stop.is_match(line.as_bytes()))) {
+            return Some(End::Stopped);
+        }
+        let memory = processes.iter().copied().map(tree::resident_bytes).sum();
         self.peak_memory = self.peak_memory.max(memory);
         if self.job.memory.is_some_and(|limit| memory > limit) {
             return Some(End::OutOfMemory);
         }
-        self.job.timeout.is_some_and(|limit| self.elapsed > limit).then_some(End::TimedOut)
+        self.job.timeout.filter(|&limit| self.elapsed > limit)?;
+        #[cfg(target_os = "linux")]
+        if self.job.seeks_proof
+            && super::endless::is_endless(&processes.iter().map(|pid| pid.as_raw_pid()).collect::<Vec<_>>())
+        {
+            return Some(End::Endless);
+        }
+        Some(End::TimedOut)
     }
 }
 
@@ -161,11 +219,15 @@ fn is_missing_program(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::ACCESS | Errno::NOEXEC | Errno::NOTDIR))
 }
 
-/// Ends every descendant. Orphans come to this process, so none is left once it has no child.
-fn end_all(group: Pid) {
+fn others(spared: &[Pid]) -> Vec<Pid> {
+    tree::descendants().into_iter().filter(|pid| !spared.contains(pid)).collect()
+}
+
+/// Ends every descendant but the `spared`. Orphans come to this process, so none escapes.
+fn end_all(group: Option<Pid>, spared: &[Pid]) {
     let started = Instant::now();
     let mut warned = false;
-    if !cfg!(target_os = "linux") {
+    if let Some(group) = group.filter(|_| !cfg!(target_os = "linux")) {
         let _ = process::kill_process_group(group, Signal::KILL);
     }
     loop {
@@ -174,17 +236,16 @@ fn end_all(group: Pid) {
             Ok(None) => {}
             Err(_) => return,
         }
-        let overdue = started.elapsed() > GRACE;
-        if overdue || !warned {
-            warned = true;
-            for pid in tree::descendants() {
-                let _ = process::kill_process(pid, if overdue { Signal::KILL } else { Signal::TERM });
-            }
-        }
+        let left = others(spared);
         // A process of another user, or one stuck in the kernel, is beyond our reach.
-        if started.elapsed() > GRACE * 40 {
+        if left.is_empty() && !spared.is_empty() || started.elapsed() > GRACE * 40 {
             return;
         }
-        std::thread::sleep(Duration::from_millis(1));
+        let overdue = started.elapsed() > GRACE;
+        if overdue || !std::mem::replace(&mut warned, true) {
+            left.into_iter()
+                .for_each(|pid| _ = process::kill_process(pid, if overdue { Signal::KILL } else { Signal::TERM }));
+        }
+        std::thread::sleep(Duration::from_micros(500));
     }
 }

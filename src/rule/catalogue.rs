@@ -26,6 +26,7 @@ struct RuleFile {
 pub struct Catalogue {
     pub languages: Languages,
     pub rules: Vec<Arc<Rule>>,
+    built_in: usize,
 }
 
 /// Ids and families to use, and with a leading `-` to drop.
@@ -34,15 +35,20 @@ pub struct Choice(pub Vec<(String, Option<Place>)>);
 
 impl Catalogue {
     pub fn load(languages: Languages, own_files: &[impl AsRef<Path>]) -> Result<Self, Diagnostic> {
-        let mut catalogue = Self { languages, rules: Vec::new() };
+        let mut catalogue = Self { languages, rules: Vec::new(), built_in: 0 };
         for file in MUTATORS.dirs().flat_map(Dir::files) {
             let name = format!("mutators/{}", file.path().display());
             catalogue.add(file.path(), &Document::new(&name, file.contents_utf8().expect("rule files are UTF-8")))?;
         }
+        catalogue.built_in = catalogue.rules.len();
         for path in own_files {
             catalogue.add(path.as_ref(), &Document::read(path.as_ref())?)?;
         }
         Ok(catalogue)
+    }
+
+    pub fn own_rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.rules[self.built_in..].iter()
     }
 
     /// The file's name is the family. Its folder names the language, unless the file does.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use toml::{Table, Value};
 
-use super::{Defaults, Evidence, Runner, detected, read_marks, regex, source_globs};
+use super::{Defaults, Evidence, Runner, detected, libtest, read_marks, regex, source_globs};
 use crate::process::{CommandLine, Job};
 use crate::source::{Diagnostic, SystemError};
 
@@ -15,9 +15,10 @@ pub struct Cargo;
 /// libtest's lines, and nextest's summary. A test's own output may hold either, so a failure is
 /// told by the exit status alone.
 static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"^(?<ending>test result: \w+\. (?<tests>\d+) passed)|^\s+(?<ending2>Summary \[.*\] (?<tests2>\d+)\S* tests? run)|^---- (?<failure>.+) stdout ----$",
-    )
+    regex(&format!(
+        r"^(?<ending>test result: \w+\. (?<tests>\d+) passed)|^\s+(?<ending2>Summary \[.*\] (?<tests2>\d+)\S* tests? run)|^---- (?<failure>.+) stdout ----$|^test (?<failure2>\S+)(?: - should panic)? \.\.\. FAILED$|{}",
+        libtest::DOCTEST
+    ))
 });
 
 fn manifest(dir: &Path) -> Option<Table> {
@@ -112,6 +113,10 @@ impl Runner for Cargo {
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
         read_marks(&MARKS, marks)
+    }
+
+    fn selector(&self) -> Option<&dyn super::selector::Selector> {
+        Some(&libtest::Libtest)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::selector::{FirstRun, Listed, Program, Selector};
 use super::{Defaults, Evidence, Runner, detected, gtest, read_marks, regex, source_globs};
 use crate::process::{CommandLine, Job};
 use crate::source::{Diagnostic, SystemError};
@@ -18,6 +19,8 @@ static MARKS: LazyLock<Regex> = LazyLock::new(|| {
         gtest::ENDING
     ))
 });
+
+static LISTED: LazyLock<Regex> = LazyLock::new(|| regex(r"^ +Test +#(\d+): (.+)"));
 
 impl Runner for CTest {
     fn name(&self) -> &'static str {
@@ -65,5 +68,38 @@ impl Runner for CTest {
         let empty_binaries = marks.iter().filter(|line| line.contains("] 0 tests from")).count();
         evidence.tests = evidence.tests.saturating_sub(empty_binaries);
         evidence
+    }
+
+    fn selector(&self) -> Option<&dyn Selector> {
+        Some(self)
+    }
+}
+
+/// Through ctest itself, so that fixtures, working folders and pass criteria all hold.
+impl Selector for CTest {
+    fn programs(&self, first: &FirstRun) -> Vec<Program> {
+        let takes_numbers = !first
+            .test
+            .words()
+            .iter()
+            .any(|word| ["-I", "-U", "--union", "--tests-information", "--rerun-failed"].contains(&word.as_str()));
+        let Some(listing) = first.test.with_arguments("ctest", &["-N"]).filter(|_| takes_numbers) else {
+            return Vec::new();
+        };
+        let lister = Job { argv: listing.argv(), marks: Some(LISTED.as_str().to_owned()), ..first.job.clone() };
+        vec![first.program(first.job.clone(), lister)]
+    }
+
+    fn listed(&self, marks: &[String]) -> Vec<Listed> {
+        let tests = marks.iter().filter_map(|line| LISTED.captures(line)).map(|groups| groups.extract().1);
+        tests.map(|[number, name]| Listed { key: number.to_owned(), name: name.into() }).collect()
+    }
+
+    fn select(&self, job: &mut Job, keys: &[&str]) {
+        let numbers = format!("0,0,0,{}", keys.join(","));
+        match &mut job.argv[..] {
+            [shell, _, script] if shell == "sh" => *script += &format!(" -I {numbers}"),
+            _ => job.argv.extend(["-I".to_owned(), numbers]),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::selector::{FirstRun, Listed, Program, Selector};
 use super::{Evidence, Runner, read_marks, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
@@ -56,5 +57,45 @@ impl Runner for GTest {
             evidence.endings = 0;
         }
         evidence
+    }
+
+    fn selector(&self) -> Option<&dyn Selector> {
+        Some(self)
+    }
+}
+
+impl Selector for GTest {
+    fn programs(&self, first: &FirstRun) -> Vec<Program> {
+        let mut job = first.job.clone();
+        if !first.test.run_directly(&mut job) || !job.argv[0].contains('/') {
+            return Vec::new();
+        }
+        // Writing our report takes time, and adds nothing where the summary can be seen.
+        let is_ours = job.variable("GTEST_OUTPUT").is_some_and(|report| report.ends_with("/reports/"));
+        if is_ours && read_marks(&MARKS, first.marks).endings > 0 {
+            job.env.insert("GTEST_OUTPUT".into(), None);
+        }
+        let argv = [&job.argv[..], &["--gtest_list_tests".into()]].concat();
+        let lister = Job { argv, marks: Some(r"^\S+\.(?:  #|$)|^  \S".into()), ..job.clone() };
+        vec![first.program(job, lister)]
+    }
+
+    fn listed(&self, marks: &[String]) -> Vec<Listed> {
+        let (mut suite, mut tests) = ("", Vec::new());
+        for line in marks {
+            match (line.starts_with(' '), line.split_whitespace().next().unwrap_or_default()) {
+                (false, name) => suite = name,
+                (true, name) => {
+                    tests.push(Listed { key: format!("{suite}{name}"), name: format!("{suite}{name}").into() })
+                }
+            }
+        }
+        tests.retain(|test| !test.key.starts_with(char::is_whitespace) && test.key.contains('.'));
+        tests
+    }
+
+    /// The last filter holds, and the user's has chosen what was listed.
+    fn select(&self, job: &mut Job, keys: &[&str]) {
+        job.argv.push(format!("--gtest_filter={}", keys.join(":")));
     }
 }

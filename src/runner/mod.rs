@@ -4,7 +4,9 @@ mod cargo;
 mod ctest;
 mod gtest;
 mod infection;
+mod libtest;
 mod phpunit;
+pub mod selector;
 mod testthat;
 
 use std::path::{Path, PathBuf};
@@ -56,6 +58,17 @@ pub trait Runner: Sync {
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError>;
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence;
+
+    /// For compiled tests: how to run some of them.
+    fn selector(&self) -> Option<&dyn selector::Selector> {
+        None
+    }
+
+    /// For interpreted tests: turns a prepared job into a parent that forks for each mutant.
+    /// Its support code goes in `folder`. False if the command does not allow it.
+    fn warm(&self, _test: &CommandLine, _job: &mut Job, _folder: &Path) -> Result<bool, SystemError> {
+        Ok(false)
+    }
 }
 
 pub static ALL: [&dyn Runner; 5] =
@@ -74,6 +87,7 @@ pub fn complete(suite: &mut Suite) -> Result<(), Diagnostic> {
     let defaults = runner.defaults(&suite.dir, suite.test.as_ref().map(|test| &test.value));
     let place = suite.runner.as_ref().and_then(|name| name.place.clone());
     let placed = |command: Option<CommandLine>| command.map(|value| Placed { value, place: place.clone() });
+    suite.has_own_build = suite.build.as_ref().is_some_and(|build| Some(&build.value) != defaults.build.as_ref());
     if suite.build.is_none() {
         suite.setup = suite.setup.take().or(placed(defaults.setup));
         suite.build = placed(defaults.build);
@@ -151,6 +165,7 @@ fn read_marks(pattern: &Regex, marks: &[String]) -> Evidence {
         evidence.has_failed |= named("failed").is_some();
         evidence.failures.extend(named("failure").map(Arc::from));
     }
+    evidence.failures.sort();
     evidence.failures.dedup();
     evidence
 }

@@ -7,12 +7,16 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{Defaults, Evidence, Runner, detected, infection, read_marks, regex, source_globs};
+use crate::language::support_file;
 use crate::process::{CommandLine, Job};
-use crate::source::{Diagnostic, SystemError};
+use crate::source::{Diagnostic, Doing, SystemError};
 
 pub struct PhpUnit;
 
 const CONFIGS: [&str; 3] = ["phpunit.xml", "phpunit.dist.xml", "phpunit.xml.dist"];
+
+/// `--stop-on-defect` would also stop at a risky test, and exit 0.
+const FAIL_FAST: [&str; 2] = ["--stop-on-failure", "--stop-on-error"];
 
 static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -90,11 +94,36 @@ impl Runner for PhpUnit {
     }
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, fail_fast: bool) -> Result<(), SystemError> {
-        // `--stop-on-defect` would also stop at a risky test, and exit 0.
-        let stopping = test.with_arguments("phpunit", &["--stop-on-failure", "--stop-on-error"]).filter(|_| fail_fast);
+        let stopping = test.with_arguments("phpunit", &FAIL_FAST).filter(|_| fail_fast);
         job.argv = stopping.as_ref().unwrap_or(test).argv();
         job.marks = Some(MARKS.as_str().to_owned());
         Ok(())
+    }
+
+    fn warm(&self, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<bool, SystemError> {
+        let stops = job.argv != test.argv();
+        if !test
+            .with_arguments("phpunit", if stops { &FAIL_FAST } else { &[] })
+            .is_some_and(|test| test.run_directly(job))
+        {
+            return Ok(false);
+        }
+        // Opcache shares compiled code among the children. It leaves out files newer than the parent.
+        let settings = format!(
+            "auto_prepend_file = {:?}\nopcache.enable_cli = 1\nopcache.optimization_level = 0\nopcache.jit = off\n\
+             opcache.validate_timestamps = 1\nopcache.revalidate_freq = 0\nopcache.file_update_protection = 2\nopcache.file_cache =\n",
+            folder.join("warm.php")
+        );
+        for (name, content) in [
+            ("warm.php", support_file("php/warm.php")),
+            ("bootstrap.php", support_file("php/bootstrap.php")),
+            ("mutate.ini", &settings),
+        ] {
+            std::fs::write(folder.join(name), content).doing("write", folder)?;
+        }
+        let folders = job.variable("PHP_INI_SCAN_DIR").unwrap_or_default();
+        job.set("PHP_INI_SCAN_DIR", format!("{folders}:{}", folder.display()));
+        Ok(true)
     }
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {

@@ -77,6 +77,14 @@ impl Runner for Testthat {
         Ok(())
     }
 
+    fn warm(&self, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<bool, SystemError> {
+        let startup = folder.join("warm.R");
+        std::fs::write(&startup, [support_file("r/testthat.R"), support_file("r/warm.R")].concat())
+            .doing("write", &startup)?;
+        job.set("R_TESTS", startup);
+        Ok(test.run_directly(job) && Path::new(&job.argv[0]).ends_with("Rscript"))
+    }
+
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence {
         match std::fs::read(scratch.join("status")) {
             Ok(status) => {

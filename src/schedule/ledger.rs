@@ -1,9 +1,9 @@
 //! The one owner of a suite's verdicts: it journals them, counts them and tells the observer.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::judge::{Plan, Ruling};
 use crate::mutant::{Event, Judged, Mutant, Status, Verdict};
@@ -23,6 +23,35 @@ pub struct Ledger<'a> {
     pub fingerprint: Cell<Option<&'a str>>,
     pub observer: Observer<'a>,
     pub deadline: Option<Instant>,
+    /// Whether the tests load each file, where that is known.
+    pub loaded: RefCell<HashMap<Arc<str>, bool>>,
+    pub timings: &'a Timings,
+}
+
+/// Where a run's time went.
+pub struct Timings {
+    last: Cell<Instant>,
+    pub laps: RefCell<Vec<(&'static str, Duration)>>,
+}
+
+impl Timings {
+    pub fn start() -> Self {
+        Self { last: Cell::new(Instant::now()), laps: RefCell::default() }
+    }
+
+    /// Puts the time since the last lap down to `activity`.
+    pub fn lap(&self, activity: &'static str) {
+        self.add(activity, self.last.replace(Instant::now()).elapsed());
+    }
+
+    /// Notes a time that is part of a lap, and worth knowing by itself.
+    pub fn add(&self, activity: &'static str, time: Duration) {
+        let mut laps = self.laps.borrow_mut();
+        match laps.iter_mut().find(|(known, _)| *known == activity) {
+            Some((_, total)) => *total += time,
+            None => laps.push((activity, time)),
+        }
+    }
 }
 
 impl Ledger<'_> {
@@ -36,6 +65,10 @@ impl Ledger<'_> {
 
     pub fn note(&self, text: &str) {
         (self.observer)(Event::Note(text));
+    }
+
+    pub fn lap(&self, activity: &'static str) {
+        self.timings.lap(activity);
     }
 
     pub fn phase(&self, text: &str) {

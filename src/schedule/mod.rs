@@ -4,24 +4,34 @@
 
 mod ledger;
 mod plain;
+mod selective;
+mod switched;
+mod warm;
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use rayon::prelude::*;
 use tokio::sync::Semaphore;
 
-pub use ledger::{Ledger, Observer};
+pub use ledger::{Ledger, Observer, Timings};
 
 use crate::config::cores;
+use crate::discover::Subject;
 use crate::judge::{Baseline, RunError, Worker};
 use crate::mutant::{Status, Tally};
 use crate::process::Interrupt;
+use crate::source::counted;
+use crate::switch::{Schema, Switching};
 
 /// Quick tests may miss each other by chance, so they are run side by side this often.
 const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
+
+/// Up to so many mutants are quicker in the plain loop.
+const FEW_MUTANTS: usize = 4;
 
 /// Positions in the ledger, in the order in which to judge them.
 type Queue = RefCell<VecDeque<usize>>;
@@ -41,7 +51,11 @@ pub fn run(ledger: &Ledger, order: Vec<usize>, interrupt: &Interrupt) -> Result<
             .zip(sandboxes)
             .map(|(number, sandbox)| Worker::new(plan, number, sandbox))
             .collect::<Result<_, _>>()?;
+        ledger.lap("copying");
         let outcome = interrupt.guard(judge_all(ledger, &mut workers, order)).await;
+        ledger
+            .timings
+            .add("(timeouts)", workers.iter().map(|worker| worker.hung_time).sum::<Duration>() / workers.len() as u32);
         join_all(workers.into_iter().map(Worker::close)).await;
         outcome.unwrap_or(Ok(()))
     });
@@ -55,7 +69,12 @@ async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<u
     ledger.phase("building and testing the unmutated code");
     let (baseline, count) = baseline(ledger, workers).await?;
     let workers = &mut workers[..count];
-    plain::run(ledger, workers, &baseline, order.clone()).await?;
+    ledger.lap("the baseline");
+    if !ledger.plan.plain {
+        shortcuts(ledger, workers, &baseline, &order).await?;
+    }
+    let rest = order.iter().copied().filter(|&index| ledger.status(index) == Status::Pending).collect();
+    plain::run(ledger, workers, &baseline, rest).await?;
     plain::require_loaded(ledger, &mut workers[0], &baseline).await?;
     let tested: Tally = order.iter().map(|&index| ledger.status(index)).collect();
     let (timeouts, others) =
@@ -66,6 +85,58 @@ async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<u
             timeouts + others
         );
         return Err(RunError::untrusted(problem, ""));
+    }
+    Ok(())
+}
+
+/// Mutants that a shortcut leaves to the plain loop, counted by the reason.
+#[derive(Default)]
+struct Leftovers(BTreeMap<&'static str, usize>);
+
+impl Leftovers {
+    fn add(&mut self, reason: &'static str, mutants: impl IntoIterator<Item = usize>) {
+        mutants.into_iter().for_each(|_| *self.0.entry(reason).or_default() += 1);
+    }
+}
+
+/// Judges what can be judged more quickly than by the plain loop, a language at a time.
+async fn shortcuts(
+    ledger: &Ledger<'_>,
+    workers: &mut [Worker<'_>],
+    baseline: &Baseline,
+    order: &[usize],
+) -> Result<(), RunError> {
+    let (plan, mut left) = (ledger.plan, Leftovers::default());
+    for language in &plan.languages {
+        let is_ours = |subject: &&Subject| Arc::ptr_eq(&subject.language, language);
+        let ours: Vec<usize> = order
+            .iter()
+            .copied()
+            .filter(|&index| is_ours(&&plan.targets[&ledger.mutants[index].file].subject))
+            .collect();
+        if ours.is_empty() || ours.len() <= FEW_MUTANTS && !plan.matrix || ledger.is_out_of_time() {
+            continue;
+        }
+        let Some(switching) = Switching::of(language) else { continue };
+        let subjects: Vec<&Subject> = plan.targets.values().map(|target| &target.subject).filter(is_ours).collect();
+        let schema = Schema::new(&switching, &subjects, ledger.mutants, &ours, |mutant| {
+            !plan.foreign_rules.contains(&mutant.rule)
+        })?;
+        if switching.has_arms() {
+            switched::run(ledger, workers, baseline, schema, &ours, &mut left).await?;
+        } else {
+            warm::run(ledger, workers, baseline, schema, &ours, &mut left).await?;
+        }
+        workers.iter_mut().try_for_each(Worker::restore)?;
+    }
+    let total: usize = left.0.values().sum();
+    if total > 0 {
+        let reasons: Vec<String> = left.0.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+        ledger.note(&format!(
+            "{total} of {} go to the plain loop: {}",
+            counted(order.len(), "mutant"),
+            reasons.join("; ")
+        ));
     }
     Ok(())
 }

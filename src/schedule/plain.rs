@@ -1,9 +1,5 @@
 //! The plain loop on all workers, with the checks that its verdicts need.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use super::{Ledger, Queue, in_each, next};
 use crate::judge::{Baseline, RunError, Worker, plain};
 use crate::mutant::{Event, Status, Verdict};
@@ -21,9 +17,7 @@ pub async fn run(
 ) -> Result<(), RunError> {
     (ledger.observer)(Event::Judging);
     let queue = Queue::new(order.into());
-    let detected = (0..ledger.mutants.len()).filter(|&index| ledger.status(index).is_detected());
-    let loaded: RefCell<HashMap<Arc<str>, bool>> =
-        RefCell::new(detected.map(|index| (ledger.mutants[index].file.clone(), true)).collect());
+    let loaded = &ledger.loaded;
     let work = async |worker: &mut Worker| {
         while let Some(index) = next(ledger, &queue, worker) {
             let mutant = &ledger.mutants[index];
@@ -56,7 +50,9 @@ pub async fn run(
         }
         Ok(worker.restore()?)
     };
-    in_each(workers, work).await.map(drop)
+    in_each(workers, work).await?;
+    ledger.lap("the plain loop");
+    Ok(())
 }
 
 /// Fails if the tests load none of the files in scope, since all mutants would then survive.

@@ -13,7 +13,7 @@ use crate::judge::{Plan, RunError, Target};
 use crate::mutant::{Event, Judged, Status, Verdict};
 use crate::process::Interrupt;
 use crate::sandbox::{self, Snapshot, Stamp};
-use crate::schedule::{self, Ledger, Observer};
+use crate::schedule::{self, Ledger, Observer, Timings};
 use crate::source::{Diagnostic, Doing, Source};
 use crate::store::accepted::{self, Accepted};
 use crate::store::{Gate, Journal, Results, Thresholds, fingerprint};
@@ -36,6 +36,7 @@ struct Run<'a> {
     deadline: Option<Instant>,
     observer: Observer<'a>,
     interrupt: &'a Interrupt,
+    timings: Timings,
 }
 
 impl Project {
@@ -60,6 +61,7 @@ impl Project {
             deadline: options.budget.map(|budget| Instant::now() + budget),
             observer,
             interrupt,
+            timings: Timings::start(),
         };
         let accepted = Accepted::read(&self.settings.dir)?;
         let chosen = self.choose(selection, observer)?;
@@ -92,6 +94,8 @@ impl Project {
         let amends = retests || results.mutants.is_empty() || results.tally().count(Status::Pending) > 0;
         self.store.save_survivors(&results.mutants, amends)?;
         self.store.save(&results, &sources)?;
+        run.timings.lap("saving");
+        self.store.save_timings(&run.timings.laps.borrow())?;
         Ok((results, sources))
     }
 
@@ -117,12 +121,20 @@ impl Project {
             fingerprint: Cell::new((!plan.plain).then_some(&*fingerprint)),
             observer: run.observer,
             deadline: run.deadline,
+            loaded: RefCell::default(),
+            timings: &run.timings,
         };
         let mut order = Vec::new();
         for index in (0..mutants.len()).filter(|&index| ledger.status(index) == Status::Pending) {
             let stored = ledger.journal.borrow().reusable(&mutants[index], &fingerprint).filter(|_| run.reuses);
             match stored {
-                Some(verdict) => ledger.announce(index, verdict),
+                Some(verdict) => {
+                    ledger
+                        .loaded
+                        .borrow_mut()
+                        .extend(verdict.status.is_detected().then(|| (mutants[index].file.clone(), true)));
+                    ledger.announce(index, verdict);
+                }
                 None => order.push(index),
             }
         }
@@ -135,6 +147,7 @@ impl Project {
             };
             order.sort_by_cached_key(|&index| !survived(index));
         }
+        ledger.lap("finding mutants");
         if !order.is_empty() && !ledger.is_out_of_time() {
             schedule::run(&ledger, order, run.interrupt)?;
         }
@@ -186,6 +199,12 @@ impl Project {
             snapshot: Arc::new(snapshot),
             recipe,
             home: cache.join(format!("{name}w")),
+            foreign_rules: self
+                .catalogue
+                .own_rules()
+                .map(|rule| rule.id.clone())
+                .chain([crate::discover::ready::RULE.into()])
+                .collect(),
             plain: options.plain,
             matrix: options.matrix,
         };

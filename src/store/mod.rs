@@ -86,6 +86,13 @@ impl Store {
         Ok(())
     }
 
+    /// Seconds for each activity. They stay out of the results, which are the same from run to run.
+    pub fn save_timings(&self, laps: &[(&str, std::time::Duration)]) -> Result<(), SystemError> {
+        let lines: String =
+            laps.iter().map(|(activity, time)| format!("{:.3}\t{activity}\n", time.as_secs_f64())).collect();
+        write_atomically(&self.dir.join("timings.tsv"), lines.as_bytes())
+    }
+
     pub fn last_run(&self) -> Result<Results, Diagnostic> {
         let path = self.dir.join("last.json");
         if !path.exists() {

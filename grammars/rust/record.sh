@@ -1,0 +1,23 @@
+#!/bin/sh
+# Cargo starts each test program through this script, which notes how, so that it can be run again
+# without cargo. Doctests are kept too, since rustdoc would compile them anew each time.
+notes=$(dirname "$0")/programs
+run=$notes/$(printf %06d "$(ls "$notes" | wc -l)")
+mkdir "$run" || exit 1
+case $1 in
+  */rustdoctest*/*)
+    cp "$1" "$run/program" || exit 1
+    shift
+    set -- "$run/program" "$@"
+    # With this, merged doctests each get a process of their own, as they do without a runner.
+    export RUSTDOC_DOCTEST_BIN_PATH="$run/program"
+    ;;
+esac
+pwd -P >"$run/dir"
+env -0 >"$run/env"
+printf '%s\0' "$@" >"$run/argv"
+"$@" >"$run/output" 2>&1
+status=$?
+echo "$status" >"$run/status"
+cat "$run/output"
+exit "$status"

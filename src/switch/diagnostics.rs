@@ -1,0 +1,47 @@
+//! Where a compiler says that its errors are.
+
+use std::path::{Component, Path};
+
+use super::spec::Spec;
+
+pub struct Complaint {
+    /// A position in the list of files.
+    pub file: usize,
+    pub line: usize,
+    /// `None` for a place that only led to an error elsewhere, such as a template's use.
+    pub message: Option<String>,
+}
+
+/// The errors in `marks` that lie in one of `files`, which are absolute paths.
+pub fn complaints(spec: &Spec, marks: &[String], files: &[&Path]) -> Vec<Complaint> {
+    let Some(pattern) = &spec.diagnostic else { return Vec::new() };
+    let output = marks.join("\n");
+    let (mut found, mut leading_up, mut in_error) = (Vec::new(), Vec::new(), false);
+    for groups in pattern.captures_iter(output.as_bytes()) {
+        let text = |name| groups.name(name).map(|part| String::from_utf8_lossy(part.as_bytes()).into_owned());
+        let place = text("file")
+            .and_then(|file| position(files, Path::new(&file)))
+            .zip(text("line").and_then(|line| line.parse().ok()));
+        let complaint = place.map(|(file, line)| Complaint { file, line, message: text("message") });
+        // Notes come before or after the error or the warning that they belong to.
+        if groups.name("before").is_some() {
+            leading_up.extend(complaint);
+        } else if groups.name("warning").is_some() {
+            (in_error, leading_up) = (false, Vec::new());
+        } else {
+            in_error |= groups.name("message").is_some();
+            found.extend(leading_up.drain(..).chain(complaint).filter(|_| in_error));
+        }
+    }
+    found
+}
+
+/// A compiler's path is absolute, or relative to a folder that it does not name.
+fn position(files: &[&Path], named: &Path) -> Option<usize> {
+    let named = path_clean::clean(named);
+    let named: &Path = &named
+        .components()
+        .skip_while(|part| matches!(part, Component::ParentDir | Component::CurDir))
+        .collect::<std::path::PathBuf>();
+    (0..files.len()).filter(|&index| files[index].ends_with(named)).min_by_key(|&index| files[index].as_os_str().len())
+}

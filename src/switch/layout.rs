@@ -1,0 +1,138 @@
+//! The places in one file where a probe or a switch can go.
+
+use std::sync::Arc;
+
+use super::spec::{EditKind, Switching};
+use crate::discover::{Outline, Scanner, Subject};
+use crate::source::{Source, Span, SpanSet};
+
+pub struct Site {
+    pub span: Span,
+    /// Its position in the spec.
+    pub kind: usize,
+    pub returns: Option<Span>,
+    /// How many modules lie between it and the support code.
+    pub depth: usize,
+    /// The build has shown that it cannot be used.
+    pub is_banned: bool,
+    parent: Option<usize>,
+}
+
+pub struct Layout {
+    pub source: Arc<Source>,
+    pub outline: Outline,
+    /// Outer before inner.
+    pub sites: Vec<Site>,
+    /// The unit number of the first site.
+    pub first_unit: usize,
+    /// Which of the spec's tables its support code uses.
+    pub table: usize,
+    fixed: SpanSet,
+}
+
+impl Layout {
+    pub fn new(Subject { source, language }: &Subject, scanner: &Scanner, switching: &Switching) -> Self {
+        let tree = language.parse(&source.bytes);
+        let outline = scanner.outline(source, &tree);
+        let (mut sites, mut fixed, mut modules) = (Vec::new(), Vec::new(), Vec::new());
+        switching.queries.run(tree.root_node(), &source.bytes, |found| {
+            let end = found.span("within").map(|block| block.end - 1).or(found.span("scope").map(|scope| scope.end));
+            let start = found
+                .span("past")
+                .map(|past| past.end)
+                .or(found.span("from").or(found.span("scope")).map(|from| from.start));
+            let Some(span) =
+                start.zip(end).filter(|(start, end)| start <= end).map(|(start, end)| Span::new(start, end))
+            else {
+                return;
+            };
+            match found.owner.checked_sub(switching.spec.site.len()) {
+                None => sites.push(Site {
+                    span,
+                    kind: found.owner,
+                    returns: found.span("returns"),
+                    depth: 0,
+                    is_banned: false,
+                    parent: None,
+                }),
+                Some(0) => fixed.push(span),
+                Some(_) => modules.push(span),
+            }
+        });
+        let fixed = SpanSet::new(fixed);
+        sites.retain(|site| {
+            !fixed.contains(site.span)
+                && !outline.errors.overlaps(site.span)
+                && outline.function_at(site.span).is_some()
+        });
+        // Of two switches for one span the first is tried first, so it goes inside; a probe goes inside both.
+        sites.sort_by_key(|site| {
+            (
+                site.span.outer_first(),
+                switching.spec.site[site.kind].takes != Some(EditKind::Any),
+                std::cmp::Reverse(site.kind),
+            )
+        });
+        sites.dedup_by_key(|site| (site.span, site.kind));
+        modules.sort_unstable();
+        modules.dedup();
+        let mut open: Vec<usize> = Vec::new();
+        for index in 0..sites.len() {
+            let span = sites[index].span;
+            while open.pop_if(|outer| !sites[*outer].span.contains(span)).is_some() {}
+            sites[index].parent = open.last().copied();
+            sites[index].depth = modules.iter().filter(|module| module.contains(span)).count();
+            open.push(index);
+        }
+        Self { source: source.clone(), outline, sites, first_unit: 0, table: 0, fixed }
+    }
+
+    /// The usable sites around `span`, innermost first.
+    fn around(&self, span: Span) -> impl Iterator<Item = usize> {
+        let last_begun = self.sites.partition_point(|site| site.span.start <= span.start).checked_sub(1);
+        let chain = std::iter::successors(last_begun, |&index| self.sites[index].parent);
+        chain.filter(move |&index| self.sites[index].span.contains(span) && !self.sites[index].is_banned)
+    }
+
+    /// The smallest site that can switch an edit.
+    pub fn switch_for(&self, span: Span, edit: EditKind, switching: &Switching) -> Option<usize> {
+        self.around(span)
+            .find(|&index| switching.spec.site[self.sites[index].kind].takes.is_some_and(|takes| takes >= edit))
+    }
+
+    /// A site that must be passed before the edit can make a difference.
+    pub fn probe_for(&self, span: Span, edit: EditKind, switch: Option<usize>) -> Option<usize> {
+        // A constant may be used before the line that defines it, and a foreign edit may declare one.
+        if switch.is_some() && (self.fixed.contains(span) || edit == EditKind::Any) {
+            return switch;
+        }
+        self.around(span).find(|&index| {
+            edit != EditKind::Any
+                || self.outline.function_at(span).is_some_and(|function| {
+                    // Only the function's entry is sure to come before whatever the edit does.
+                    self.sites[index].parent.is_none_or(|parent| !function.span.contains(self.sites[parent].span))
+                })
+        })
+    }
+}
+
+pub fn edit_kind(original: &str, replacement: &str, is_built_in: bool) -> EditKind {
+    let class = |text: &str| match text.trim() {
+        "true" | "false" => Some('b'),
+        text if text.is_empty() || text.contains(['\n', ';', '}', '(']) => None,
+        text if text.chars().all(|c| "+-*/%<>=!&|^".contains(c)) => Some('o'),
+        text if text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()) && !text.contains(' ') => {
+            Some('0')
+        }
+        text => text
+            .trim_start_matches('b')
+            .chars()
+            .next()
+            .filter(|quote| "'\"".contains(*quote) && text.ends_with(*quote) && text.matches(*quote).count() == 2),
+    };
+    match class(original) {
+        _ if !is_built_in => EditKind::Any,
+        Some(before) if class(replacement) == Some(before) => EditKind::Tokens,
+        _ => EditKind::Rules,
+    }
+}

@@ -1,0 +1,116 @@
+//! The keys of a built-in language's `switch.toml`: where probes and switches go, and their text.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::language::spec::Pattern;
+use crate::language::{Language, QuerySet, QueryText, embedded};
+use crate::source::Document;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    /// The support code, by its path under `grammars/`. It is written to `@{support}`, and is the footer's `@{code}`.
+    pub support: String,
+    /// Alternatives for its `@{table}`, tried in order until one compiles.
+    #[serde(default)]
+    pub tables: Vec<String>,
+    #[serde(default)]
+    pub header: String,
+    #[serde(default)]
+    pub footer: String,
+    /// A variable, and the script under `grammars/` that it is to name in a switched build.
+    pub compiler_wrapper: Option<(String, String)>,
+    /// Gives what follows its original line number.
+    pub line: Option<String>,
+    /// A query for code in which nothing can be switched or probed.
+    fixed: Option<Spanned<String>>,
+    /// A query for scopes, each of which adds `outer` to the path of the support code.
+    modules: Option<Spanned<String>>,
+    #[serde(default)]
+    pub outer: String,
+    pub site: Vec<SiteSpec>,
+
+    /// Code with warnings, which shows whether the build takes them for errors.
+    pub lint_canary: Option<String>,
+    /// The same for an optimising build, whose warnings follow values through a function.
+    pub flow_canary: Option<String>,
+    /// Which lines of a build's output to keep, and how to read them.
+    pub diagnostic_lines: Option<Pattern>,
+    pub diagnostic: Option<Pattern>,
+    /// Messages that, in an arm, prove its mutant unviable.
+    pub proof: Option<Pattern>,
+    /// Test output that may be the switch's doing.
+    pub doubt: Option<Pattern>,
+}
+
+/// The query captures `@scope`, or `@within` and the node that the site runs `@from` or begins `@past`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SiteSpec {
+    query: Spanned<String>,
+    /// The text around `@{original}`, with `@{arms}` if it can switch.
+    pub wrap: String,
+    pub arm: Option<String>,
+    /// Which edits keep their meaning when only this much is copied.
+    pub takes: Option<EditKind>,
+    #[serde(default = "yes")]
+    pub proves: bool,
+    /// `@{returns}` where the query does not capture it.
+    #[serde(default)]
+    pub returns: String,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// From the tamest to the wildest.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EditKind {
+    /// One operator or literal for another.
+    Tokens,
+    /// Any edit of a built-in rule.
+    Rules,
+    Any,
+}
+
+/// A language's spec, with its queries compiled: the sites, then `fixed`, then `modules`.
+pub struct Switching {
+    pub spec: Spec,
+    pub queries: QuerySet,
+}
+
+impl Switching {
+    pub fn of(language: &Language) -> Option<Self> {
+        let path = format!("{}/switch.toml", language.name());
+        let document = Document::new(&path, embedded(&path).filter(|_| language.spec.grammar.is_none())?);
+        let spec: Spec = document.parse_toml().expect("a built-in switch.toml is valid");
+        let queries =
+            spec.site.iter().map(|site| Some(&site.query)).chain([spec.fixed.as_ref(), spec.modules.as_ref()]);
+        let text = |query: Option<_>| {
+            query.map_or(("", 0..0), |query: &Spanned<String>| (query.get_ref().as_str(), query.span()))
+        };
+        let texts: Vec<QueryText> =
+            queries.map(text).map(|(text, range)| QueryText { text, place: document.place(range) }).collect();
+        let queries = QuerySet::new(&language.grammar, &texts).unwrap_or_else(|error| panic!("{error}"));
+        Some(Self { spec, queries })
+    }
+
+    /// Whether mutants can be switched, and not only probed.
+    pub fn has_arms(&self) -> bool {
+        self.spec.site.iter().any(|site| site.arm.is_some())
+    }
+}
+
+/// Fills `@{name}` holes in one pass, so that a value is never taken for a template.
+pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let mut parts = template.split("@{");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (name, rest) = part.split_once('}').expect("a closed hole");
+        text.extend([values.iter().find(|(known, _)| *known == name).expect("a known hole").1, rest]);
+    }
+    text
+}
