@@ -40,7 +40,10 @@ pub fn configured(settings: &Settings) -> Result<Vec<(Format, PathBuf)>, Diagnos
 
 pub fn write(store: &Store, results: &Results, format: Format, file: Option<&Path>) -> Result<()> {
     let sources = store.sources(results);
-    let content = Report::new(results, &sources).render(format);
+    let mut report = Report::new(results, &sources);
+    let top = store.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&store.project);
+    report.prefix = store.project.strip_prefix(top)?.to_owned();
+    let content = report.render(format);
     let Some(file) = file else {
         return Ok(if format == Format::Text {
             print(&String::from_utf8_lossy(&content))

@@ -85,11 +85,16 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
         thresholds: (&args.gates).into(),
     };
     let accepted = Accepted::read(&project.settings.dir)?.entries.into_iter().map(|entry| entry.id).collect();
-    let progress = Progress::new(args.format == Output::Text, accepted);
+    // A survivor may yet turn out to be equivalent, so then all are shown at the end.
+    let progress = Progress::new(args.format == Output::Text && !args.prove_equivalent, accepted);
     let outcome = project.run(&selection, &options, &|event| progress.handle(event), &interrupt);
     progress.finish();
     let (results, sources) = outcome?;
-    let exit = conclude(&Report::new(&results, &sources), args.format, text::summary)?;
+    let exit = conclude(
+        &Report::new(&results, &sources),
+        args.format,
+        if args.prove_equivalent { text::whole } else { text::summary },
+    )?;
     reports.iter().try_for_each(|(format, file)| report::write(&project.store, &results, *format, Some(file)))?;
     let Some(code) = interrupt.exit_code() else { return Ok(exit) };
     note("interrupted; the finished verdicts are kept, and the same command goes on from here");

@@ -1,6 +1,7 @@
 //! Ways to reach a verdict. The plain loop defines every verdict; the others only get there sooner.
 
 mod baseline;
+pub mod equivalence;
 pub mod plain;
 pub mod reach;
 pub mod selective;
@@ -75,6 +76,7 @@ pub struct Plan {
     pub foreign_rules: Vec<Arc<str>>,
     pub plain: bool,
     pub matrix: bool,
+    pub proves_equivalence: bool,
 }
 
 /// What came of running some tests with some mutants in place.

@@ -42,7 +42,6 @@ pub struct LanguageSpec {
     /// Ways to make a whole file of a piece of code, each around `{}`.
     #[serde(default = "bare_fragment")]
     pub fragments: Vec<String>,
-    pub highlights: Option<Spanned<String>>,
 
     /// A command that fails if the file named after it does not parse.
     #[serde(default)]

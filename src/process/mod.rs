@@ -8,6 +8,7 @@ mod capture;
 mod command;
 #[cfg(target_os = "linux")]
 mod endless;
+pub mod note;
 mod parent;
 mod signals;
 mod supervisor;

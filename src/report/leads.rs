@@ -28,8 +28,7 @@ impl<'a> Report<'a> {
     /// Unreached code is one place for each function; survivors are one for each line.
     pub fn leads(&self) -> Vec<Lead<'a>> {
         let mut places: BTreeMap<_, Vec<&Judged>> = BTreeMap::new();
-        let accepted: std::collections::HashSet<_> = self.results.run.accepted.iter().collect();
-        for judged in self.undetected().filter(|judged| !accepted.contains(&judged.mutant.id)) {
+        for judged in self.new_survivors() {
             let Mutant { file, function, line, .. } = &judged.mutant;
             places
                 .entry((file, function, (judged.status() == Status::Survived).then_some(line)))
@@ -74,6 +73,13 @@ impl<'a> Report<'a> {
             .filter(|all| all.iter().all(|judged| judged.status() == Status::Survived))
             .map(|all| &all[0].mutant)
             .collect()
+    }
+
+    pub fn unchecked_names(&self) -> Vec<String> {
+        let name = |mutant: &Mutant| {
+            format!("{}:{} {}", mutant.file, mutant.line, mutant.function.as_deref().unwrap_or_default())
+        };
+        self.unchecked_functions().into_iter().map(name).collect()
     }
 
     /// With `--matrix`: the tests that run mutated code and kill nothing.

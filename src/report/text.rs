@@ -83,8 +83,7 @@ pub fn listed(judged: &Judged) -> String {
 /// All that is known of one mutant.
 pub fn shown(report: &Report, judged: &Judged, log: Option<&str>) -> String {
     let verdict = &judged.verdict;
-    let mut text =
-        mutant(judged, &report.diff(&judged.mutant), report.results.run.accepted.contains(&judged.mutant.id));
+    let mut text = mutant(judged, &report.diff(&judged.mutant), report.is_accepted(&judged.mutant));
     let unnamed = verdict.reached.unwrap_or(0).saturating_sub(verdict.reached_by.len());
     let reaching =
         verdict.reached_by.iter().map(ToString::to_string).chain((unnamed > 0).then(|| format!("and {unnamed} more")));
@@ -108,8 +107,7 @@ fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
 
 /// Every undetected mutant, then the summary.
 pub fn whole(report: &Report) -> String {
-    let accepted: std::collections::HashSet<_> = report.results.run.accepted.iter().collect();
-    let one = |judged: &Judged| mutant(judged, &report.diff(&judged.mutant), accepted.contains(&judged.mutant.id));
+    let one = |judged: &Judged| mutant(judged, &report.diff(&judged.mutant), report.is_accepted(&judged.mutant));
     report.undetected().map(one).chain([summary(report)]).collect()
 }
 
@@ -121,15 +119,7 @@ pub fn summary(report: &Report) -> String {
     let mut text = String::new();
     let lead = |lead: &super::leads::Lead| format!("{} ({} undetected): {}", lead.place(), lead.count, lead.advice);
     section(&mut text, "Where one more test would kill the most", report.leads().iter().map(lead).collect(), LISTED);
-    let function = |mutant: &&crate::mutant::Mutant| {
-        format!("{}:{} {}", mutant.file, mutant.line, mutant.function.as_deref().unwrap_or_default())
-    };
-    section(
-        &mut text,
-        "Functions whose whole body can be replaced unnoticed",
-        report.unchecked_functions().iter().map(function).collect(),
-        LISTED,
-    );
+    section(&mut text, "Functions whose whole body can be replaced unnoticed", report.unchecked_names(), LISTED);
     section(&mut text, "Tests that run mutated code and kill nothing", report.idle_tests(), usize::MAX);
     let rejected = results
         .mutants

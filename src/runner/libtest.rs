@@ -9,7 +9,7 @@ use regex::Regex;
 use super::regex;
 use super::selector::{FirstRun, Listed, Program, Selector};
 use crate::language::support_file;
-use crate::process::{CommandLine, Job};
+use crate::process::{CommandLine, Job, note};
 use crate::source::{Doing, SystemError};
 
 pub struct Libtest;
@@ -40,16 +40,7 @@ impl Selector for Libtest {
     }
 
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
-        let mut notes: Vec<_> = first
-            .folder
-            .join("programs")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect();
-        notes.sort();
+        let notes = note::notes(&first.folder.join("programs"));
         let mut doctests = doctest_names(first).into_iter();
         notes.iter().map(|note| program(note, first, &mut doctests)).collect::<Option<_>>().unwrap_or_default()
     }
@@ -79,17 +70,9 @@ impl Selector for Libtest {
 }
 
 fn program(note: &Path, first: &FirstRun, doctests: &mut impl Iterator<Item = String>) -> Option<Program> {
-    let read = |name: &str| Some(String::from_utf8_lossy(&std::fs::read(note.join(name)).ok()?).into_owned());
-    let mut job = Job {
-        argv: read("argv")?.split_terminator('\0').map(str::to_owned).collect(),
-        dir: read("dir")?.trim_end().into(),
-        ..first.job.clone()
-    };
-    for (name, value) in read("env")?.split_terminator('\0').filter_map(|pair| pair.split_once('=')) {
-        if name != THREADS && !value.contains('\u{fffd}') && job.variable(name).as_deref() != Some(value) {
-            job.set(name, value);
-        }
-    }
+    let read = |name: &str| note::read(note, name);
+    let mut job = note::job(note, &first.job)?;
+    job.env.insert(THREADS.into(), first.job.variable(THREADS));
     // Printing a backtrace takes far longer than most tests.
     if job.variable("RUST_BACKTRACE").is_some_and(|value| value != "0") {
         job.env

@@ -88,9 +88,17 @@ impl Ledger<'_> {
             verdict.reached_by.truncate(Verdict::MAX_NAMES);
             verdict.killed_by.truncate(Verdict::MAX_NAMES);
         }
-        self.journal.borrow_mut().append(mutant, verdict, self.fingerprint.get())?;
+        let is_final = !(self.plan.proves_equivalence && verdict.status.is_undetected());
+        self.journal.borrow_mut().append(mutant, verdict, self.fingerprint.get().filter(|_| is_final))?;
         self.store.write_log(&mutant.id, &ruling.log)?;
         self.announce(index, ruling.verdict);
+        Ok(())
+    }
+
+    /// Replaces a verdict that has been announced.
+    pub fn revise(&self, index: usize, verdict: Verdict) -> Result<(), SystemError> {
+        self.journal.borrow_mut().append(&self.mutants[index], &verdict, self.fingerprint.get())?;
+        self.verdicts.borrow_mut()[index] = verdict;
         Ok(())
     }
 

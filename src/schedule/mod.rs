@@ -2,6 +2,7 @@
 //!
 //! The workers are futures on one thread: they only wait for processes, so they need no more.
 
+mod equivalence;
 mod ledger;
 mod plain;
 mod selective;
@@ -85,6 +86,9 @@ async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<u
             timeouts + others
         );
         return Err(RunError::untrusted(problem, ""));
+    }
+    if ledger.plan.proves_equivalence {
+        equivalence::run(ledger, workers, &order).await?;
     }
     Ok(())
 }

@@ -207,6 +207,7 @@ impl Project {
                 .collect(),
             plain: options.plain,
             matrix: options.matrix,
+            proves_equivalence: options.prove_equivalent,
         };
         Ok((plan, fingerprint))
     }

@@ -112,6 +112,11 @@ pub fn printable_line(text: &str) -> String {
     printable(text).replace('\n', "␊")
 }
 
+/// A Markdown fence that `code` cannot close.
+pub fn fence_for(code: &str) -> String {
+    "`".repeat(code.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1)
+}
+
 /// "1 file", "2 files".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -18,7 +18,7 @@ use layout::{Layout, edit_kind};
 pub use render::Rendered;
 use render::{Part, Setting};
 use spec::EditKind;
-pub use spec::Switching;
+pub use spec::{Switching, fill};
 
 use crate::discover::{Scanner, Subject};
 use crate::mutant::Mutant;

@@ -10,7 +10,7 @@ use crate::source::Span;
 
 pub fn prompt(subject: &Subject, span: Span) -> String {
     let (path, language, code) = (&subject.source.path, subject.language.name(), subject.source.text(span));
-    let fence = "`".repeat(code.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let fence = crate::source::fence_for(&code);
     format!(
         "This code is from {path}.\n\n{fence}{language}\n{code}\n{fence}\n\n\
          Write up to 8 mutants of it: copies that each hold one small, realistic bug, of the kind that a \

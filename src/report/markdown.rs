@@ -1,0 +1,65 @@
+//! Markdown for a pull request or a job summary.
+
+use std::fmt::Write;
+
+use super::{Report, gate, tally, text};
+use crate::mutant::show_score;
+use crate::source::printable_line;
+
+/// GitHub refuses a comment of more than 65,536 characters.
+const MAX_BYTES: usize = 55_000;
+const MAX_ROWS: usize = 100;
+
+pub fn render(report: &Report) -> String {
+    let mut page = format!("## Mutation testing\n\n**{}**\n", escaped(&text::headline(report)));
+    gate::misses(report.results).iter().for_each(|miss| _ = write!(page, "\n> **Gate missed:** {}\n", escaped(miss)));
+    let leads: Vec<String> = report
+        .leads()
+        .iter()
+        .map(|lead| format!("{} ({} undetected): {}", lead.place(), lead.count, lead.advice))
+        .collect();
+    list(&mut page, "Where one more test would kill the most", &leads);
+    list(&mut page, "Functions whose whole body can be replaced unnoticed", &report.unchecked_names());
+    list(&mut page, "Tests that run mutated code and kill nothing", &report.idle_tests());
+
+    let columns = text::columns(&report.results.tally());
+    let titles: String = columns.iter().map(|status| format!(" {} |", status.name())).collect();
+    let _ = write!(page, "\n| file |{titles} score |\n|---|{}\n", "--:|".repeat(columns.len() + 1));
+    let mut files: Vec<_> = report.by_file().into_iter().map(|(file, mutants)| (file, tally(&mutants))).collect();
+    files.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.undetected()));
+    for (file, tally) in files.iter().take(MAX_ROWS) {
+        let counts: String = columns.iter().map(|&status| format!(" {} |", tally.count(status))).collect();
+        let _ = writeln!(page, "| {} |{counts} {} |", escaped(file), show_score(tally.score()));
+    }
+
+    let mut survivors = report.new_survivors().peekable();
+    page.extend(survivors.peek().map(|_| "\n### Undetected mutants\n"));
+    while let Some(judged) = survivors.next_if(|_| page.len() < MAX_BYTES) {
+        let (mutant, diff) = (&judged.mutant, report.diff(&judged.mutant).to_string());
+        let fence = crate::source::fence_for(&diff);
+        let (place, about) =
+            (escaped(&mutant.location()), escaped(&format!("({} {}). {}", mutant.rule, mutant.id, mutant.hint)));
+        let _ = write!(page, "\n**{place}** {} {about}\n\n{fence}diff\n{diff}{fence}\n", judged.status().name());
+    }
+    let left = survivors.count();
+    page.extend((left > 0).then(|| format!("\nAnd {left} more: `mutate report html` shows them all.\n")));
+    page
+}
+
+fn list(page: &mut String, title: &str, entries: &[String]) {
+    page.extend((!entries.is_empty()).then(|| format!("\n### {title}\n\n")));
+    entries.iter().take(MAX_ROWS / 5).for_each(|entry| _ = writeln!(page, "- {}", escaped(entry)));
+}
+
+/// Text that is neither markup, a link, a mention nor mathematics.
+fn escaped(text: &str) -> String {
+    let escape = |character: char| match character {
+        '<' => "&lt;".to_owned(),
+        '>' => "&gt;".to_owned(),
+        '&' => "&amp;".to_owned(),
+        '@' => "@&#8203;".to_owned(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => format!("\\{character}"),
+        _ => character.to_string(),
+    };
+    printable_line(text).chars().map(escape).collect()
+}

@@ -1,0 +1,49 @@
+//! SARIF 2.1.0, for code scanning. Each undetected mutant is a result.
+
+use std::collections::BTreeSet;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::Report;
+use crate::mutant::Judged;
+
+const PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+pub fn render(report: &Report) -> Value {
+    let rules: BTreeSet<&str> = report.undetected().map(|judged| &*judged.mutant.rule).collect();
+    let rule = |id: &str| json!({ "id": id, "shortDescription": { "text": plain(&format!("No test notices a mutant of the rule {id}")) } });
+    json!({
+        "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": { "name": "mutate", "version": env!("CARGO_PKG_VERSION"), "rules": rules.into_iter().map(rule).collect::<Vec<_>>() } },
+            "columnKind": "utf16CodeUnits",
+            "results": report.undetected().map(|judged| result(report, judged)).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+fn result(report: &Report, judged: &Judged) -> Value {
+    let mutant = &judged.mutant;
+    let [(start_line, start_column), (end_line, end_column)] = report.extent(mutant);
+    let mut result = json!({
+        "ruleId": mutant.rule,
+        "level": "warning",
+        "message": { "text": plain(&report.message(judged)) },
+        "partialFingerprints": { "mutateId/v1": mutant.id },
+        "locations": [{ "physicalLocation": {
+            "artifactLocation": { "uri": utf8_percent_encode(&report.path_in_repository(&mutant.file), PATH).to_string() },
+            "region": { "startLine": start_line, "startColumn": start_column, "endLine": end_line, "endColumn": end_column },
+        } }],
+    });
+    if report.is_accepted(mutant) {
+        result["suppressions"] = json!([{ "kind": "external" }]);
+    }
+    result
+}
+
+/// In a message, braces hold placeholders and square brackets hold links.
+fn plain(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}").replace("](", "] (")
+}

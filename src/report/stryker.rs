@@ -1,0 +1,57 @@
+//! The mutation-testing-report-schema, which Stryker and Infection also write.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use super::Report;
+use crate::language::Languages;
+use crate::mutant::{Judged, Status};
+
+pub fn render(report: &Report) -> Value {
+    let languages = Languages::built_in();
+    let mut files = Map::new();
+    for (path, mutants) in report.by_file() {
+        let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy();
+        let language = languages.of(Path::new(path)).map_or(&*extension, |language| language.name());
+        let source = report.source(path).map(|source| source.text(source.whole())).unwrap_or_default();
+        let mutants: Vec<Value> = mutants.into_iter().map(|judged| mutant(report, judged)).collect();
+        files.insert(path.to_owned(), json!({ "language": language, "source": source, "mutants": mutants }));
+    }
+    let verdicts = report.results.mutants.iter().map(|judged| &judged.verdict);
+    let tests: BTreeSet<&str> =
+        verdicts.flat_map(|verdict| verdict.reached_by.iter().chain(&verdict.killed_by)).map(|name| &**name).collect();
+    let tests: Vec<Value> = tests.into_iter().map(|name| json!({ "id": name, "name": name })).collect();
+    let mut whole = json!({
+        "schemaVersion": "2",
+        "thresholds": { "high": 80, "low": 60 },
+        "framework": { "name": "mutate", "version": env!("CARGO_PKG_VERSION") },
+        "files": files,
+    });
+    if !tests.is_empty() {
+        whole["testFiles"] = json!({ "": { "tests": tests } });
+    }
+    whole
+}
+
+fn mutant(report: &Report, Judged { mutant, verdict }: &Judged) -> Value {
+    let status = match verdict.status {
+        Status::Killed => "Killed",
+        Status::Timeout => "Timeout",
+        Status::Survived => "Survived",
+        Status::Uncovered => "NoCoverage",
+        Status::Unviable => "CompileError",
+        Status::Equivalent | Status::Ignored => "Ignored",
+        Status::Pending => "Pending",
+    };
+    let [start, end] = report.extent(mutant).map(|(line, column)| json!({ "line": line, "column": column }));
+    let mut entry = json!({
+        "id": mutant.id, "mutatorName": mutant.rule, "replacement": mutant.replacement, "description": mutant.hint,
+        "location": { "start": start, "end": end }, "status": status, "coveredBy": verdict.reached_by, "killedBy": verdict.killed_by,
+    });
+    if let Some(reason) = &verdict.reason {
+        entry["statusReason"] = reason.as_str().into();
+    }
+    entry
+}
