@@ -207,6 +207,28 @@ pub enum Event<'a> {
 }
 
 #[cfg(test)]
+impl Mutant {
+    pub fn stand_in(id: &str, file: &str, function: &str) -> Self {
+        let (original, replacement, hint, suite, rule) = Default::default();
+        let (id, file, function) = (id.into(), file.into(), Some(function.into()));
+        Self {
+            id,
+            file,
+            line: 2,
+            column: 3,
+            function,
+            rule,
+            start_byte: 0,
+            end_byte: 0,
+            original,
+            replacement,
+            hint,
+            suite,
+        }
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::Status::*;
     use super::*;
@@ -233,5 +255,24 @@ mod tests {
         for status in Status::ALL {
             assert_eq!(serde_json::to_value(status).unwrap(), status.name());
         }
+    }
+
+    #[test]
+    fn each_status_is_detected_undetected_or_neither() {
+        let those =
+            |holds: fn(Status) -> bool| Status::ALL.into_iter().filter(|&status| holds(status)).collect::<Vec<_>>();
+        assert_eq!(those(Status::is_detected), [Killed, Timeout]);
+        assert_eq!(those(Status::is_undetected), [Survived, Uncovered]);
+    }
+
+    #[test]
+    fn the_summary_has_every_count_and_both_scores() {
+        let summary = serde_json::to_value([Killed, Uncovered].into_iter().collect::<Tally>()).unwrap();
+        let expected = serde_json::json!({
+            "killed": 1, "timeout": 0, "survived": 0, "uncovered": 1, "unviable": 0, "equivalent": 0, "ignored": 0,
+            "pending": 0, "score": 50.0, "covered_score": 100.0,
+        });
+        assert_eq!(summary, expected);
+        assert_eq!(Mutant::stand_in("1", "a.R", "f").location(), "a.R:2:3");
     }
 }

@@ -15,6 +15,7 @@ local({
       signalCondition(structure(reason, class = c("testthat_abort_reporter", "condition")))
     }
     R6::R6Class(inherit = testthat::Reporter, public = list(
+      start_reporter = function() note("begin"),
       start_file = function(filename) file <<- basename(filename),
       add_result = function(context, test, result) {
         if (inherits(result, c("expectation_failure", "expectation_error"))) {

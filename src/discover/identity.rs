@@ -99,3 +99,64 @@ impl<'a> Namer<'a> {
 pub fn id_in_suite(id: &str, suite: &str) -> Arc<str> {
     blake3::hash(format!("{id} {suite}").as_bytes()).to_hex()[..ID_LENGTH].into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::discover::Scanner;
+    use crate::language::Languages;
+
+    /// The mutants that turn each `>` into `>=`.
+    fn named(path: &str, text: &str) -> Vec<Mutant> {
+        let languages = Languages::built_in();
+        let (language, source) = (languages.named("r").unwrap(), Source::new(path, text.into()));
+        let outline = Scanner::new(language, &[]).unwrap().outline(&source, &language.parse(&source.bytes));
+        let mut namer = Namer::new(&source, &outline);
+        let draft = |at| Draft {
+            span: Span::new(at, at + 1),
+            replacement: ">=".into(),
+            rule: "boundary".into(),
+            hint: String::new(),
+        };
+        text.match_indices('>').map(|(at, _)| namer.name(draft(at))).collect()
+    }
+
+    fn last_id(path: &str, text: &str) -> Arc<str> {
+        named(path, text).pop().unwrap().id
+    }
+
+    /// Users commit ids in `mutate.accepted`, so these may never change.
+    #[test]
+    fn ids_are_fixed() {
+        let long =
+            format!("f <- function(a) {{\n  {0} > {0}\n  a > 1\n  a > 1\n  a > 1\n}}\n", "a+b+".repeat(40) + "c");
+        assert_eq!(
+            named("a.R", &long).iter().map(|mutant| &*mutant.id).collect::<Vec<_>>(),
+            ["9fe9bdb06d39", "1f7e90a1c5de", "d303cc1876d9", "51193487d9ae"]
+        );
+        assert_eq!(&*id_in_suite("1", "php"), "977d6c7610cc");
+    }
+
+    #[test]
+    fn an_id_depends_on_its_own_code_alone() {
+        let id = last_id("a.R", "f <- function(a) a > 1");
+        for same in ["\n\nf <- function( a )  a>1 # why", "g <- function(a) a > 1; f <- function(a) a > 1; h()"] {
+            assert_eq!(last_id("a.R", same), id, "{same}");
+        }
+        for other in
+            ["g <- function(a) a > 1", "f <- function(a, b) a > 1", "f <- function(a) a > 2", "f <- function(a) b > 1"]
+        {
+            assert_ne!(last_id("a.R", other), id, "{other}");
+        }
+        assert_ne!(last_id("b.R", "f <- function(a) a > 1"), id);
+    }
+
+    #[test]
+    fn columns_count_characters() {
+        let places: Vec<_> = named("a.R", "\u{feff}'é' > a & b > c\n\td > e")
+            .iter()
+            .map(|mutant| (mutant.line, mutant.column))
+            .collect();
+        assert_eq!(places, [(1, 5), (1, 13), (2, 4)]);
+    }
+}

@@ -146,3 +146,67 @@ impl Baseline {
         Ok(worker.test(&job, after).await?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Finished;
+    use crate::runner::Evidence;
+
+    fn baseline(seconds: u64, memory: u64, endings: usize) -> Baseline {
+        let time = Duration::from_secs(seconds);
+        Baseline {
+            time,
+            patience: time,
+            limit: time,
+            memory,
+            endings,
+            tests: 1,
+            marks: Vec::new(),
+            prints_build_failures: false,
+        }
+    }
+
+    fn trial(end: End, endings: usize, has_failed: bool, did_not_build: bool) -> Trial {
+        let finished =
+            Finished { end, elapsed: Duration::ZERO, peak_memory: 0, output: String::new(), marks: Vec::new() };
+        Trial {
+            finished,
+            evidence: Some(Evidence { endings, tests: 1, has_failed, failures: vec!["t".into()] }),
+            did_not_build,
+        }
+    }
+
+    #[test]
+    fn only_a_whole_green_run_is_survival() {
+        for (trial, status, reason) in [
+            (trial(End::Exited(0), 2, false, false), Status::Survived, ""),
+            (trial(End::Exited(0), 3, false, true), Status::Survived, ""),
+            (trial(End::Exited(0), 1, false, false), Status::Killed, "the tests ended before the runner finished"),
+            (trial(End::Exited(0), 2, true, true), Status::Killed, ""),
+            (trial(End::Exited(1), 2, false, false), Status::Killed, ""),
+            (trial(End::Exited(1), 0, false, true), Status::Unviable, "it does not build"),
+            (trial(End::Stopped, 0, false, false), Status::Killed, ""),
+            (trial(End::Signalled(11), 0, false, false), Status::Killed, "the tests died of signal 11"),
+            (trial(End::TimedOut, 0, false, false), Status::Timeout, ""),
+            (trial(End::Endless, 0, false, false), Status::Timeout, "the tests went into a loop that can never end"),
+        ] {
+            let verdict = baseline(1, 1, 2).verdict(&trial);
+            assert_eq!((verdict.status, verdict.reason.unwrap_or_default().as_str()), (status, reason));
+            assert_eq!(verdict.killed_by.is_empty(), status == Status::Survived);
+        }
+    }
+
+    #[test]
+    fn tests_that_always_print_build_errors_still_kill() {
+        let noisy = Baseline { prints_build_failures: true, ..baseline(1, 1, 0) };
+        assert_eq!(noisy.verdict(&trial(End::Exited(1), 0, false, true)).status, Status::Killed);
+    }
+
+    #[test]
+    fn the_most_generous_limits_hold() {
+        for widened in [baseline(1, 9, 1).widened(baseline(2, 5, 3)), baseline(2, 5, 3).widened(baseline(1, 9, 1))] {
+            assert_eq!((widened.limit.as_secs(), widened.memory, widened.endings), (2, 9, 1));
+        }
+    }
+}

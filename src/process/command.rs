@@ -83,12 +83,17 @@ impl CommandLine {
 }
 
 fn simple_words(script: &str) -> Option<Vec<String>> {
-    let mut quote = None;
+    let (mut quote, mut word_start) = (None, ' ');
     for character in script.trim().chars() {
+        if word_start == ' ' || character == ' ' && quote.is_none() {
+            word_start = character;
+        }
         match (quote, character) {
             (None, '\'' | '"') => quote = Some(character),
             (Some(open), _) if open == character => quote = None,
             (Some('"'), '$' | '`' | '\\') => return None,
+            // No file begins as a flag does, so the shell leaves `--filter=A.*` as it is.
+            (None, '*' | '?') if word_start == '-' => {}
             (None, _) if "|&;<>()$`\\*?[#~{!\n".contains(character) => return None,
             _ => {}
         }
@@ -137,7 +142,15 @@ mod tests {
             CommandLine::from(script).with_arguments("ctest", &["-V", "a b"]).map(|line| line.to_string())
         };
         assert_eq!(extended("cd b && ctest -R 'a|b'\n").unwrap(), "cd b && ctest -R 'a|b' -V 'a b'");
-        for script in ["ctest | tee log", "ctest && echo ok", "./run-tests", "sh -c 'cd b && ctest'", "ctest # all"] {
+        assert_eq!(extended("ctest --label=a.*").unwrap(), "ctest --label=a.* -V 'a b'");
+        for script in [
+            "ctest -R a*",
+            "ctest | tee log",
+            "ctest && echo ok",
+            "./run-tests",
+            "sh -c 'cd b && ctest'",
+            "ctest # all",
+        ] {
             assert_eq!(extended(script), None, "{script}");
         }
     }

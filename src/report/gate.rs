@@ -81,3 +81,69 @@ fn id_list(ids: &[&Arc<str>]) -> String {
         .collect::<Vec<_>>()
         .join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutant::Status::*;
+    use crate::mutant::{Mutant, Verdict};
+    use crate::store::{Gate, Shard, Thresholds};
+
+    /// Mutants have their position as their id, and the first is in the suite `first`.
+    fn run(statuses: &[Status], min_score: Option<f64>, min_covered_score: Option<f64>) -> Results {
+        let judged = |(id, &status): (usize, &Status)| Judged {
+            mutant: Mutant { suite: (id == 0).then(|| "first".into()), ..Mutant::stand_in(&id.to_string(), "a", "f") },
+            verdict: Verdict::new(status),
+        };
+        let mut results = Results { mutants: statuses.iter().enumerate().map(judged).collect(), ..Results::default() };
+        results.run.impose(Thresholds { min_score, min_covered_score, no_new_survivors: false });
+        results
+    }
+
+    #[test]
+    fn a_score_at_the_threshold_passes() {
+        let statuses = [Killed, Survived, Uncovered, Uncovered];
+        assert!(misses(&run(&statuses, Some(25.0), Some(50.0))).is_empty());
+        assert_eq!(
+            misses(&run(&statuses, Some(25.1), Some(50.1))),
+            ["the score is 25.0%, below the required 25.1%", "the covered score is 50.0%, below the required 50.1%"]
+        );
+        assert!(misses(&run(&[Unviable], Some(100.0), None)).is_empty());
+    }
+
+    #[test]
+    fn pending_mutants_count_against_a_gate() {
+        let expected = "the score is 50.0%, below the required 51%, with 1 pending mutant counted as undetected";
+        assert_eq!(misses(&run(&[Killed, Pending], Some(51.0), None)), [expected]);
+    }
+
+    #[test]
+    fn a_suite_is_held_to_its_own_gate_and_a_shard_to_none() {
+        let mut results = run(&[Survived, Killed], None, None);
+        results.run.gates.push(Gate { suite: Some("first".into()), min_score: Some(1.0), min_covered_score: None });
+        for (count, expected) in [(1, &["the score of the suite first is 0.0%, below the required 1%"][..]), (2, &[])] {
+            results.run.shard =
+                Some(Shard { index: 1, count, total: 2, sources: String::new(), settings: String::new() });
+            assert_eq!(misses(&results), expected);
+        }
+    }
+
+    #[test]
+    fn only_accepted_survivors_are_old() {
+        let mut results = run(&[Survived, Uncovered, Killed, Pending, Timeout], None, None);
+        results.run.no_new_survivors = true;
+        results.run.accepted = vec!["0".into(), "2".into()];
+        assert_eq!(
+            misses(&results),
+            ["1 new survivor not in mutate.accepted: 1", "1 pending mutant might be new survivors"]
+        );
+        assert_eq!(outdated(&results), ["1 accepted mutant now killed: 2; `mutate accept` drops them"]);
+        results.run.accepted = vec!["0".into(), "1".into(), "3".into()];
+        results.run.gone = (0..21).map(|_| "x".into()).collect();
+        assert!(misses(&results).is_empty());
+        assert_eq!(
+            outdated(&results),
+            [format!("21 accepted mutants gone: {}…; `mutate accept` drops them", "x ".repeat(20))]
+        );
+    }
+}

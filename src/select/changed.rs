@@ -13,7 +13,7 @@ use super::scope::{ALL_LINES, Lines};
 use crate::source::Diagnostic;
 
 const USUAL_BASES: [&str; 4] = ["origin/main", "origin/master", "main", "master"];
-const DIFF: [&str; 6] = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--find-renames"];
+const DIFF: [&str; 6] = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--find-renames=30%"];
 
 pub struct Changes {
     git: Git,

@@ -132,4 +132,33 @@ mod tests {
             assert_eq!(shard(text, variables), None, "{text} {variables}");
         }
     }
+
+    #[test]
+    fn shards_take_turns() {
+        let second: Vec<usize> =
+            (0..8).filter(|&position| ShardChoice { index: 2, count: 3 }.holds(position)).collect();
+        assert_eq!(second, [1, 4, 7]);
+    }
+
+    #[test]
+    fn a_sample_follows_its_seed_and_not_the_order() {
+        let mutants: Vec<Mutant> = (0..50).map(|id| Mutant::stand_in(&id.to_string(), "a", "f")).collect();
+        let drawn = sample(mutants.iter(), 5, 0);
+        assert_eq!((drawn.len(), &drawn), (5, &sample(mutants.iter().rev(), 5, 0)));
+        assert_ne!(drawn, sample(mutants.iter(), 5, 1));
+    }
+
+    #[test]
+    fn every_function_has_a_turn_before_any_has_two() {
+        let places = [("a", "f"), ("a", "g"), ("a", "h"), ("b", "f")];
+        let mutants: Vec<Mutant> =
+            (0..40).map(|id| Mutant::stand_in(&id.to_string(), places[id / 10].0, places[id / 10].1)).collect();
+        let mut order: Vec<usize> = (0..40).collect();
+        spread(&mut order, |&index| &mutants[index]);
+        assert_eq!(order.len(), 40);
+        for round in order.chunks(4) {
+            assert_eq!(round.iter().map(|index| index / 10).collect::<HashSet<_>>().len(), 4);
+            assert_ne!(mutants[round[0]].file, mutants[round[1]].file);
+        }
+    }
 }

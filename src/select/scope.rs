@@ -97,4 +97,23 @@ mod tests {
         assert_eq!(held, [2, 3, 7]);
         assert!(scope.has_file("a") && !scope.has_file("b") && !scope.has_line("b", 2));
     }
+
+    #[test]
+    fn a_folder_covers_what_is_below_it() {
+        let temp = tempfile::tempdir().unwrap();
+        let dir = temp.path();
+        std::fs::create_dir(dir.join("src")).unwrap();
+        std::fs::write(dir.join("src/a:1"), "").unwrap();
+        std::os::unix::fs::symlink("src", dir.join("link")).unwrap();
+        let covers = |argument: &str, file: &str| PathScope::parse(argument, dir).unwrap().covers(&dir.join(file));
+        assert!(
+            covers("src", "src/new")
+                && covers("link", "src/a:1")
+                && !covers("src/a:1", "src")
+                && !covers("src", "srcs/a")
+        );
+        assert_eq!(PathScope::parse("src/a:1", dir).unwrap().lines, ALL_LINES);
+        assert_eq!(PathScope::parse("src/a:1:5", dir).unwrap().lines, 5..=5);
+        assert!(Scope::whole(&["a".to_owned()]).has_line("a", 1));
+    }
 }

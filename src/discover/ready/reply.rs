@@ -24,7 +24,8 @@ pub fn prompt(subject: &Subject, span: Span) -> String {
 }
 
 fn fenced(text: &str) -> Vec<String> {
-    static FENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(.*?)(`{3,}|~{3,})[^`~]*$").expect("a valid regex"));
+    static FENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^([^`]*?)(`{3,}|~{3,})[^`~]*$").expect("a valid regex"));
     let mut blocks: Vec<String> = Vec::new();
     let mut open: Option<(usize, &str)> = None;
     for line in text.lines() {
@@ -60,21 +61,39 @@ impl Sieve<'_> {
         let answer = reply.rsplit_once("</think>").map_or(reply, |(_, answer)| answer);
         let blocks = fenced(answer);
         let name = self.originals[0].name_of(function);
-        let mut pieces = Vec::new();
-        for block in blocks.iter().map(String::as_str).chain(blocks.is_empty().then_some(answer)) {
-            let (piece, _) = self.parse_piece(&self.subjects[0].language, block.as_bytes());
-            let copies: Vec<Span> = piece.outermost().filter(|&copy| piece.name_of(copy) == name).collect();
-            if copies.len() > 1 || blocks.is_empty() && piece.has_errors && !copies.is_empty() {
-                // Prose before a function can be taken for a part of its first line.
-                let first_word =
-                    self.originals[0].source.slice(function).split(u8::is_ascii_whitespace).next().unwrap_or_default();
-                let without_prose = |code: &[u8]| code[memchr::memmem::find(code, first_word).unwrap_or(0)..].to_vec();
-                pieces.extend(copies.into_iter().map(|copy| without_prose(piece.source.slice(copy))));
-            } else if !block.trim().is_empty() {
-                pieces.push(block.into());
-            }
+        if blocks.is_empty() {
+            let found = self.among_prose(answer, function);
+            return if found.is_empty() && !answer.trim().is_empty() { vec![answer.into()] } else { found };
         }
-        pieces
+        let copies = |block: &String| {
+            let (piece, _) = self.parse_piece(&self.subjects[0].language, block.as_bytes());
+            let copies: Vec<Vec<u8>> = piece
+                .outermost()
+                .filter(|&copy| piece.name_of(copy) == name)
+                .map(|copy| piece.source.slice(copy).to_vec())
+                .collect();
+            if copies.len() > 1 { copies } else { vec![block.clone().into_bytes()] }
+        };
+        blocks.iter().filter(|block| !block.trim().is_empty()).flat_map(copies).collect()
+    }
+
+    /// With no fences, a copy runs from a line that begins as the function does until it is whole.
+    fn among_prose(&self, answer: &str, function: Span) -> Vec<Vec<u8>> {
+        let original = self.originals[0].source.text(function);
+        let (opening, length) = (original.split(['(', '\n']).next().unwrap_or_default(), original.lines().count());
+        let lines: Vec<&str> = answer.lines().collect();
+        let is_whole = |code: &String| {
+            let (piece, _) = self.parse_piece(&self.subjects[0].language, code.as_bytes());
+            !piece.has_errors && piece.lone_function().is_some()
+        };
+        let copy = |first: usize| {
+            (first..lines.len()).take(length * 3 + 20).map(|last| lines[first..=last].join("\n")).find(is_whole)
+        };
+        (0..lines.len())
+            .filter(|&first| lines[first].trim_start().starts_with(opening))
+            .filter_map(copy)
+            .map(String::into_bytes)
+            .collect()
     }
 }
 

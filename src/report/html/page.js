@@ -3,7 +3,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const STATUSES = ["survived", "uncovered", "killed", "timeout", "unviable", "equivalent", "ignored", "pending"];
 const CHUNK_LINES = 100;
-const MAX_CARDS = 40;
+const MAX_CARDS = 12;
 const MAX_ROWS = 30;
 
 const all = data.files.flatMap((file) => file.mutants.map((mutant) => Object.assign(mutant, { file })));
@@ -62,7 +62,7 @@ function drawTree() {
       make("span", { style: `padding-left: ${depth * 12}px` }, name), bar(counts), make("span", {}, counts.score));
   const ofFile = (file) => [
     entry("a", file === state.file ? "current" : "", file.path.slice(folderOf(file).length), file.counts, 1, fileLink(file)),
-    ...(file === state.file ? file.parts.slice(0, 500).map((part) => entry("a", "part", part.name.split("::").pop(), part.counts, 2, part.link)) : []),
+    ...(file === state.file ? file.parts.slice(0, 500).map((part) => entry("a", "part", part.name, part.counts, 2, part.link)) : []),
   ];
   $("tree").replaceChildren(make("div", {}, folders.flatMap((folder) => [entry("div", "folder", folder.name || "./", folder.counts, 0), ...folder.files.flatMap(ofFile)])));
 }
@@ -142,7 +142,12 @@ function card(mutant) {
   const tests = (title, numbers, count) => numbers.length > 0 && make("details", { open: count <= 3 },
     make("summary", {}, `${title} ${count} test${count === 1 ? "" : "s"}`),
     make("ul", {}, numbers.map((number) => make("li", {}, data.tests[number])), count > numbers.length && make("li", {}, `and ${count - numbers.length} more`)));
-  return make("div", { className: `box card ${mutant.status}${mutant === state.mutant ? " current" : ""}` },
+  if (mutant !== state.mutant) {
+    const change = mutant.diff.findLast(([sign]) => sign === "+") ?? ["", "(deleted)"];
+    return make("a", { className: `box card brief ${mutant.status}`, href: mutantLink(mutant) },
+      make("b", {}, mutant.status), make("code", {}, change[1].slice(-40), make("mark", {}, change[2]), change[3]));
+  }
+  return make("div", { className: `box card current ${mutant.status}` },
     make("a", { className: "link", href: mutantLink(mutant), title: "Link to this mutant" }, mutant.id),
     make("b", {}, mutant.status, accepted.has(mutant.id) && " (accepted)"),
     make("span", { className: "dim" }, [mutant.rule, mutant.function && `in ${mutant.function}`, mutant.reason].filter(Boolean).join(" · ")),

@@ -1,0 +1,157 @@
+//! Speed and exactness on real projects: `cargo bench --bench subjects -- [CHECK...] DIR[:SAMPLE]...`
+//!
+//! Each DIR holds a project with a `mutate.toml`. The default run is always timed; the checks are
+//! `plain`, `peer` (cargo-mutants), `shell` and `equivalence`, and all are made if none is named.
+
+mod common;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use common::{MUTATE, mutate, sh, shell_loop};
+use serde_json::Value;
+
+const CHECKS: [&str; 5] = ["default", "plain", "peer", "shell", "equivalence"];
+/// How many mutants the slow checks take.
+const SPREAD: usize = 30;
+
+fn class(mutant: &Value) -> String {
+    mutant["status"].as_str().expect("a status").replace("timeout", "killed").replace("uncovered", "survived")
+}
+
+fn spread<'a>(mutants: impl Iterator<Item = &'a Value> + Clone) -> Vec<Value> {
+    mutants.clone().step_by((mutants.count() / SPREAD).max(1)).take(SPREAD).cloned().collect()
+}
+
+fn report_differences(against: &str, ours: &[Value], theirs: impl IntoIterator<Item = String>) {
+    let differing: Vec<_> = ours.iter().zip(theirs).filter(|(mutant, verdict)| class(mutant) != *verdict).collect();
+    println!("  {} of {} verdicts equal those of {against}", ours.len() - differing.len(), ours.len());
+    for (mutant, verdict) in differing {
+        println!(
+            "    {} {}:{} is {} and there {verdict}",
+            mutant["id"], mutant["file"], mutant["line"], mutant["status"]
+        );
+    }
+}
+
+fn subject(dir: &Path, sample: &str, wants: impl Fn(&str) -> bool) {
+    let config: toml::Table =
+        fs::read_to_string(dir.join("mutate.toml")).expect("a mutate.toml").parse().expect("TOML");
+    let is_crate = dir.join("Cargo.toml").exists();
+    // Crates start from cold, as cargo-mutants does. Other projects have their dependencies built.
+    if is_crate {
+        sh(dir, &format!("'{MUTATE}' clean"));
+    } else if config.contains_key("build") {
+        mutate(dir, "run --plain -j2 --sample 2");
+    }
+    sh(dir, "rm -f .mutate/journal.jsonl");
+    let (seconds, mutants) = mutate(dir, &format!("run -j2 --no-cache {sample}"));
+    let rate = mutants.len() as f64 / seconds;
+    let unviable =
+        100.0 * mutants.iter().filter(|mutant| class(mutant) == "unviable").count() as f64 / mutants.len() as f64;
+    println!(
+        "{}: {} mutants in {seconds:.1} s, {rate:.1} a second, {unviable:.1}% unviable",
+        dir.display(),
+        mutants.len()
+    );
+    println!(
+        "  {}",
+        fs::read_to_string(dir.join(".mutate/timings.tsv"))
+            .expect("timings")
+            .replace('\t', " s ")
+            .trim()
+            .replace('\n', "; ")
+    );
+
+    if wants("plain") {
+        let (plain_seconds, plain) = mutate(dir, &format!("run -j2 --plain {sample}"));
+        println!("  {:.1} times as fast as --plain ({plain_seconds:.1} s)", plain_seconds / seconds);
+        report_differences("--plain", &mutants, plain.iter().map(class));
+    }
+    if wants("peer") && is_crate {
+        peer(dir, rate, &mutants);
+    }
+    if wants("shell") {
+        shell(dir, &config, &spread(mutants.iter()));
+    }
+    if wants("equivalence") && config.contains_key("build") {
+        equivalence(dir, &config, &mutants);
+    }
+}
+
+fn peer(dir: &Path, rate: f64, mutants: &[Value]) {
+    let out = tempfile::tempdir().expect("a temporary folder");
+    let (seconds, _) = sh(dir, &format!("cargo mutants -j2 -o {} || [ $? -lt 4 ]", out.path().display()));
+    let names = |kind: &str| {
+        fs::read_to_string(out.path().join(format!("mutants.out/{kind}.txt"))).expect("cargo-mutants' lists")
+    };
+    let viable = ["caught", "missed", "timeout"].map(names).concat();
+    let their_rate = (viable.lines().count() + names("unviable").lines().count()) as f64 / seconds;
+    println!("  {:.1} times as fast as cargo-mutants ({their_rate:.2} a second, {seconds:.0} s)", rate / their_rate);
+    let line = |mutant: &Value| format!("{}:{}", mutant["file"].as_str().expect("a file"), mutant["line"]);
+    let ours: HashSet<String> = mutants.iter().filter(|mutant| class(mutant) != "unviable").map(line).collect();
+    let theirs: HashSet<String> =
+        viable.lines().map(|name| name.split(':').take(2).collect::<Vec<_>>().join(":")).collect();
+    println!(
+        "  {} of its {} lines with a viable mutant have one of ours",
+        theirs.intersection(&ours).count(),
+        theirs.len()
+    );
+}
+
+/// An independent loop, in a copy.
+fn shell(dir: &Path, config: &toml::Table, mutants: &[Value]) {
+    let copy = tempfile::tempdir().expect("a temporary folder");
+    let command = |key: &str| config.get(key).and_then(toml::Value::as_str).unwrap_or("true");
+    sh(dir, &format!("cp -a . {0} && cd {0} && {1}", copy.path().display(), command("setup")));
+    let env: String = config
+        .get("env")
+        .and_then(toml::Value::as_table)
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| format!("{name}={value} "))
+        .collect();
+    let test = format!(
+        "ulimit -v 8000000; {env}timeout -s KILL 8 sh -c {}",
+        shlex::try_quote(command("test")).expect("a command")
+    );
+    report_differences("a shell loop", mutants, shell_loop(copy.path(), mutants, command("build"), &test).1);
+}
+
+/// With tests that notice nothing, every mutant is offered to the proof, the killed ones too.
+fn equivalence(dir: &Path, config: &toml::Table, mutants: &[Value]) {
+    let mut blind = config.clone();
+    blind.remove("runner");
+    blind.insert("test".into(), "! grep -rqs --include='*.cpp' mutate_canary .".into());
+    let file = tempfile::NamedTempFile::new_in(dir).expect("a temporary file");
+    fs::write(&file, blind.to_string()).expect("a config");
+    let groups = ["killed", "survived"]
+        .map(|wanted| (wanted, spread(mutants.iter().filter(move |mutant| class(mutant) == wanted))));
+    let ids: Vec<&str> =
+        groups.iter().flat_map(|(_, group)| group).filter_map(|mutant| mutant["id"].as_str()).collect();
+    let (_, proved) =
+        mutate(dir, &format!("run -j2 --config {} --prove-equivalent --id {}", file.path().display(), ids.join(",")));
+    for (wanted, group) in &groups {
+        let found = proved
+            .iter()
+            .filter(|mutant| mutant["status"] == "equivalent" && group.iter().any(|other| other["id"] == mutant["id"]));
+        println!("  {} of {} {wanted} mutants are proved equivalent", found.count(), group.len());
+    }
+}
+
+fn main() {
+    let (checks, subjects): (Vec<String>, Vec<String>) = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .partition(|word| CHECKS.contains(&word.as_str()));
+    if subjects.is_empty() {
+        eprintln!("name the projects to measure: docs/speed.md says how");
+    }
+    for word in subjects {
+        let (dir, sample) = word
+            .split_once(':')
+            .map_or((word.as_str(), String::new()), |(dir, size)| (dir, format!("--sample {size}")));
+        subject(Path::new(dir), &sample, |check| checks.is_empty() || checks.iter().any(|named| named == check));
+    }
+}

@@ -1,0 +1,278 @@
+//! A project in a temporary folder, and what `mutate` says of it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Leaves the test if a program or a file is missing, which is a failure under CI.
+macro_rules! needs {
+    ($($name:expr),+) => {
+        if !($(crate::support::has($name))&&+) {
+            return;
+        }
+    };
+}
+
+pub fn has(name: &str) -> bool {
+    let is_there = which::which(name).is_ok() || Path::new(name).is_absolute() && Path::new(name).exists();
+    if !is_there {
+        assert!(std::env::var_os("CI").is_none(), "{name} is missing; .ci/install installs it");
+        // Past the harness, which hides what a passing test prints.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        writeln!(std::io::stderr(), "SKIPPED {test}: {name} is missing").unwrap();
+    }
+    is_there
+}
+
+pub const GTEST: &str = "/usr/include/gtest/gtest.h";
+
+/// Of its mutants, the three at the boundary survive [`WEAK_TEST`].
+pub const PRICE: &str = "<?php\nfunction price($total) {\n    if ($total >= 100) {\n        return $total - 10;\n    }\n    return $total;\n}\n";
+pub const WEAK_TEST: &str =
+    "<?php\nrequire __DIR__ . '/price.php';\nexit(price(50) === 50 && price(150) === 140 ? 0 : 1);\n";
+pub const STRONG_TEST: &str = "<?php\nrequire __DIR__ . '/price.php';\nexit(price(99) === 99 && price(100) === 90 && price(150) === 140 ? 0 : 1);\n";
+
+pub struct Project {
+    temp: TempDir,
+    pub dir: PathBuf,
+    pub env: BTreeMap<String, String>,
+}
+
+impl Project {
+    pub fn new(files: &[(&str, &str)]) -> Self {
+        Self::named("project", files)
+    }
+
+    pub fn named(name: &str, files: &[(&str, &str)]) -> Self {
+        let temp = tempfile::tempdir().unwrap();
+        let project = Self { dir: temp.path().canonicalize().unwrap().join(name), temp, env: BTreeMap::new() };
+        fs::create_dir_all(&project.dir).unwrap();
+        files.iter().for_each(|(path, text)| project.write(path, text));
+        project
+    }
+
+    /// [`PRICE`], tested by `test`, in which `$OUT` is a folder outside the project.
+    pub fn price(test: &str) -> Self {
+        let project = Self::new(&[("price.php", PRICE), ("test.php", WEAK_TEST)]);
+        project.write("mutate.toml", format!("sources = ['price.php']\ntest = '''{test}'''\n"));
+        project
+    }
+
+    pub fn example(name: &str) -> Self {
+        let project = Self::new(&[]);
+        project.sh(&format!("cp -R '{REPOSITORY}/examples/{name}/.' . && rm -rf .mutate target"));
+        project
+    }
+
+    pub fn outside(&self, name: &str) -> PathBuf {
+        self.temp.path().join(name)
+    }
+
+    /// How many lines the commands have written to `$OUT/name`.
+    pub fn count(&self, name: &str) -> usize {
+        fs::read_to_string(self.outside(name)).unwrap_or_default().lines().count()
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.dir.join(path)).unwrap()
+    }
+
+    pub fn append(&self, path: &str, text: &str) {
+        self.write(path, self.read(path) + text);
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.dir).env("XDG_CACHE_HOME", self.outside("cache")).env("OUT", self.temp.path());
+        command
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env_remove("CARGO_TARGET_DIR")
+            .env_remove("RUSTC_WORKSPACE_WRAPPER")
+            .envs(&self.env);
+        for name in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"] {
+            command.env(name, "test");
+        }
+        command
+    }
+
+    pub fn sh(&self, script: &str) -> String {
+        let ran = Ran::from(self.command("sh").args(["-ec", script]).output().unwrap());
+        assert_eq!(ran.code, 0, "{script}\n{}{}", ran.stdout, ran.stderr);
+        ran.stdout
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        let mut command = self.command(env!("CARGO_BIN_EXE_mutate"));
+        command
+            .args(shlex::split(arguments).unwrap())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    }
+
+    pub fn mutate(&self, arguments: &str) -> Ran {
+        self.spawn(arguments).wait_with_output().unwrap().into()
+    }
+
+    /// A run that must succeed, with two workers unless `arguments` say otherwise.
+    pub fn run(&self, arguments: &str) -> Ran {
+        self.mutate(&format!("run --format json -j2 {arguments}")).exits(0)
+    }
+
+    pub fn list(&self, arguments: &str) -> Ran {
+        self.mutate(&format!("list --format json {arguments}")).exits(0)
+    }
+
+    /// A default run, after showing that it agrees with the plain loop on every mutant.
+    pub fn agreed(&self, arguments: &str) -> Ran {
+        let (quick, plain) = (self.run(arguments), self.run(&format!("--plain {arguments}")));
+        let class = |mutant: &Value| {
+            mutant["status"].as_str().unwrap().replace("timeout", "killed").replace("uncovered", "survived")
+        };
+        assert!(!quick.mutants().is_empty() && quick.mutants().len() == plain.mutants().len());
+        for (one, other) in quick.mutants().iter().zip(plain.mutants()) {
+            assert_eq!(class(one), class(&other), "{one}\n{}", quick.stderr);
+        }
+        quick
+    }
+
+    /// Every file of the project but our own state, with its content and its time.
+    pub fn state(&self) -> BTreeMap<PathBuf, (Vec<u8>, std::time::SystemTime)> {
+        let entries =
+            walkdir::WalkDir::new(&self.dir).into_iter().filter_entry(|entry| entry.file_name() != ".mutate").flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        files
+            .map(|entry| {
+                (
+                    entry.path().to_owned(),
+                    (fs::read(entry.path()).unwrap(), entry.metadata().unwrap().modified().unwrap()),
+                )
+            })
+            .collect()
+    }
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}\n{}", self.stderr, self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in:\n{}\n{}",
+            self.stderr,
+            self.stdout
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "{text:?} in:\n{}\n{}",
+            self.stderr,
+            self.stdout
+        );
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    pub fn mutants(&self) -> Vec<Value> {
+        self.json()["mutants"].as_array().unwrap().clone()
+    }
+
+    pub fn values(&self, key: &str) -> Vec<String> {
+        self.mutants()
+            .iter()
+            .map(|mutant| mutant[key].as_str().map_or(mutant[key].to_string(), str::to_owned))
+            .collect()
+    }
+
+    pub fn distinct(&self, key: &str) -> Vec<String> {
+        self.values(key).into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn count(&self, status: &str) -> usize {
+        self.values("status").iter().filter(|found| *found == status).count()
+    }
+
+    #[track_caller]
+    pub fn mutant(&self, original: &str, replacement: &str) -> Value {
+        let is_it = |mutant: &Value| {
+            mutant["original"].as_str().unwrap().trim() == original
+                && mutant["replacement"].as_str().unwrap().trim() == replacement
+        };
+        self.mutants()
+            .into_iter()
+            .find(is_it)
+            .unwrap_or_else(|| panic!("no {original} → {replacement} in {}", self.stdout))
+    }
+
+    #[track_caller]
+    pub fn judged(self, original: &str, replacement: &str, status: &str) -> Self {
+        assert_eq!(self.mutant(original, replacement)["status"], status, "{original} → {replacement}\n{}", self.stderr);
+        self
+    }
+
+    /// The verdicts that [`WEAK_TEST`] truly gives.
+    #[track_caller]
+    pub fn has_weak_verdicts(self) -> Self {
+        assert_eq!(
+            (self.count("survived"), self.count("killed")),
+            (3, self.mutants().len() - 3),
+            "{}\n{}",
+            self.stderr,
+            self.stdout
+        );
+        self.judged(">=", ">", "survived")
+    }
+}
+
+pub fn wait_until(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(60), "waited in vain");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn signal(child: &Child, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
+}
