@@ -108,7 +108,7 @@ pub fn conclude(report: &Report, format: Output, as_text: fn(&Report) -> String)
         Output::Text => print(&as_text(report))?,
         Output::Json => {
             print_data(&report.results.to_json())?;
-            gate::outdated(report.results).iter().for_each(|sentence| note(sentence));
+            text::remarks(report.results).iter().for_each(|sentence| note(sentence));
             misses.iter().for_each(|miss| note(&format!("Gate missed: {miss}")));
         }
     }

@@ -35,13 +35,16 @@ pub fn batches(
     batches
 }
 
-/// Each file of a batch with all its edits, and where each edit's `extent` then lies.
+/// A file with several mutants in it, and where the extent of each then lies.
+pub type Edited = (Vec<u8>, Vec<(usize, Span)>);
+
+/// Each file of a batch with all its edits.
 pub fn applied<'a>(
     worker: &Worker,
     mutants: &'a [Mutant],
     batch: &[usize],
     extent: impl Fn(usize) -> Span,
-) -> BTreeMap<&'a Arc<str>, (Vec<u8>, Vec<(usize, Span)>)> {
+) -> BTreeMap<&'a Arc<str>, Edited> {
     let mut ordered = batch.to_vec();
     ordered.sort_by_key(|&index| (&mutants[index].file, mutants[index].start_byte));
     let edit = |group: &[usize]| {

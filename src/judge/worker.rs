@@ -244,9 +244,13 @@ impl<'a> Worker<'a> {
     /// `None` if there is nothing to build. `change` may adjust the job.
     pub async fn build_with(&mut self, change: impl FnOnce(&mut Job)) -> Result<Option<Finished>, RunError> {
         if self.sandbox.is_damaged {
+            // `setup` must never see a mutant.
+            let (edits, wrapper) = (std::mem::take(&mut self.edits), self.wrapper.take());
             self.sandbox.reset()?;
             self.rewrite(self.plan.targets.values())?;
             self.set_up().await?;
+            (self.edits, self.wrapper) = (edits, wrapper);
+            self.rewrite(self.plan.targets.values())?;
         }
         let Some(build) = &self.plan.suite.build else { return Ok(None) };
         let mut job = self.job(&build.value);

@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use super::{Report, gate, tally};
 use crate::mutant::{Judged, Status, Tally, show_score};
 use crate::source::{Diff, abridge, counted, printable, printable_line};
+use crate::store::Results;
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -132,11 +133,20 @@ pub fn summary(report: &Report) -> String {
         usize::MAX,
     );
     let _ = write!(text, "\n{}\n{BOLD}{}{BOLD:#}\n", table(report), headline(report));
-    gate::outdated(results).iter().for_each(|sentence| _ = writeln!(text, "{}", printable_line(sentence)));
+    remarks(results).iter().for_each(|sentence| _ = writeln!(text, "{}", printable_line(sentence)));
     gate::misses(results)
         .iter()
         .for_each(|miss| _ = writeln!(text, "{RED}Gate missed:{RED:#} {}", printable_line(miss)));
     text
+}
+
+/// What else a reader of the summary should know.
+pub fn remarks(results: &Results) -> Vec<String> {
+    let left = &results.run.plain_loop;
+    let reasons: Vec<String> = left.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+    let slow =
+        format!("{} went to the slower plain loop: {}.", counted(left.values().sum(), "mutant"), reasons.join("; "));
+    (!left.is_empty()).then_some(slow).into_iter().chain(gate::outdated(results)).collect()
 }
 
 /// The score in a sentence.

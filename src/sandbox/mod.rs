@@ -33,7 +33,7 @@ const STATE_FILE: &str = "state-1";
 pub fn cache_folder(project: &Path) -> Result<PathBuf, SystemError> {
     let missing = || std::io::Error::other("neither XDG_CACHE_HOME nor HOME is set");
     let cache = dirs::cache_dir().ok_or_else(missing).doing("find a cache folder for", project)?;
-    let cache = cache.canonicalize().unwrap_or(cache);
+    let cache = fs::create_dir_all(&cache).and_then(|()| cache.canonicalize()).doing("create", &cache)?;
     Ok(cache.join("mutate").join(&blake3::hash(project.as_os_str().as_encoded_bytes()).to_hex()[..12]))
 }
 

@@ -16,6 +16,8 @@ pub struct Ledger<'a> {
     pub mutants: &'a [Mutant],
     pub verdicts: RefCell<Vec<Verdict>>,
     pub tests: RefCell<BTreeMap<Arc<str>, TestRecord>>,
+    /// How many mutants the shortcuts left to the plain loop, by the reason.
+    pub leftovers: RefCell<BTreeMap<String, usize>>,
     pub journal: RefCell<Journal>,
     pub store: &'a Store,
     pub plan: &'a Plan,

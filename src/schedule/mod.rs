@@ -25,14 +25,14 @@ use crate::discover::Subject;
 use crate::judge::{Baseline, RunError, Worker};
 use crate::mutant::{Status, Tally};
 use crate::process::Interrupt;
-use crate::source::counted;
 use crate::switch::{Schema, Switching};
 
 /// Quick tests may miss each other by chance, so they are run side by side this often.
 const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
 
-/// Up to so many mutants are quicker in the plain loop.
-const FEW_MUTANTS: usize = 4;
+/// A shortcut begins with about so many runs of the tests, which matters if one takes this long.
+const SHORTCUT_RUNS: u32 = 3;
+const SLOW_SUITE: Duration = Duration::from_millis(1500);
 
 /// Positions in the ledger, in the order in which to judge them.
 type Queue = RefCell<VecDeque<usize>>;
@@ -118,7 +118,15 @@ async fn shortcuts(
             .copied()
             .filter(|&index| is_ours(&&plan.targets[&ledger.mutants[index].file].subject))
             .collect();
-        if ours.is_empty() || ours.len() <= FEW_MUTANTS && !plan.matrix || ledger.is_out_of_time() {
+        let turns = ours.len().div_ceil(workers.len()) as u32;
+        let build = if plan.suite.build.is_some() {
+            workers[0].sandbox.memory.longest_build.min(baseline.time)
+        } else {
+            Duration::ZERO
+        };
+        let is_plain_quicker =
+            baseline.time > SLOW_SUITE && (build + baseline.time) * turns <= build + baseline.time * SHORTCUT_RUNS;
+        if ours.is_empty() || is_plain_quicker && !plan.matrix || ledger.is_out_of_time() {
             continue;
         }
         let Some(switching) = Switching::of(language) else { continue };
@@ -133,15 +141,7 @@ async fn shortcuts(
         }
         workers.iter_mut().try_for_each(Worker::restore)?;
     }
-    let total: usize = left.0.values().sum();
-    if total > 0 {
-        let reasons: Vec<String> = left.0.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
-        ledger.note(&format!(
-            "{total} of {} go to the plain loop: {}",
-            counted(order.len(), "mutant"),
-            reasons.join("; ")
-        ));
-    }
+    ledger.leftovers.borrow_mut().extend(left.0.into_iter().map(|(reason, count)| (reason.to_owned(), count)));
     Ok(())
 }
 

@@ -61,10 +61,7 @@ pub fn merge(files: &[PathBuf]) -> Result<Results, Diagnostic> {
     for part in parts {
         whole.mutants.extend(part.mutants);
         whole.run.accepted.extend(part.run.accepted);
-        for (name, record) in part.run.tests {
-            let sum = whole.run.tests.entry(name).or_default();
-            (sum.reached, sum.killed) = (sum.reached + record.reached, sum.killed + record.killed);
-        }
+        whole.run.add(part.run.tests, part.run.plain_loop);
     }
     let ids: HashSet<_> = whole.mutants.iter().map(|judged| &judged.mutant.id).collect();
     if ids.len() != total || whole.mutants.len() != total {

@@ -114,6 +114,7 @@ impl Project {
             mutants: &mutants,
             verdicts: RefCell::new(verdicts),
             tests: RefCell::default(),
+            leftovers: RefCell::default(),
             journal: RefCell::new(Journal::open(&self.store.dir)?),
             store: &self.store,
             plan: &plan,
@@ -151,7 +152,7 @@ impl Project {
         if !order.is_empty() && !ledger.is_out_of_time() {
             schedule::run(&ledger, order, run.interrupt)?;
         }
-        results.run.tests.extend(ledger.tests.take());
+        results.run.add(ledger.tests.take(), ledger.leftovers.take());
         let verdicts: Vec<Verdict> = ledger.verdicts.take();
         results.mutants.extend(mutants.into_iter().zip(verdicts).map(|(mutant, verdict)| Judged { mutant, verdict }));
         Ok(())

@@ -38,6 +38,9 @@ pub struct RunFacts {
     pub sample: Option<Sample>,
     /// Lines that were skipped because they do not parse.
     pub unparsed_lines: usize,
+    /// How many mutants the shortcuts left to the plain loop, by the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub plain_loop: BTreeMap<String, usize>,
     /// With `--matrix`, what each test did.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tests: BTreeMap<Arc<str>, TestRecord>,
@@ -52,6 +55,15 @@ pub struct Thresholds {
 }
 
 impl RunFacts {
+    /// Adds the counts of one more suite or shard.
+    pub fn add(&mut self, tests: BTreeMap<Arc<str>, TestRecord>, plain_loop: BTreeMap<String, usize>) {
+        for (name, record) in tests {
+            let sum = self.tests.entry(name).or_default();
+            (sum.reached, sum.killed) = (sum.reached + record.reached, sum.killed + record.killed);
+        }
+        plain_loop.into_iter().for_each(|(reason, count)| *self.plain_loop.entry(reason).or_default() += count);
+    }
+
     /// A threshold from the command line is for the whole run, and replaces those of its kind.
     pub fn impose(&mut self, Thresholds { min_score, min_covered_score, no_new_survivors }: Thresholds) {
         for gate in &mut self.gates {

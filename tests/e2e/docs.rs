@@ -18,9 +18,10 @@ fn generated_pages_are_current() {
 #[test]
 fn every_flag_is_documented() {
     let page = read_to_string(format!("{REPOSITORY}/docs/commands.md")).unwrap();
+    let flags = regex::Regex::new("--[a-z-]+").unwrap();
     for command in ["run", "list", "show", "init", "report", "accept", "merge", "propose", "rules"] {
         let help = Project::new(&[]).mutate(&format!("{command} --help")).exits(0).stdout;
-        for flag in regex::Regex::new("--[a-z-]+").unwrap().find_iter(&help) {
+        for flag in flags.find_iter(&help) {
             assert!(page.contains(flag.as_str()), "{command} {}", flag.as_str());
         }
     }

@@ -27,7 +27,7 @@ pub fn has(name: &str) -> bool {
         assert!(std::env::var_os("CI").is_none(), "{name} is missing; .ci/install installs it");
         // Past the harness, which hides what a passing test prints.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "SKIPPED {test}: {name} is missing").unwrap();
+        std::io::stderr().write_all(format!("SKIPPED {test}: {name} is missing\n").as_bytes()).unwrap();
     }
     is_there
 }
