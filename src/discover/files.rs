@@ -52,7 +52,7 @@ fn glob_set<'a>(globs: impl IntoIterator<Item = &'a str>) -> Result<GlobSet, glo
 pub fn walk(base: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let mut builder = ignore::WalkBuilder::new(base);
     // A user's global ignore file would make one machine's mutants differ from another's.
-    builder.git_global(false).ignore(false).filter_entry(|entry| {
+    builder.require_git(false).git_global(false).ignore(false).filter_entry(|entry| {
         entry.depth() == 0 || !entry.file_type().is_some_and(|kind| kind.is_dir()) || !is_build_folder(entry.path())
     });
     builder.build().flatten().map(ignore::DirEntry::into_path).filter(|path| path.is_file())

@@ -75,6 +75,8 @@ pub struct Switched<'a> {
     pub tests: Vec<(usize, Listed)>,
     /// The units that the whole suite runs, once for each process.
     pub hits: Vec<usize>,
+    /// The units that its programs run when they are started directly.
+    pub replayed: HashSet<usize>,
     /// How long the listing of a program took.
     pub startup: Duration,
 }
@@ -96,6 +98,7 @@ impl<'a> Switched<'a> {
             programs: Vec::new(),
             tests: Vec::new(),
             hits: Vec::new(),
+            replayed: HashSet::new(),
             startup: Duration::ZERO,
         };
         let (test, folder) = (&worker.test_command().value, worker.empty("programs")?);
@@ -175,8 +178,9 @@ impl<'a> Switched<'a> {
         worker: &mut Worker<'_>,
         tests: Option<&[usize]>,
     ) -> Result<Option<Duration>, RunError> {
-        self.control.activate(&[])?;
+        self.control.start_trace()?;
         let (outcome, time) = self.run_tests(worker, tests, self.baseline.limit * 2).await?;
+        self.replayed.extend(self.control.hits()?);
         Ok(matches!(outcome, Outcome::Passed).then_some(time))
     }
 

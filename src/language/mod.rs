@@ -70,7 +70,10 @@ impl Language {
 }
 
 pub fn has_extension(path: &Path, extensions: &[impl AsRef<str>]) -> bool {
-    path.extension().is_some_and(|extension| extensions.iter().any(|known| extension == known.as_ref()))
+    // Case matters only in one letter: `.C` is C++, and `.c` is not.
+    let is_same =
+        |found: &std::ffi::OsStr, known: &str| found == known || known.len() > 1 && found.eq_ignore_ascii_case(known);
+    path.extension().is_some_and(|extension| extensions.iter().any(|known| is_same(extension, known.as_ref())))
 }
 
 /// The built-in languages and the project's own.

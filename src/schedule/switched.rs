@@ -177,21 +177,23 @@ async fn build_and_judge(
         return Ok(Wave::NothingRuns);
     }
 
+    ledger.phase("finding the tests that reach each mutant");
+    let Some(reach) = survey(ledger, workers, &mut harnesses, seated.len()).await? else { return Ok(Wave::TestsFail) };
+    ledger.lap("reach");
+    ledger.timings.add("(one run of the tests)", baseline.time);
+    ledger.timings.add("(one run with the switch)", reach.whole);
+
     // Code that the build runs, such as a generator, would have to be built again for each mutant.
     let mut runs: HashMap<usize, isize> = HashMap::new();
     build_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() += 1);
     if ledger.plan.suite.build.is_none() {
         harnesses[0].hits.iter().for_each(|&unit| *runs.entry(unit).or_default() -= 1);
     }
+    // So would code that only runs as the test command compiles, such as a macro in a doctest.
+    runs.extend(harnesses[0].hits.iter().filter(|unit| !harnesses[0].replayed.contains(unit)).map(|&unit| (unit, 1)));
     let is_built_with =
         |index: &usize| schema.seats[index].probe.is_some_and(|probe| runs.get(&probe).is_some_and(|&count| count > 0));
     let (at_build_time, seated): (Vec<usize>, Vec<usize>) = seated.iter().copied().partition(is_built_with);
-
-    ledger.phase("finding the tests that reach each mutant");
-    let Some(reach) = survey(ledger, workers, &mut harnesses, seated.len()).await? else { return Ok(Wave::TestsFail) };
-    ledger.lap("reach");
-    ledger.timings.add("(one run of the tests)", baseline.time);
-    ledger.timings.add("(one run with the switch)", reach.whole);
     left.add("run during the build", at_build_time);
     let extent = |index: usize| schema.switched_span(index);
     let round = Round { ledger, reach: &reach, baseline, seats: &schema.seats, extent: &extent };

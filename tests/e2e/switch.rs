@@ -230,3 +230,12 @@ fn generated_programs() {
         }
     }
 }
+
+#[test]
+fn a_macro_that_only_a_doctest_expands_is_built_again() {
+    let library = "/// ```\n/// assert_eq!(a::six!(), 6);\n/// ```\n#[proc_macro]\n\
+        pub fn six(_: proc_macro::TokenStream) -> proc_macro::TokenStream { (2 * 3).to_string().parse().unwrap() }\n";
+    let project = rust("2021", library);
+    project.append("Cargo.toml", "[lib]\nproc-macro = true\n");
+    project.run("--rule arithmetic").judged("*", "/", "killed");
+}
