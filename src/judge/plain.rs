@@ -12,7 +12,7 @@ use crate::source::{Doing, SystemError};
 pub async fn judge(worker: &mut Worker<'_>, baseline: &Baseline, mutant: &Mutant) -> Result<Ruling, RunError> {
     let target = &worker.plan.targets[&mutant.file];
     let content: Arc<[u8]> = target.subject.source.edited(mutant.span(), &mutant.replacement).into();
-    worker.restore()?;
+    worker.restore_others(|file| *file == mutant.file)?;
     worker.edit(target, content.clone())?;
     let is_checking = begin_check(worker, target, &content).await?;
     let mut ruling = build_and_test(worker, baseline).await?;

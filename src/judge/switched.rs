@@ -178,7 +178,13 @@ impl<'a> Switched<'a> {
         worker: &mut Worker<'_>,
         tests: Option<&[usize]>,
     ) -> Result<Option<Duration>, RunError> {
-        self.control.start_trace()?;
+        // The test command as it is has been traced already.
+        if self.programs.is_empty() {
+            self.control.activate(&[])?;
+            self.replayed.extend(&self.hits);
+        } else {
+            self.control.start_trace()?;
+        }
         let (outcome, time) = self.run_tests(worker, tests, self.baseline.limit * 2).await?;
         self.replayed.extend(self.control.hits()?);
         Ok(matches!(outcome, Outcome::Passed).then_some(time))
@@ -274,7 +280,7 @@ impl Harness for Switched<'_> {
         tests: Option<&[usize]>,
         limit: Duration,
     ) -> Result<Outcome, RunError> {
-        let arms: Vec<_> = mutants.iter().filter_map(|mutant| self.schema.seats[mutant].switch).collect();
+        let arms: Vec<_> = mutants.iter().flat_map(|mutant| self.schema.seats[mutant].arms()).collect();
         self.control.activate(&arms)?;
         Ok(self.run_tests(worker, tests, limit).await?.0)
     }

@@ -223,7 +223,6 @@ impl Harness for Warm<'_> {
         tests: Option<&[usize]>,
         limit: Duration,
     ) -> Result<Outcome, RunError> {
-        worker.restore()?;
         if worker.sandbox.is_damaged {
             let levels = std::mem::take(&mut self.parents).len();
             worker.stop_parents().await;
@@ -233,6 +232,7 @@ impl Harness for Warm<'_> {
         if self.parents.is_empty() {
             return Ok(Outcome::Doubtful);
         }
+        worker.restore_others(|file| mutants.iter().any(|&index| self.mutants[index].file == *file))?;
         let mut request = String::new();
         for (file, (content, _)) in vet::applied(worker, self.mutants, mutants, |index| self.mutants[index].span()) {
             let target = &worker.plan.targets[file];

@@ -152,6 +152,12 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
+    /// Restores all files but those that are about to be edited anyway.
+    pub fn restore_others(&mut self, is_next: impl Fn(&Arc<str>) -> bool) -> Result<(), SystemError> {
+        self.edits.retain(|file, _| !is_next(file));
+        self.restore()
+    }
+
     pub fn restore(&mut self) -> Result<(), SystemError> {
         let plan = self.plan;
         self.wrapper = None;

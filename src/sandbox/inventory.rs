@@ -113,7 +113,12 @@ impl Inventory {
 
     /// A folder can be watched before it shows itself to be cargo's.
     fn is_inside_opaque(&self, path: &Path) -> bool {
-        path.ancestors().skip(1).take_while(|folder| *folder != self.top).any(is_cargo_output)
+        path.ancestors()
+            .skip(1)
+            .take_while(|folder| {
+                self.items.get(*folder).is_none_or(|item| item.origin.is_none()) && *folder != self.top
+            })
+            .any(is_cargo_output)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::source::Span;
 use crate::switch::Seat;
 
 /// Survivors are confirmed one by one if that takes each worker no longer than this.
-const SINGLY: Duration = Duration::from_secs(3);
+const SINGLY: Duration = Duration::from_secs(2);
 /// Otherwise so many share a run of the whole suite.
 const TOGETHER: usize = 16;
 
@@ -29,10 +29,8 @@ pub fn drop_unreached(
 ) -> Result<Vec<usize>, RunError> {
     let (unreached, reached): (Vec<usize>, Vec<usize>) =
         order.into_iter().partition(|index| matches!(reach.audience(seats[index].probe), Audience::Nobody));
-    let live_files: std::collections::HashSet<_> =
-        reached.iter().filter(|index| seats[index].probe.is_some()).map(|&index| &ledger.mutants[index].file).collect();
     for index in unreached {
-        let is_whole_file = !live_files.contains(&ledger.mutants[index].file);
+        let is_whole_file = !ledger.loaded.borrow().contains_key(&ledger.mutants[index].file);
         let reason = if is_whole_file {
             "no test runs this code; the tests may not even load this file"
         } else {
@@ -139,7 +137,7 @@ impl Round<'_, '_> {
         let file = &self.ledger.mutants[index].file;
         if verdict.status.is_detected() || probe.is_some() {
             self.ledger.loaded.borrow_mut().insert(file.clone(), true);
-        } else if self.ledger.loaded.borrow().get(file) != Some(&true) && !self.is_run(file) {
+        } else if self.ledger.loaded.borrow().get(file) != Some(&true) {
             unproven.borrow_mut().push(index);
             return Ok(());
         }
@@ -147,11 +145,5 @@ impl Round<'_, '_> {
         verdict.reached = Some(verdict.reached_by.len()).filter(|&count| count > 0);
         ruling.log = worker.sandbox.unmirrored(&ruling.log);
         Ok(self.ledger.record(index, ruling)?)
-    }
-
-    fn is_run(&self, file: &str) -> bool {
-        let is_reached =
-            |seat: &Seat| seat.probe.is_some() && !matches!(self.reach.audience(seat.probe), Audience::Nobody);
-        self.seats.iter().any(|(&index, seat)| *self.ledger.mutants[index].file == *file && is_reached(seat))
     }
 }

@@ -180,6 +180,7 @@ async fn build_and_judge(
     ledger.phase("finding the tests that reach each mutant");
     let Some(reach) = survey(ledger, workers, &mut harnesses, seated.len()).await? else { return Ok(Wave::TestsFail) };
     ledger.lap("reach");
+    ledger.loaded.borrow_mut().extend(harnesses[0].hits.iter().map(|&unit| (schema.file_of(unit).clone(), true)));
     ledger.timings.add("(one run of the tests)", baseline.time);
     ledger.timings.add("(one run with the switch)", reach.whole);
 

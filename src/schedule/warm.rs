@@ -45,9 +45,11 @@ pub async fn run(
         return stop(workers).await;
     };
 
+    ledger.loaded.borrow_mut().extend(anywhere.iter().map(|&probe| (schema.file_of(probe).clone(), true)));
+
     // A file that a fresh process runs and a fork does not was loaded before the fork.
     let sees_all = |survey: &Survey| {
-        let seen: HashSet<usize> = survey
+        let seen: HashSet<_> = survey
             .tests
             .iter()
             .flat_map(|test| &test.probes)

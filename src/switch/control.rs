@@ -28,7 +28,8 @@ pub struct Control {
     path: PathBuf,
     file: File,
     pub trace: PathBuf,
-    units: usize,
+    /// The table that has every unit traced.
+    tracing: Vec<u16>,
     values: Vec<(&'static str, String)>,
     /// The units that are switched on; `None` while all are traced.
     active: Option<Vec<usize>>,
@@ -46,11 +47,13 @@ impl Control {
             .map(|(name, path)| (name, format!("{path:?}")));
         let values =
             paths.into_iter().chain([("units", units.to_string()), ("append", append.bits().to_string())]).collect();
+        let mut tracing = vec![0; units];
+        schema.guards().for_each(|unit| tracing[unit] = super::FIRST_ARM);
         let mut control = Self {
             file: File::create(&path).doing("write", &path)?,
             path,
             trace,
-            units,
+            tracing,
             values,
             active: Some(Vec::new()),
         };
@@ -72,7 +75,7 @@ impl Control {
 
     pub fn start_trace(&mut self) -> Result<(), SystemError> {
         if self.active.take().is_some() {
-            self.write(0, &vec![0; self.units])?;
+            self.write(0, &self.tracing)?;
         }
         fs::write(&self.trace, "").doing("write", &self.trace)
     }
@@ -81,7 +84,7 @@ impl Control {
     pub fn activate(&mut self, arms: &[(usize, u16)]) -> Result<(), SystemError> {
         match self.active.replace(arms.iter().map(|(unit, _)| *unit).collect()) {
             Some(units) => units.iter().try_for_each(|&unit| self.write(unit, &[1]))?,
-            None => self.write(0, &vec![1; self.units])?,
+            None => self.write(0, &vec![1; self.tracing.len()])?,
         }
         arms.iter().try_for_each(|&(unit, arm)| self.write(unit, &[arm]))
     }

@@ -13,6 +13,7 @@ pub struct Site {
     pub returns: Option<Span>,
     /// How many modules lie between it and the support code.
     pub depth: usize,
+    pub is_guard: bool,
     /// The build has shown that it cannot be used.
     pub is_banned: bool,
     parent: Option<usize>,
@@ -52,6 +53,7 @@ impl Layout {
                     kind: found.owner,
                     returns: found.span("returns"),
                     depth: 0,
+                    is_guard: switching.spec.site[found.owner].is_guard,
                     is_banned: false,
                     parent: None,
                 }),
@@ -89,9 +91,25 @@ impl Layout {
 
     /// The usable sites around `span`, innermost first.
     fn around(&self, span: Span) -> impl Iterator<Item = usize> {
+        self.around_with_guards(span).filter(|&index| !self.sites[index].is_guard)
+    }
+
+    /// Only the outermost site can guard, and only text that is UTF-8 can be copied into it.
+    pub fn guard_for(&self, span: Span) -> Option<usize> {
+        let is_usable = |site: &Site| {
+            site.is_guard && site.parent.is_none() && str::from_utf8(self.source.slice(site.span)).is_ok()
+        };
+        self.around_with_guards(span).last().filter(|&index| is_usable(&self.sites[index]))
+    }
+
+    fn around_with_guards(&self, span: Span) -> impl Iterator<Item = usize> {
         let last_begun = self.sites.partition_point(|site| site.span.start <= span.start).checked_sub(1);
         let chain = std::iter::successors(last_begun, |&index| self.sites[index].parent);
         chain.filter(move |&index| self.sites[index].span.contains(span) && !self.sites[index].is_banned)
+    }
+
+    pub fn outermost_sites(&self) -> impl Iterator<Item = usize> {
+        (0..self.sites.len()).filter(|&index| self.sites[index].parent.is_none())
     }
 
     /// The smallest site that can switch an edit.

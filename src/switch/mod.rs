@@ -37,6 +37,15 @@ pub struct Seat {
     pub probe: Option<usize>,
     /// The unit and the arm that switch it on.
     pub switch: Option<(usize, u16)>,
+    /// The unit around it that must be on as well.
+    guard: Option<usize>,
+}
+
+impl Seat {
+    /// What to write in the control table to switch the mutant on.
+    pub fn arms(&self) -> impl Iterator<Item = (usize, u16)> + use<> {
+        self.switch.into_iter().chain(self.guard.map(|unit| (unit, FIRST_ARM)))
+    }
 }
 
 /// How the build treats warnings.
@@ -110,13 +119,20 @@ impl<'a> Schema<'a> {
         self.layouts.iter().map(|layout| layout.sites.len()).sum()
     }
 
+    fn guards(&self) -> impl Iterator<Item = usize> {
+        self.layouts
+            .iter()
+            .flat_map(|layout| (layout.first_unit..).zip(&layout.sites))
+            .filter(|(_, site)| site.is_guard)
+            .map(|(unit, _)| unit)
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &Arc<str>> {
         self.layouts.iter().map(|layout| &layout.source.path)
     }
 
-    /// The position of the file that holds a unit.
-    pub fn file_of(&self, unit: usize) -> usize {
-        self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1
+    pub fn file_of(&self, unit: usize) -> &Arc<str> {
+        &self.layouts[self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1].source.path
     }
 
     pub fn members(&self) -> impl Iterator<Item = usize> {
@@ -161,15 +177,18 @@ impl<'a> Schema<'a> {
             let (layout, span) = (&self.layouts[file], self.mutants[index].span());
             let site = layout.switch_for(span, kind, self.switching);
             let probe = layout.probe_for(span, kind, site).map(|site| layout.first_unit + site);
+            let guard = layout.guard_for(span).filter(|_| !self.keeps_lines).map(|site| layout.first_unit + site);
             match site {
                 None if self.switching.has_arms() => homeless.push(index),
-                None => drop(self.seats.insert(index, Seat { probe, switch: None })),
+                None => drop(self.seats.insert(index, Seat { probe, guard, switch: None })),
                 Some(site) => {
                     let size = layout.sites[site].span.size() + 100;
                     let (arms, bytes) = site_loads.entry(layout.first_unit + site).or_insert((0, 0));
                     if *bytes < SITE_BYTES && file_loads[file] < FILE_BYTES {
-                        self.seats
-                            .insert(index, Seat { probe, switch: Some((layout.first_unit + site, FIRST_ARM + *arms)) });
+                        self.seats.insert(
+                            index,
+                            Seat { probe, guard, switch: Some((layout.first_unit + site, FIRST_ARM + *arms)) },
+                        );
                         (*arms, *bytes, file_loads[file]) = (*arms + 1, *bytes + size, file_loads[file] + size);
                     }
                 }
@@ -185,10 +204,20 @@ impl<'a> Schema<'a> {
         for (&index, seat) in &self.seats {
             let file = self.members[&index].0;
             let first = self.layouts[file].first_unit;
-            seat.probe.into_iter().for_each(|probe| _ = used[file].entry(probe - first).or_default());
+            seat.probe.into_iter().chain(seat.guard).for_each(|unit| _ = used[file].entry(unit - first).or_default());
             seat.switch
                 .into_iter()
                 .for_each(|(unit, _)| used[file].entry(unit - first).or_default().push((index, &self.mutants[index])));
+        }
+        // Whether a mutant with no probe is loaded at all shows in the other code of its file.
+        let unprobed: BTreeSet<usize> = self
+            .seats
+            .iter()
+            .filter(|(_, seat)| seat.probe.is_none())
+            .map(|(index, _)| self.members[index].0)
+            .collect();
+        for file in unprobed {
+            self.layouts[file].outermost_sites().for_each(|site| _ = used[file].entry(site).or_default());
         }
         let setting = Setting {
             spec: &self.switching.spec,

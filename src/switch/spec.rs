@@ -54,6 +54,9 @@ pub struct SiteSpec {
     pub arm: Option<String>,
     /// Which edits keep their meaning when only this much is copied.
     pub takes: Option<EditKind>,
+    /// It has no arms, and is on whenever one inside it is, or the run is traced.
+    #[serde(default)]
+    pub is_guard: bool,
     #[serde(default = "yes")]
     pub proves: bool,
     /// `@{returns}` where the query does not capture it.
