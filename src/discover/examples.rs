@@ -10,10 +10,8 @@ use crate::language::Language;
 use crate::rule::Rule;
 use crate::source::{Diagnostic, Source};
 
-pub type ExampleFailure = Diagnostic;
-
 /// The number of examples, and those that failed. An error is a rule that does not compile.
-pub fn run_examples(rules: &[Arc<Rule>]) -> Result<(usize, Vec<ExampleFailure>), Diagnostic> {
+pub fn run_examples(rules: &[Arc<Rule>]) -> Result<(usize, Vec<Diagnostic>), Diagnostic> {
     let mut forms: BTreeMap<_, Vec<Arc<Rule>>> = BTreeMap::new();
     for rule in rules {
         forms.entry((&rule.document.name, &rule.id)).or_default().push(rule.clone());
@@ -22,7 +20,7 @@ pub fn run_examples(rules: &[Arc<Rule>]) -> Result<(usize, Vec<ExampleFailure>),
     Ok((rules.iter().map(|rule| rule.examples.len()).sum(), failures.concat()))
 }
 
-fn run_rule(forms: &[Arc<Rule>]) -> Result<Vec<ExampleFailure>, Diagnostic> {
+fn run_rule(forms: &[Arc<Rule>]) -> Result<Vec<Diagnostic>, Diagnostic> {
     let Rule { language, document, id, .. } = &*forms[0];
     let scanner = Scanner::new(language, forms)?;
     let mut failures = Vec::new();

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub use examples::{ExampleFailure, run_examples};
+pub use examples::run_examples;
 pub use identity::id_in_suite;
 pub use outline::{Function, Outline};
 pub use scanner::Scanner;

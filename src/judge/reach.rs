@@ -64,10 +64,6 @@ impl Reach {
         reach
     }
 
-    pub fn is_blind(&self) -> bool {
-        self.anywhere.is_empty()
-    }
-
     /// What carries no probe is never out of reach.
     pub fn audience(&self, probe: Option<usize>) -> Audience<'_> {
         let tests = probe.and_then(|probe| self.by_probe.get(&probe));

@@ -77,7 +77,10 @@ pub async fn run(
                 seats: &schema.seats,
                 extent: &|index| ledger.mutants[index].span(),
             };
-            left.add("could not be judged in a fork", round.run(workers, &mut harnesses, order).await?);
+            left.add(
+                "are in files that the tests may not load, or could not be forked",
+                round.run(workers, &mut harnesses, order).await?,
+            );
         }
         Err(reason) => {
             if !reason.is_empty() {
