@@ -133,6 +133,12 @@ pub fn summary(report: &Report) -> String {
         usize::MAX,
     );
     let _ = write!(text, "\n{}\n{BOLD}{}{BOLD:#}\n", table(report), headline(report));
+    if report.new_survivors().next().is_some() {
+        let _ = writeln!(
+            text,
+            "{DIM}After adding tests: mutate run --survivors. For a mutant that no test can kill, comment `mutate: ignore RULE -- reason`.{DIM:#}"
+        );
+    }
     remarks(results).iter().for_each(|sentence| _ = writeln!(text, "{}", printable_line(sentence)));
     gate::misses(results)
         .iter()
