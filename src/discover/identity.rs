@@ -148,6 +148,7 @@ mod tests {
         {
             assert_ne!(last_id("a.R", other), id, "{other}");
         }
+        assert_eq!(last_id("a.R", "# above\na > 1 # beside"), last_id("a.R", "a > 1"));
         assert_ne!(last_id("b.R", "f <- function(a) a > 1"), id);
     }
 

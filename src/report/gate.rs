@@ -108,6 +108,9 @@ mod tests {
             misses(&run(&statuses, Some(25.1), Some(50.1))),
             ["the score is 25.0%, below the required 25.1%", "the covered score is 50.0%, below the required 50.1%"]
         );
+        let mut twice = run(&statuses, Some(30.0), None);
+        twice.run.gates.extend_from_within(..);
+        assert_eq!(misses(&twice).len(), 2);
         assert!(misses(&run(&[Unviable], Some(100.0), None)).is_empty());
     }
 

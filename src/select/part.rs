@@ -118,6 +118,7 @@ mod tests {
             Some((3, 3))
         );
         assert_eq!(shard("auto", "JOB_COMPLETION_INDEX=0 JOB_COMPLETIONS=2"), Some((1, 2)));
+        assert_eq!(shard("auto/4", "SLURM_ARRAY_TASK_ID=2 SLURM_ARRAY_TASK_STEP=0"), Some((3, 4)));
         assert_eq!(shard("auto/5", "JOB_COMPLETION_INDEX=4"), Some((5, 5)));
         assert_eq!(shard("auto", "CI_NODE_INDEX=2 CI_NODE_TOTAL=2"), Some((2, 2)));
         for (text, variables) in [

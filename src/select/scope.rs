@@ -83,6 +83,7 @@ mod tests {
         assert_eq!(parsed("a.R:1"), Some(("/nowhere/a.R".into(), 1..=1)));
         assert_eq!(parsed("../a.R:3-9"), Some(("/a.R".into(), 3..=9)));
         assert_eq!(parsed("a.R:3:14"), Some(("/nowhere/a.R".into(), 3..=3)));
+        assert_eq!(parsed("a:b.R:3:14"), Some(("/nowhere/a:b.R".into(), 3..=3)));
         for bad in ["a.R:0", "a.R:9-3", "a.R:x", "a.R:"] {
             assert_eq!(parsed(bad), None, "{bad}");
         }

@@ -56,6 +56,12 @@ for (const file of data.files) {
   file.parts = [...functions].map(([name, mutants]) => ({ name, file, counts: tally(mutants), link: mutantLink(mutants.find(isUndetected) ?? mutants[0]) }));
 }
 
+// The tree is narrow, so it leaves out the folders that all files share.
+const shared = folders.map((folder) => folder.name).reduce((common, name) => {
+  while (!name.startsWith(common)) common = common.replace(/[^/]*\/$/, "");
+  return common;
+}, folders[0]?.name ?? "");
+
 function drawTree() {
   const entry = (tag, className, name, counts, depth, href) =>
     make(tag, { className: `entry ${className}`, title: `${name}: ${counts.lost} undetected`, ...(href && { href }) },
@@ -64,7 +70,7 @@ function drawTree() {
     entry("a", file === state.file ? "current" : "", file.path.slice(folderOf(file).length), file.counts, 1, fileLink(file)),
     ...(file === state.file ? file.parts.slice(0, 500).map((part) => entry("a", "part", part.name, part.counts, 2, part.link)) : []),
   ];
-  $("tree").replaceChildren(make("div", {}, folders.flatMap((folder) => [entry("div", "folder", folder.name || "./", folder.counts, 0), ...folder.files.flatMap(ofFile)])));
+  $("tree").replaceChildren(make("div", {}, folders.flatMap((folder) => [entry("div", "folder", folder.name.slice(shared.length) || shared || "./", folder.counts, 0), ...folder.files.flatMap(ofFile)])));
 }
 
 function table(title, rows, limit) {
