@@ -164,6 +164,9 @@ pub fn headline(report: &Report) -> String {
         tally.detected(),
         counted(tally.detected() + tally.undetected(), "mutant")
     );
+    if tally.score().is_none() {
+        text = "No score: no mutant counts towards one".into();
+    }
     if tally.count(Status::Uncovered) > 0 && tally.covered_score().is_some() {
         let _ = write!(text, " ({} of those that tests reach)", show_score(tally.covered_score()));
     }
