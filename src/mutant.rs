@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::source::Span;
 
 /// One edit to one file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mutant {
     pub id: Arc<str>,
     pub file: Arc<str>,
@@ -209,22 +209,8 @@ pub enum Event<'a> {
 #[cfg(test)]
 impl Mutant {
     pub fn stand_in(id: &str, file: &str, function: &str) -> Self {
-        let (original, replacement, hint, suite, rule) = Default::default();
         let (id, file, function) = (id.into(), file.into(), Some(function.into()));
-        Self {
-            id,
-            file,
-            line: 2,
-            column: 3,
-            function,
-            rule,
-            start_byte: 0,
-            end_byte: 0,
-            original,
-            replacement,
-            hint,
-            suite,
-        }
+        Self { id, file, line: 2, column: 3, function, ..Self::default() }
     }
 }
 

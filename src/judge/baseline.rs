@@ -36,7 +36,7 @@ impl Baseline {
     /// Runs the tests of a copy that is built and unmutated.
     pub async fn measure(worker: &mut Worker<'_>) -> Result<Self, RunError> {
         let (suite, command) = (&worker.plan.suite, worker.test_command());
-        let mut job = worker.test_job(&command.value, true)?;
+        let mut job = worker.test_job(true)?;
         // A test command that builds does so from nothing this once.
         job.timeout = suite.timeout.filter(|_| {
             suite.build.is_some() || worker.plan.languages.iter().all(|language| language.spec.build_failure.is_none())
@@ -141,7 +141,7 @@ impl Baseline {
     }
 
     async fn attempt(&self, worker: &mut Worker<'_>, after: After, timeout: Duration) -> Result<Trial, RunError> {
-        let mut job = worker.test_job(&worker.test_command().value, !worker.plan.matrix)?;
+        let mut job = worker.test_job(!worker.plan.matrix)?;
         (job.timeout, job.memory) = (Some(timeout), Some(self.memory));
         Ok(worker.test(&job, after).await?)
     }

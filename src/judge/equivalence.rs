@@ -1,16 +1,15 @@
 //! Proves mutants equivalent: the user's own compile commands, optimised, give the same code.
 
 use std::collections::{BTreeMap, HashMap};
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{RunError, Target, Worker};
+use super::{RunError, Target, Worker, write_script};
 use crate::discover::Scanner;
 use crate::language::spec::Pattern;
-use crate::language::{Language, QuerySet, QueryText, embedded, support_file};
+use crate::language::{Language, QuerySet, QueryText, embedded};
 use crate::mutant::Mutant;
 use crate::process::{Job, note};
 use crate::sandbox::After;
@@ -194,11 +193,8 @@ impl<'a> Prover<'a> {
         let folder = worker.sandbox.home().join("proof");
         let (script, notes, log) = (folder.join(&spec.record.script.0), folder.join("notes"), folder.join("log"));
         crate::sandbox::remove(&folder)?;
-        let written =
-            std::fs::create_dir_all(&notes).and_then(|()| std::fs::write(&script, support_file(&spec.record.script.1)));
-        written
-            .and_then(|()| std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)))
-            .doing("write", &script)?;
+        std::fs::create_dir_all(&notes).doing("create", &notes)?;
+        write_script(&script, &spec.record.script.1)?;
         let places = [("folder", &*folder.to_string_lossy()), ("log", &*log.to_string_lossy())];
         let noting =
             |job: &mut Job| spec.record.env.iter().for_each(|(name, value)| job.set(name, fill(value, &places)));

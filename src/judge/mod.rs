@@ -11,7 +11,8 @@ pub mod warm;
 mod worker;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,10 +22,11 @@ pub use worker::Worker;
 use crate::config::Suite;
 use crate::discover::Subject;
 use crate::language::Language;
+use crate::language::support_file;
 use crate::mutant::Verdict;
 use crate::runner::Runner;
 use crate::sandbox::Snapshot;
-use crate::source::{Diagnostic, SystemError, printable};
+use crate::source::{Diagnostic, Doing, SystemError, printable, write_atomically};
 
 /// Why a run ends without its verdicts.
 #[derive(Debug, thiserror::Error)]
@@ -77,6 +79,12 @@ pub struct Plan {
     pub plain: bool,
     pub matrix: bool,
     pub proves_equivalence: bool,
+}
+
+/// Writes an embedded script that a build will run.
+fn write_script(path: &Path, name: &str) -> Result<(), SystemError> {
+    write_atomically(path, support_file(name).as_bytes())?;
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).doing("write", path)
 }
 
 /// What came of running some tests with some mutants in place.

@@ -42,6 +42,8 @@ pub struct Selective<'a> {
     pub reach: &'a Reach,
     baseline: &'a Baseline,
     by_name: HashMap<&'a str, usize>,
+    /// Some test fails without those before it.
+    has_dependents: bool,
     /// The tests that have killed there, the latest last.
     killers: RefCell<HashMap<Area, Vec<usize>>>,
     /// Whether these tests pass with no mutant.
@@ -51,7 +53,8 @@ pub struct Selective<'a> {
 impl<'a> Selective<'a> {
     pub fn new(reach: &'a Reach, baseline: &'a Baseline) -> Self {
         let by_name = reach.tests.iter().enumerate().map(|(index, test)| (&*test.name, index)).collect();
-        Self { reach, baseline, by_name, killers: RefCell::default(), soundness: RefCell::default() }
+        let has_dependents = reach.tests.iter().any(|test| !test.stands_alone);
+        Self { reach, baseline, by_name, has_dependents, killers: RefCell::default(), soundness: RefCell::default() }
     }
 
     /// `history` holds the tests that killed the mutant in an earlier run.
@@ -63,7 +66,6 @@ impl<'a> Selective<'a> {
         probe: Option<usize>,
         history: &[Arc<str>],
     ) -> Result<Step, RunError> {
-        let has_dependents = self.reach.tests.iter().any(|test| !test.stands_alone);
         let audience = match self.reach.audience(probe) {
             Audience::Tests(tests) if !worker.plan.matrix => tests,
             Audience::Anyone if !worker.plan.matrix => &self.reach.by_cost,
@@ -71,7 +73,7 @@ impl<'a> Selective<'a> {
         };
         let candidates: Vec<usize> =
             audience.iter().copied().filter(|&test| self.reach.tests[test].stands_alone).collect();
-        if candidates.is_empty() || has_dependents && self.reach.whole < QUICK_SUITE {
+        if candidates.is_empty() || self.has_dependents && self.reach.whole < QUICK_SUITE {
             return self.by_whole_suite(worker, harness, index).await;
         }
         let areas = probe
@@ -84,11 +86,7 @@ impl<'a> Selective<'a> {
             let tests = Some(tests).filter(|tests| {
                 tests.len() < self.reach.tests.len() || harness.is_selection_quicker() && self.reach.whole > TINY_SUITE
             });
-            let mut outcome = harness.run(worker, &[index], tests.as_deref(), self.patience(tests.as_deref())).await?;
-            if matches!(outcome, Outcome::Hung(_)) {
-                outcome = harness.run(worker, &[index], tests.as_deref(), self.limit(worker, tests.as_deref())).await?;
-            }
-            match outcome {
+            match self.try_mutant(worker, harness, index, tests.as_deref()).await? {
                 Outcome::Passed if tests.is_none() => return Ok(Step::Judged(Verdict::new(Status::Survived).into())),
                 Outcome::Passed => {
                     // Tests that pass with a mutant in place need nothing that others leave.
@@ -124,12 +122,30 @@ impl<'a> Selective<'a> {
         Ok(Step::Judged(ruling))
     }
 
+    /// Tests that seem to hang get a second run, with their full limit.
+    async fn try_mutant(
+        &self,
+        worker: &mut Worker<'_>,
+        harness: &mut impl Harness,
+        index: usize,
+        tests: Option<&[usize]>,
+    ) -> Result<Outcome, RunError> {
+        match harness.run(worker, &[index], tests, self.patience(tests)).await? {
+            Outcome::Hung(_) => harness.run(worker, &[index], tests, self.limit(worker, tests)).await,
+            outcome => Ok(outcome),
+        }
+    }
+
+    /// The time that these tests take with no mutant.
+    fn usual_time(&self, tests: Option<&[usize]>) -> Duration {
+        tests.map_or(self.reach.whole, |tests| self.reach.cost(tests) + self.reach.startup)
+    }
+
     /// An endless loop is ended by the time of its own tests, unless the user has set a timeout.
     fn limit(&self, worker: &Worker, tests: Option<&[usize]>) -> Duration {
-        match tests.filter(|_| worker.plan.suite.timeout.is_none()) {
-            Some(tests) => self.baseline.limit.min(SPARE_TIME + (self.reach.cost(tests) + self.reach.startup) * 10),
-            None if worker.plan.suite.timeout.is_none() => self.baseline.limit.min(SPARE_TIME + self.reach.whole * 10),
-            None => self.baseline.limit,
+        match worker.plan.suite.timeout {
+            Some(_) => self.baseline.limit,
+            None => self.baseline.limit.min(SPARE_TIME + self.usual_time(tests) * 10),
         }
     }
 
@@ -213,8 +229,7 @@ impl<'a> Selective<'a> {
 
     /// After this long, tests are suspected of hanging.
     pub fn patience(&self, tests: Option<&[usize]>) -> Duration {
-        let usual = tests.map_or(self.reach.whole, |tests| self.reach.cost(tests) + self.reach.startup);
-        (usual * 3 + Duration::from_millis(80)).min(self.baseline.limit)
+        (self.usual_time(tests) * 3 + Duration::from_millis(80)).min(self.baseline.limit)
     }
 
     pub async fn by_whole_suite(
@@ -223,11 +238,7 @@ impl<'a> Selective<'a> {
         harness: &mut impl Harness,
         index: usize,
     ) -> Result<Step, RunError> {
-        let mut outcome = harness.run(worker, &[index], None, self.patience(None)).await?;
-        if matches!(outcome, Outcome::Hung(_)) {
-            outcome = harness.run(worker, &[index], None, self.limit(worker, None)).await?;
-        }
-        Ok(match outcome {
+        Ok(match self.try_mutant(worker, harness, index, None).await? {
             Outcome::Passed => Step::Judged(Verdict::new(Status::Survived).into()),
             Outcome::Failed(ruling) | Outcome::Hung(ruling) => Step::Judged(ruling),
             Outcome::Doubtful => Step::HandBack,

@@ -1,19 +1,16 @@
 //! A copy that is built with all mutants in it, and its tests.
 
 use std::collections::HashSet;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use super::reach::Test;
 use super::worker::Trial;
-use super::{Baseline, Harness, Outcome, Ruling, RunError, Worker};
-use crate::language::support_file;
+use super::{Baseline, Harness, Outcome, Ruling, RunError, Worker, write_script};
 use crate::mutant::Status;
 use crate::process::{End, Finished, Job};
 use crate::runner::selector::{FirstRun, Listed, Program, Selector};
 use crate::sandbox::After;
-use crate::source::{Doing, write_atomically};
 use crate::switch::diagnostics::{Complaint, complaints};
 use crate::switch::{Control, Rendered, Schema};
 
@@ -28,8 +25,7 @@ pub fn install(worker: &mut Worker, schema: &Schema, control: &Control) -> Resul
         && worker.job(&worker.test_command().value).variable(variable).is_none()
     {
         let path = worker.sandbox.home().join("compiler");
-        write_atomically(&path, support_file(script).as_bytes())?;
-        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).doing("write", &path)?;
+        write_script(&path, script)?;
         worker.wrapper = Some((variable.clone(), path));
     }
     let rendered = schema.render(control);
@@ -53,7 +49,7 @@ pub async fn build(
         Some(built) => built,
         // The test command does the building.
         None => {
-            let mut job = worker.test_job(&worker.test_command().value, true)?;
+            let mut job = worker.test_job(true)?;
             job.timeout = Some(Duration::from_secs(60) + worker.sandbox.memory.longest_build * 10);
             adjust(&mut job);
             worker.test(&job, After::UnmutatedTests).await?.finished
@@ -102,7 +98,7 @@ impl<'a> Switched<'a> {
             startup: Duration::ZERO,
         };
         let (test, folder) = (&worker.test_command().value, worker.empty("programs")?);
-        let mut usual = worker.test_job(test, !worker.plan.matrix)?;
+        let mut usual = worker.test_job(!worker.plan.matrix)?;
         usual.memory = Some(baseline.memory);
         let mut job = Job { timeout: Some(baseline.limit * 4), ..usual.clone() };
         selector.iter().try_for_each(|selector| selector.record(test, &mut job, &folder))?;
@@ -224,10 +220,7 @@ impl<'a> Switched<'a> {
     /// The programs to run, narrowed to the tests.
     fn steps(&self, worker: &Worker, tests: Option<&[usize]>) -> Result<Vec<(Program, bool)>, RunError> {
         if self.programs.is_empty() {
-            let job = Job {
-                memory: Some(self.baseline.memory),
-                ..worker.test_job(&worker.test_command().value, !worker.plan.matrix)?
-            };
+            let job = Job { memory: Some(self.baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
             return Ok(vec![(
                 Program { job, lister: None, name: "".into(), endings: self.baseline.endings, is_meant_to_fail: false },
                 false,

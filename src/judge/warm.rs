@@ -74,7 +74,7 @@ impl<'a> Warm<'a> {
 
     async fn add_parent(&mut self, worker: &mut Worker<'_>) -> Result<Result<(), String>, RunError> {
         let (test, folder) = (&worker.test_command().value, worker.empty(&format!("warm/{}", self.parents.len()))?);
-        let mut job = worker.test_job(test, !worker.plan.matrix)?;
+        let mut job = worker.test_job(!worker.plan.matrix)?;
         if !worker.plan.runner.map_or(Ok(false), |runner| runner.warm(test, &mut job, &folder))? {
             return Ok(Err("the test command is not a plain call of the runner".into()));
         }

@@ -290,8 +290,9 @@ impl<'a> Worker<'a> {
         self.plan.suite.test.as_ref().expect("a suite that runs has a test command")
     }
 
-    /// The job for a test command, with the runner's additions.
-    pub fn test_job(&self, command: &CommandLine, fail_fast: bool) -> Result<Job, SystemError> {
+    /// The job for the test command, with the runner's additions.
+    pub fn test_job(&self, fail_fast: bool) -> Result<Job, SystemError> {
+        let command = &self.test_command().value;
         let mut job = self.job(command);
         if let Some(runner) = self.plan.runner {
             runner.prepare(command, &mut job, &self.empty("runner")?, fail_fast)?;

@@ -22,6 +22,10 @@ impl Lead<'_> {
         let function = self.first.function.as_ref().map_or(String::new(), |name| format!(" in {name}"));
         format!("{}:{}{function}", self.first.file, self.first.line)
     }
+
+    pub fn sentence(&self) -> String {
+        format!("{} ({} undetected): {}", self.place(), self.count, self.advice)
+    }
 }
 
 impl<'a> Report<'a> {

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::leads::Lead;
 use super::{Report, gate, tally, text};
 use crate::mutant::show_score;
 use crate::source::printable_line;
@@ -13,11 +14,7 @@ const MAX_ROWS: usize = 100;
 pub fn render(report: &Report) -> String {
     let mut page = format!("## Mutation testing\n\n**{}**\n", escaped(&text::headline(report)));
     gate::misses(report.results).iter().for_each(|miss| _ = write!(page, "\n> **Gate missed:** {}\n", escaped(miss)));
-    let leads: Vec<String> = report
-        .leads()
-        .iter()
-        .map(|lead| format!("{} ({} undetected): {}", lead.place(), lead.count, lead.advice))
-        .collect();
+    let leads: Vec<String> = report.leads().iter().map(Lead::sentence).collect();
     list(&mut page, "Where one more test would kill the most", &leads);
     list(&mut page, "Functions whose whole body can be replaced unnoticed", &report.unchecked_names());
     list(&mut page, "Tests that run mutated code and kill nothing", &report.idle_tests());

@@ -144,7 +144,7 @@ async fn fresh_reach(
     if worker.build().await?.is_some_and(|built| !built.succeeded()) {
         return Ok(None);
     }
-    let job = Job { timeout: Some(baseline.limit * 4), ..worker.test_job(&worker.test_command().value, true)? };
+    let job = Job { timeout: Some(baseline.limit * 4), ..worker.test_job(true)? };
     let passes = baseline.verdict(&worker.test(&job, After::UnmutatedTests).await?).status == Status::Survived;
     Ok(passes.then_some(control.hits()?.into_iter().collect()))
 }

@@ -256,19 +256,5 @@ pub fn load(folder: &Path, subjects: &[Subject]) -> Result<ReadyMade, Diagnostic
 
 fn no_edit(file: Arc<str>, name: &str, hint: String) -> Mutant {
     let (id, rule) = (super::id_in_suite(RULE, name), RULE.into());
-    let (original, replacement) = Default::default();
-    Mutant {
-        id,
-        file,
-        line: 1,
-        column: 1,
-        function: None,
-        rule,
-        start_byte: 0,
-        end_byte: 0,
-        original,
-        replacement,
-        hint,
-        suite: None,
-    }
+    Mutant { id, file, line: 1, column: 1, rule, hint, ..Mutant::default() }
 }
