@@ -1,18 +1,19 @@
 //! Speed and exactness on real projects: `cargo bench --bench subjects -- [CHECK...] DIR[:SAMPLE]...`
 //!
-//! Each DIR holds a project with a `mutate.toml`. The default run is always timed; the checks are
-//! `plain`, `peer` (cargo-mutants), `shell` and `equivalence`, and all are made if none is named.
+//! Each DIR holds a project with a `mutate.toml`. The default run is always timed, on all mutants. The checks are
+//! `plain` (on SAMPLE mutants, if that is given), `peer` (cargo-mutants), `switch`, `shell` and `equivalence`,
+//! and all are made if none is named.
 
 mod common;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 
 use common::{MUTATE, mutate, sh, shell_loop};
 use serde_json::Value;
 
-const CHECKS: [&str; 5] = ["default", "plain", "peer", "shell", "equivalence"];
+const CHECKS: [&str; 6] = ["default", "plain", "peer", "switch", "shell", "equivalence"];
 /// How many mutants the slow checks take.
 const SPREAD: usize = 30;
 
@@ -35,6 +36,48 @@ fn report_differences(against: &str, ours: &[Value], theirs: impl IntoIterator<I
     }
 }
 
+/// Of the last run: each activity and its seconds.
+fn timings(dir: &Path) -> Vec<(String, f64)> {
+    let table = fs::read_to_string(dir.join(".mutate/timings.tsv")).expect("timings");
+    let rows = table.lines().filter_map(|row| row.split_once('\t'));
+    rows.map(|(seconds, activity)| (activity.to_owned(), seconds.parse().expect("seconds"))).collect()
+}
+
+/// How many mutants inside functions the shortcuts could not judge. Unviable ones among them count too.
+fn report_leftovers(dir: &Path, mutants: &[Value]) {
+    let (_, json) = sh(dir, &format!("'{MUTATE}' report --format json"));
+    let results: Value = serde_json::from_str(&json).expect("JSON");
+    let left: u64 =
+        results["run"]["plain_loop"].as_object().into_iter().flatten().filter_map(|(_, count)| count.as_u64()).sum();
+    let tested = || mutants.iter().filter(|mutant| class(mutant) != "ignored");
+    let outside = tested().filter(|mutant| mutant["function"].is_null()).count() as u64;
+    let viable = tested().filter(|mutant| !mutant["function"].is_null() && class(mutant) != "unviable").count();
+    println!(
+        "  {left} went to the plain loop; {} of {viable} viable mutants inside functions",
+        left.saturating_sub(outside)
+    );
+}
+
+/// A run with no runner, and perhaps another test command.
+fn with_config(dir: &Path, config: &toml::Table, test: Option<&str>, arguments: &str) -> Vec<Value> {
+    let mut changed = config.clone();
+    changed.remove("runner");
+    changed.extend(test.map(|test| ("test".into(), test.into())));
+    let file = tempfile::NamedTempFile::new_in(dir).expect("a temporary file");
+    fs::write(&file, changed.to_string()).expect("a config");
+    mutate(dir, &format!("run --config {} {arguments}", file.path().display())).1
+}
+
+/// With no runner, the same command is timed with and without the switch. Compiling doctests would hide the difference.
+fn switch(dir: &Path, config: &toml::Table, is_crate: bool) {
+    let test = is_crate.then_some("cargo test --tests");
+    with_config(dir, config, test, "-j1 --plain --sample 1");
+    with_config(dir, config, test, "-j1 --no-cache --budget 5s");
+    let times: HashMap<String, f64> = timings(dir).into_iter().collect();
+    let [without, with] = ["(one run of the tests)", "(one run with the switch)"].map(|name| times[name]);
+    println!("  the tests take {with:.3} s with the switch and {without:.3} s without");
+}
+
 fn subject(dir: &Path, sample: &str, wants: impl Fn(&str) -> bool) {
     let config: toml::Table =
         fs::read_to_string(dir.join("mutate.toml")).expect("a mutate.toml").parse().expect("TOML");
@@ -46,7 +89,7 @@ fn subject(dir: &Path, sample: &str, wants: impl Fn(&str) -> bool) {
         mutate(dir, "run --plain -j2 --sample 2");
     }
     sh(dir, "rm -f .mutate/journal.jsonl");
-    let (seconds, mutants) = mutate(dir, &format!("run -j2 --no-cache {sample}"));
+    let (seconds, mutants) = mutate(dir, "run -j2 --no-cache");
     let rate = mutants.len() as f64 / seconds;
     let unviable =
         100.0 * mutants.iter().filter(|mutant| class(mutant) == "unviable").count() as f64 / mutants.len() as f64;
@@ -57,17 +100,27 @@ fn subject(dir: &Path, sample: &str, wants: impl Fn(&str) -> bool) {
     );
     println!(
         "  {}",
-        fs::read_to_string(dir.join(".mutate/timings.tsv"))
-            .expect("timings")
-            .replace('\t', " s ")
-            .trim()
-            .replace('\n', "; ")
+        timings(dir)
+            .iter()
+            .map(|(activity, seconds)| format!("{seconds:.1} s {activity}"))
+            .collect::<Vec<_>>()
+            .join("; ")
     );
+    report_leftovers(dir, &mutants);
 
     if wants("plain") {
-        let (plain_seconds, plain) = mutate(dir, &format!("run -j2 --plain {sample}"));
-        println!("  {:.1} times as fast as --plain ({plain_seconds:.1} s)", plain_seconds / seconds);
-        report_differences("--plain", &mutants, plain.iter().map(class));
+        let (plain_seconds, plain) = mutate(dir, &format!("run -j2 --plain --no-cache {sample}"));
+        let plain_rate = plain.len() as f64 / plain_seconds;
+        println!(
+            "  {:.1} times as fast as --plain ({plain_rate:.2} a second, {plain_seconds:.0} s)",
+            rate / plain_rate
+        );
+        let by_id: HashMap<&Value, &Value> = mutants.iter().map(|mutant| (&mutant["id"], mutant)).collect();
+        let ours: Vec<Value> = plain.iter().map(|mutant| by_id[&mutant["id"]].clone()).collect();
+        report_differences("--plain", &ours, plain.iter().map(class));
+    }
+    if wants("switch") && config.contains_key("build") {
+        switch(dir, &config, is_crate);
     }
     if wants("peer") && is_crate {
         peer(dir, rate, &mutants);
@@ -121,17 +174,12 @@ fn shell(dir: &Path, config: &toml::Table, mutants: &[Value]) {
 
 /// With tests that notice nothing, every mutant is offered to the proof, the killed ones too.
 fn equivalence(dir: &Path, config: &toml::Table, mutants: &[Value]) {
-    let mut blind = config.clone();
-    blind.remove("runner");
-    blind.insert("test".into(), "! grep -rqs --include='*.cpp' mutate_canary .".into());
-    let file = tempfile::NamedTempFile::new_in(dir).expect("a temporary file");
-    fs::write(&file, blind.to_string()).expect("a config");
     let groups = ["killed", "survived"]
         .map(|wanted| (wanted, spread(mutants.iter().filter(move |mutant| class(mutant) == wanted))));
     let ids: Vec<&str> =
         groups.iter().flat_map(|(_, group)| group).filter_map(|mutant| mutant["id"].as_str()).collect();
-    let (_, proved) =
-        mutate(dir, &format!("run -j2 --config {} --prove-equivalent --id {}", file.path().display(), ids.join(",")));
+    let blind = Some("! grep -rqs --include='*.cpp' mutate_canary .");
+    let proved = with_config(dir, config, blind, &format!("-j2 --prove-equivalent --id {}", ids.join(",")));
     for (wanted, group) in &groups {
         let found = proved
             .iter()

@@ -9,7 +9,21 @@ declare(strict_types=1);
  */
 final class MutateWarm
 {
+    private const FRAMEWORK = '/^(PHPUnit|SebastianBergmann)\\\\[\w\\\\]+$/';
+    private const ON_FAILURE = [
+        PHPUnit\Framework\ExpectationFailedException::class,
+        PHPUnit\Util\Filter::class,
+        PHPUnit\Util\ExcludeList::class,
+        SebastianBergmann\Comparator\ComparisonFailure::class,
+        SebastianBergmann\Diff\Differ::class,
+        SebastianBergmann\Diff\Output\UnifiedDiffOutputBuilder::class,
+        SebastianBergmann\Exporter\Exporter::class,
+    ];
+
     private static string $folder;
+    private static string $preloadFile;
+    private static ?MutateState $state = null;
+    private static MutateSelection $selection;
     private static bool $isLate;
     /** @var array<string, string[]> The values of each word of the request. */
     private static array $request = [];
@@ -23,6 +37,7 @@ final class MutateWarm
             exit("PHP lacks the pcntl or the posix extension\n");
         }
         self::$folder = $folder;
+        self::$preloadFile = getenv('MUTATE_PRELOAD') . '-php';
         self::$isLate = getenv('MUTATE_LATE') !== false;
         // PHP processes that the tests start are not parents.
         $folders = substr((string) getenv('PHP_INI_SCAN_DIR'), 0, -strlen(":$folder"));
@@ -80,12 +95,14 @@ final class MutateWarm
                 [$word, $value] = explode("\t", $line, 2);
                 self::$request[$word][] = $value;
             }
-            $between = $isSafe && !array_intersect_key(array_flip(self::$request['file'] ?? []), $loaded) ? pcntl_fork() : -1;
-            if ($between < 0) {
+            $first = $isSafe && !array_intersect_key(array_flip(self::$request['file'] ?? []), $loaded) ? pcntl_fork() : -1;
+            $isHasty = isset(self::$request['hasty']);
+            if ($first < 0) {
                 fwrite($answer, "no\n");
-            } elseif ($between > 0) {
-                pcntl_waitpid($between, $status);
-            } elseif (($child = pcntl_fork()) !== 0) {
+            } elseif ($first > 0) {
+                $isHasty && fwrite($answer, "$first\n");
+                pcntl_waitpid($first, $status);
+            } elseif (!$isHasty && ($child = pcntl_fork()) !== 0) {
                 // Orphaned, the child comes to the supervisor, which reads its exit status.
                 fwrite($answer, $child > 0 ? "$child\n" : "no\n");
                 posix_kill(getmypid(), SIGKILL);
@@ -135,40 +152,63 @@ final class MutateWarm
     public static function beforeTests(): void
     {
         $suite = self::onStack(PHPUnit\Framework\TestSuite::class);
-        $tests = self::$isLate ? self::index($suite) : null;
+        require_once __DIR__ . '/selection.php';
         if (self::$isLate) {
+            self::$selection = new MutateSelection($suite);
+            self::preload();
             self::serve();
         }
         self::trace('loaded');
+        if (isset(self::$request['survey'])) {
+            require_once __DIR__ . '/state.php';
+            self::$state = new MutateState();
+            register_shutdown_function(static function (): void {
+                file_put_contents(self::$preloadFile, implode("\n", preg_grep(self::FRAMEWORK, get_declared_classes())));
+            });
+        }
         if (isset(self::$request['test'])) {
-            self::keep($suite, self::withDependencies($tests ?? self::index($suite)));
+            self::$selection ??= new MutateSelection($suite);
+            self::$selection->keep(self::$request['test']);
         }
         if (isset(self::$request['hasty'])) {
             // Unloading PHP's extensions takes longer than most tests. Registered twice, this runs last.
-            register_shutdown_function('register_shutdown_function', static function (): void {
-                file_put_contents('php://stdout', "\nmutate: done\n");
-                posix_kill(getmypid(), SIGKILL);
-            });
+            register_shutdown_function('register_shutdown_function', static fn (): bool => posix_kill(getmypid(), SIGKILL));
         }
+    }
+
+    /** Loads the parts of the framework that the tests have been seen to use, and those that report a failure. */
+    private static function preload(): void
+    {
+        $seen = is_file(self::$preloadFile) ? file(self::$preloadFile, FILE_IGNORE_NEW_LINES) : [];
+        array_map('class_exists', [...$seen, ...self::ON_FAILURE]);
+        // Or each child would go through all that the parent has left, and so copy it.
+        gc_collect_cycles();
     }
 
     public static function beforeTest(): void
     {
         $test = self::onStack(PHPUnit\Framework\TestCase::class);
-        self::trace("begin\t" . ($test ? get_class($test) . "\t" . self::name($test) : "\tother tests"));
+        self::trace("begin\t" . ($test ? get_class($test) . "\t" . MutateSelection::name($test) : "\tother tests"));
+        if ($test && self::$state) {
+            $data = method_exists($test, 'providedData') ? $test->providedData() : $test->getProvidedData();
+            self::trace("text\t" . preg_replace('/\s/', ' ', substr(implode(' ', array_filter($data, 'is_scalar')), 0, 400)));
+        }
         self::$began = microtime(true);
     }
 
     public static function afterTest(): void
     {
-        self::trace(sprintf("end\t%F", microtime(true) - (self::$began ?? microtime(true))));
+        $seconds = microtime(true) - (self::$began ?? microtime(true));
+        foreach (self::$state ? self::$state->changes() : [] as $place => $wasEmpty) {
+            self::trace(($wasEmpty ? "fills\t" : "changes\t") . preg_replace('/[^ -~]/', '?', $place));
+        }
+        self::trace(sprintf("end\t%F", $seconds));
     }
 
     private static function trace(string $line): void
     {
         if (self::isTracing()) {
-            error_log("$line\n", 3, self::$request['trace'][0]);
-            class_exists('MutateProbe', false) && MutateProbe::hit(null);
+            error_log((class_exists('MutateProbe', false) ? MutateProbe::take() : '') . "$line\n", 3, self::$request['trace'][0]);
         }
     }
 
@@ -183,68 +223,6 @@ final class MutateWarm
         }
 
         return null;
-    }
-
-    /** As PHPUnit prints it. */
-    private static function name(PHPUnit\Framework\TestCase $test): string
-    {
-        $name = method_exists($test, 'nameWithDataSet') ? $test->nameWithDataSet() : $test->getName();
-
-        return preg_replace('/[^ -~]/', '?', get_class($test) . "::$name");
-    }
-
-    /** @return array<string, PHPUnit\Framework\TestCase[]> By name. */
-    private static function index(PHPUnit\Framework\TestSuite $root): array
-    {
-        $tests = [];
-        for ($waiting = [$root]; $test = array_pop($waiting);) {
-            if ($test instanceof PHPUnit\Framework\TestSuite) {
-                array_push($waiting, ...array_values($test->tests()));
-            } elseif ($test instanceof PHPUnit\Framework\TestCase) {
-                $tests[self::name($test)][] = $test;
-            }
-        }
-
-        return $tests;
-    }
-
-    /**
-     * @param array<string, PHPUnit\Framework\TestCase[]> $tests
-     * @return array<int, true> By object id.
-     */
-    private static function withDependencies(array $tests): array
-    {
-        [$wanted, $required] = [[], []];
-        for ($names = self::$request['test']; ($name = array_pop($names)) !== null;) {
-            foreach ($tests[$name] ?? [] as $test) {
-                $wanted[spl_object_id($test)] = true;
-                foreach ($test->requires() as $dependency) {
-                    $target = preg_replace('/::class$/', '::', $dependency->getTarget());
-                    if (!isset($required[$target])) {
-                        $required[$target] = true;
-                        array_push($names, ...preg_grep('/^' . preg_quote($target, '/') . '\b/', array_keys($tests)));
-                    }
-                }
-            }
-        }
-
-        return $wanted;
-    }
-
-    /** @param array<int, true> $wanted */
-    private static function keep(PHPUnit\Framework\TestSuite $suite, array $wanted): bool
-    {
-        $kept = [];
-        // Destroying the others would only touch memory that the parent shares.
-        self::$request['dropped'][] = $suite->tests();
-        foreach ($suite->tests() as $test) {
-            if ($test instanceof PHPUnit\Framework\TestSuite ? self::keep($test, $wanted) : isset($wanted[spl_object_id($test)])) {
-                $kept[] = $test;
-            }
-        }
-        $suite->setTests($kept);
-
-        return $kept !== [];
     }
 }
 

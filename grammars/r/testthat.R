@@ -45,7 +45,7 @@ local({
       on.exit(inside <<- FALSE)
       given <- testthat$find_reporter(reporter)
       all <- if (inherits(given, "MultiReporter")) given else testthat$MultiReporter$new(list(given))
-      all$reporters <- c(all$reporters, list(new_reporter()), getOption("mutate.reporter"))
+      all$reporters <- getOption("mutate.reporters", identity)(c(all$reporters, list(new_reporter())))
       original(all, code, ...)
       invisible(given)
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::worker::Trial;
-use super::{RunError, Worker};
+use super::{DOES_NOT_BUILD, RunError, Worker};
 use crate::mutant::{Status, Verdict};
 use crate::process::{End, physical_memory};
 use crate::sandbox::After;
@@ -100,7 +100,7 @@ impl Baseline {
             End::Exited(0) if evidence.endings < endings => killed("the tests ended before the runner finished"),
             End::Exited(0) => return Verdict::new(Status::Survived),
             End::Exited(_) if trial.did_not_build && !self.prints_build_failures => {
-                Verdict::because(Status::Unviable, "it does not build")
+                Verdict::because(Status::Unviable, DOES_NOT_BUILD)
             }
             End::Exited(_) | End::Stopped => Verdict::new(Status::Killed),
             End::TimedOut => Verdict::new(Status::Timeout),
@@ -168,8 +168,14 @@ mod tests {
     }
 
     fn trial(end: End, endings: usize, has_failed: bool, did_not_build: bool) -> Trial {
-        let finished =
-            Finished { end, elapsed: Duration::ZERO, peak_memory: 0, output: String::new(), marks: Vec::new() };
+        let finished = Finished {
+            end,
+            elapsed: Duration::ZERO,
+            peak_memory: 0,
+            output: String::new(),
+            marks: Vec::new(),
+            writes: Vec::new(),
+        };
         Trial {
             finished,
             evidence: Some(Evidence { endings, tests: 1, has_failed, failures: vec!["t".into()] }),
@@ -189,7 +195,11 @@ mod tests {
             (trial(End::Stopped, 0, false, false), Status::Killed, ""),
             (trial(End::Signalled(11), 0, false, false), Status::Killed, "the tests died of signal 11"),
             (trial(End::TimedOut, 0, false, false), Status::Timeout, ""),
-            (trial(End::Endless, 0, false, false), Status::Timeout, "the tests went into a loop that can never end"),
+            (
+                trial(End::Endless, 0, false, false),
+                Status::Timeout,
+                "the tests went into a loop or a wait that can never end",
+            ),
         ] {
             let verdict = baseline(1, 1, 2).verdict(&trial);
             assert_eq!((verdict.status, verdict.reason.unwrap_or_default().as_str()), (status, reason));

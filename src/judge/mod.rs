@@ -2,9 +2,13 @@
 
 mod baseline;
 pub mod equivalence;
+pub mod instrument;
+pub mod legacy;
+mod odds;
 pub mod plain;
 pub mod reach;
 pub mod selective;
+pub mod survey;
 pub mod switched;
 pub mod vet;
 pub mod warm;
@@ -23,10 +27,12 @@ use crate::config::Suite;
 use crate::discover::Subject;
 use crate::language::Language;
 use crate::language::support_file;
-use crate::mutant::Verdict;
+use crate::mutant::{Status, Verdict};
 use crate::runner::Runner;
 use crate::sandbox::Snapshot;
 use crate::source::{Diagnostic, Doing, SystemError, printable, write_atomically};
+
+const DOES_NOT_BUILD: &str = "it does not build";
 
 /// Why a run ends without its verdicts.
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +68,17 @@ pub struct Target {
     pub path: PathBuf,
 }
 
+impl Target {
+    /// The file, such that whatever loads it fails.
+    fn broken(&self) -> Vec<u8> {
+        let canary = self.subject.language.spec.canary.as_deref().unwrap_or(")]} mutate broke this file {[(\n");
+        match canary.split_once("{}") {
+            Some((before, after)) => [before.as_bytes(), &self.subject.source.bytes, after.as_bytes()].concat(),
+            None => canary.into(),
+        }
+    }
+}
+
 /// All that the workers of one suite share.
 pub struct Plan {
     pub suite: Suite,
@@ -72,13 +89,19 @@ pub struct Plan {
     pub snapshot: Arc<Snapshot>,
     /// The fingerprint of how the project is built.
     pub recipe: String,
-    /// Each worker's folder is this path and its number.
+    /// Each worker's folder is this path and its number. What they share lies beside those.
     pub home: PathBuf,
     /// The ids of the project's own rules and of ready-made mutants, whose edits may be anything.
     pub foreign_rules: Vec<Arc<str>>,
     pub plain: bool,
     pub matrix: bool,
     pub proves_equivalence: bool,
+}
+
+impl Plan {
+    fn beside_homes(&self, ending: &str) -> PathBuf {
+        format!("{}{ending}", self.home.display()).into()
+    }
 }
 
 /// Writes an embedded script that a build will run.
@@ -98,11 +121,6 @@ pub enum Outcome {
 
 /// A quicker way than `build` and `test` to run the tests against mutants.
 pub trait Harness {
-    /// Whether naming all the tests is quicker, and so less faithful, than running the whole suite.
-    fn is_selection_quicker(&self) -> bool {
-        false
-    }
-
     /// Mutants are positions in the suite's list. `tests` are positions in the survey, in order; `None` is all.
     fn run(
         &mut self,
@@ -111,12 +129,29 @@ pub trait Harness {
         tests: Option<&[usize]>,
         limit: Duration,
     ) -> impl Future<Output = Result<Outcome, RunError>>;
+
+    /// What the mutants of the last run cost to start, beyond the usual.
+    fn extra_start(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Whether its runs are shown to load a file in which no probe has been passed.
+    fn loads(&mut self, _worker: &mut Worker, _target: &Target) -> impl Future<Output = Result<bool, RunError>> {
+        async { Ok(false) }
+    }
 }
 
 /// A verdict, with the output that led to it.
 pub struct Ruling {
     pub verdict: Verdict,
     pub log: String,
+}
+
+impl Ruling {
+    /// `log` is what the build said.
+    pub fn does_not_build(log: String) -> Self {
+        Self { verdict: Verdict::because(Status::Unviable, DOES_NOT_BUILD), log }
+    }
 }
 
 impl From<Verdict> for Ruling {

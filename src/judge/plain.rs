@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Baseline, Ruling, RunError, Target, Worker};
+use super::{Baseline, DOES_NOT_BUILD, Ruling, RunError, Target, Worker};
 use crate::mutant::{Mutant, Status, Verdict};
 use crate::process::{CommandLine, End, Finished};
 use crate::sandbox::After;
@@ -26,8 +26,7 @@ pub async fn judge(worker: &mut Worker<'_>, baseline: &Baseline, mutant: &Mutant
 
 async fn build_and_test(worker: &mut Worker<'_>, baseline: &Baseline) -> Result<Ruling, RunError> {
     if let Some(Finished { end, output, .. }) = worker.build().await?.filter(|built| !built.succeeded()) {
-        let reason =
-            if matches!(end, End::Exited(_)) { "it does not build".to_owned() } else { format!("its build {end}") };
+        let reason = if matches!(end, End::Exited(_)) { DOES_NOT_BUILD.to_owned() } else { format!("its build {end}") };
         return Ok(Ruling { verdict: Verdict::because(Status::Unviable, reason), log: output });
     }
     let trial = baseline.trial(worker, After::MutatedTests).await?;
@@ -76,12 +75,7 @@ pub async fn is_any_loaded<'a>(
 ) -> Result<bool, RunError> {
     worker.restore()?;
     for target in targets {
-        let canary = target.subject.language.spec.canary.as_deref().unwrap_or(")]} mutate broke this file {[(\n");
-        let content = match canary.split_once("{}") {
-            Some((before, after)) => [before.as_bytes(), &target.subject.source.bytes, after.as_bytes()].concat(),
-            None => canary.into(),
-        };
-        worker.edit(target, content.into())?;
+        worker.edit(target, target.broken().into())?;
     }
     Ok(build_and_test(worker, baseline).await?.verdict.status != Status::Survived)
 }

@@ -4,16 +4,29 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::legacy::Change;
+
 /// No test is taken to cost less, so that a thousand quick ones add up.
 const LEAST_COST: Duration = Duration::from_micros(30);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Test {
     pub name: Arc<str>,
+    /// Its code or its data, where the runner tells them.
+    pub text: String,
+    /// Tests of different programs share no memory.
+    pub program: usize,
     pub cost: Duration,
     pub probes: Vec<usize>,
-    /// It has passed with no other test before it, or has not been tried so.
-    pub stands_alone: bool,
+    pub changes: Vec<Change>,
+    /// With no other test before it, if that has been tried.
+    pub passes_alone: Option<bool>,
+}
+
+impl Test {
+    pub fn named(name: Arc<str>) -> Self {
+        Self { name, ..Self::default() }
+    }
 }
 
 #[derive(Default)]

@@ -4,30 +4,22 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::plain::begin_check;
-use super::{Ruling, RunError, Worker, switched};
-use crate::mutant::{Mutant, Status, Verdict};
+use super::{Ruling, RunError, Worker, instrument};
+use crate::mutant::Mutant;
 use crate::source::{Source, Span, SpanSet};
 use crate::switch::Schema;
 
 /// Groups mutants so that no two in a group have extents that touch.
-pub fn batches(
-    mutants: &[Mutant],
-    chosen: &[usize],
-    extent: impl Fn(usize) -> Span,
-    largest: usize,
-) -> Vec<Vec<usize>> {
+pub fn batches(mutants: &[Mutant], chosen: &[usize], extent: impl Fn(usize) -> Span) -> Vec<Vec<usize>> {
     let mut ordered = chosen.to_vec();
     ordered.sort_by_key(|&index| (&mutants[index].file, extent(index)));
     let mut batches: Vec<Vec<usize>> = Vec::new();
-    let mut first_open = 0;
     for index in ordered {
         let has_room = |batch: &&mut Vec<usize>| {
             let last = batch[batch.len() - 1];
-            batch.len() < largest
-                && (mutants[last].file != mutants[index].file || extent(last).end < extent(index).start)
+            mutants[last].file != mutants[index].file || extent(last).end < extent(index).start
         };
-        first_open += batches[first_open..].iter().take_while(|batch| batch.len() >= largest).count();
-        match batches[first_open..].iter_mut().find(has_room) {
+        match batches.iter_mut().find(has_room) {
             Some(batch) => batch.push(index),
             None => batches.push(vec![index]),
         }
@@ -81,12 +73,9 @@ pub async fn by_build(
             worker.edit(&worker.plan.targets[file], content.as_slice().into())?;
             edited.insert(file, (Source::new(file, content), extents));
         }
-        let Some((built, complaints)) = switched::build(worker, schema).await? else { continue };
+        let Some((built, complaints)) = instrument::build(worker, schema).await? else { continue };
         if let [index] = batch[..] {
-            refused.push((
-                index,
-                Ruling { verdict: Verdict::because(Status::Unviable, "it does not build"), log: built.output },
-            ));
+            refused.push((index, Ruling::does_not_build(built.output)));
             continue;
         }
         let mut suspects = Vec::new();

@@ -4,42 +4,35 @@
 //! their beginning. The late parent holds as much as it can; it declines the mutants that it cannot
 //! put in place, and never has the last word on a survivor.
 //!
-//! A request is a file of `WORD<tab>VALUE` lines: each mutated `file`, each wanted `test` and its
-//! `group`, the `trace` to write, `brief` if compiling hot code would not pay, and `hasty` if the
-//! child may skip its exit.
+//! A request is a file of `WORD<tab>VALUE` lines:
+//!
+//! - each mutated `file`, and `loading` if the mutated code may run as the project is loaded;
+//! - each wanted `test` and its `group`;
+//! - the `trace` to write, and `survey` to trace what each test holds and changes too;
+//! - `brief` if compiling hot code would not pay;
+//! - `hasty` if the child may skip its exit, since only the runner's evidence is read. Any other
+//!   child is made an orphan, whose exit status counts.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::reach::Test;
+use super::survey::Survey;
 use super::worker::Trial;
-use super::{Baseline, Harness, Outcome, Ruling, RunError, Worker, vet};
+use super::{Baseline, Harness, Outcome, Ruling, RunError, Target, Worker, vet};
 use crate::mutant::{Mutant, Status};
 use crate::process::{End, Job, Role, Supervisor};
 use crate::sandbox::After;
 use crate::source::Doing;
-use crate::switch::TraceEvent;
+use crate::switch::Control;
 
 const EARLY: usize = 0;
 const LATE: usize = 1;
 /// After so many failures of unmutated tests, the late parent is taken to be their cause.
 const MAX_LATE_FAILURES: usize = 3;
-/// What a child prints before it skips its exit.
-const HASTY_END: &str = "mutate: done";
-
+const HASTY: &str = "hasty\t\n";
 /// Tests that take less than this are run without a just-in-time compiler.
 const BRIEF: Duration = Duration::from_secs(2);
-
-/// What a traced run has shown.
-#[derive(Clone, Default)]
-pub struct Survey {
-    pub tests: Vec<Test>,
-    groups: Vec<String>,
-    /// Probes passed as the project was loaded.
-    pub shared: HashSet<usize>,
-    pub whole: Duration,
-}
 
 pub struct Warm<'a> {
     baseline: &'a Baseline,
@@ -47,8 +40,9 @@ pub struct Warm<'a> {
     /// The folder of each parent, and the job for its forks.
     parents: Vec<(PathBuf, Job)>,
     late_failures: usize,
+    was_declined: bool,
     pub survey: Survey,
-    /// Mutants of code that runs as the project is loaded.
+    /// Mutants of code that may run as the project is loaded.
     pub at_load_time: HashSet<usize>,
 }
 
@@ -64,6 +58,7 @@ impl<'a> Warm<'a> {
             mutants,
             parents: Vec::new(),
             late_failures: 0,
+            was_declined: false,
             survey: Survey::default(),
             at_load_time: HashSet::new(),
         };
@@ -79,7 +74,7 @@ impl<'a> Warm<'a> {
             return Ok(Err("the test command is not a plain call of the runner".into()));
         }
         job.set("MUTATE_WARM", &folder);
-        job.set("MUTATE_PACKAGES", format!("{}packages", worker.plan.home.display()));
+        job.set("MUTATE_PRELOAD", worker.plan.beside_homes("-preload"));
         job.set("MUTATE_COPY", worker.sandbox.home());
         job.env.insert("MUTATE_LATE".into(), (self.parents.len() == LATE).then(|| "1".into()));
         worker.parents.push(Supervisor::start()?);
@@ -91,7 +86,6 @@ impl<'a> Warm<'a> {
             return Ok(Err(words.unwrap_or("the runner did not wait to be forked").to_owned()));
         }
         let fork = Job {
-            role: Role::Fork,
             argv: job.argv,
             marks: job.marks,
             memory: Some(self.baseline.memory),
@@ -102,45 +96,66 @@ impl<'a> Warm<'a> {
         Ok(Ok(()))
     }
 
-    /// Adds the late parent if there can be one. Returns what it then takes to run the cheapest test.
-    pub async fn add_late_parent(&mut self, worker: &mut Worker<'_>) -> Result<Duration, RunError> {
-        let _ = self.add_parent(worker).await?;
-        let cheapest: Vec<usize> =
-            (0..self.survey.tests.len()).min_by_key(|&test| self.survey.tests[test].cost).into_iter().collect();
-        Ok(self.try_tests(worker, String::new(), Some(&cheapest), true, self.baseline.limit).await?.finished.elapsed)
+    /// Adds the late parent if there can be one.
+    pub async fn add_late_parent(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
+        self.add_parent(worker).await.map(drop)
     }
 
-    /// `request` names the mutated files.
+    pub fn drop_late_parent(&mut self) {
+        self.parents.truncate(LATE);
+    }
+
+    pub async fn time_whole(&mut self, worker: &mut Worker<'_>) -> Result<Duration, RunError> {
+        Ok(self.try_tests(worker, String::new(), None, self.baseline.limit).await?.finished.elapsed)
+    }
+
+    /// Asks for all tests by name, as a selection would. `None` if they do not pass so.
+    pub async fn time_each(&mut self, worker: &mut Worker<'_>, control: &Control) -> Result<Option<Survey>, RunError> {
+        let (all, request) =
+            (Vec::from_iter(0..self.survey.tests.len()), format!("trace\t{}\n", control.trace.display()));
+        let trial = self.try_tests(worker, request, Some(&all), self.baseline.limit * 2).await?;
+        let passes = self.baseline.verdict(&trial).status == Status::Survived;
+        Ok(passes.then_some(Survey::read(control.events()?, trial.finished.elapsed)))
+    }
+
+    /// What it takes to run the cheapest test.
+    pub async fn time_start(&mut self, worker: &mut Worker<'_>) -> Result<Duration, RunError> {
+        let cheapest = Vec::from_iter((0..self.survey.tests.len()).min_by_key(|&test| self.survey.tests[test].cost));
+        Ok(self.try_tests(worker, String::new(), Some(&cheapest), self.baseline.limit).await?.finished.elapsed)
+    }
+
+    /// What the early parent's children take to load the project.
+    fn loading_time(&self) -> Duration {
+        self.survey.whole.saturating_sub(self.survey.tests.iter().map(|test| test.cost).sum())
+    }
+
+    /// `request` names the mutated files. Tests that are asked for by name go to the late parent first.
     async fn try_tests(
         &mut self,
         worker: &mut Worker<'_>,
         mut request: String,
         tests: Option<&[usize]>,
-        may_be_late: bool,
         limit: Duration,
     ) -> Result<Trial, RunError> {
-        let (is_unmutated, wanted) = (request.is_empty(), || tests.into_iter().flatten());
-        request.extend(wanted().map(|&test| format!("test\t{}\n", self.survey.tests[test].name)));
-        request.extend(
-            wanted()
-                .map(|&test| &self.survey.groups[test])
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .map(|group| format!("group\t{group}\n")),
-        );
-        request.extend(tests.map(|_| "hasty\t\n"));
-        if tests.is_some() && may_be_late && self.parents.len() > LATE {
+        let Some(tests) = tests else { return self.fork(worker, EARLY, &request, limit).await };
+        let is_unmutated = request.is_empty();
+        let groups: BTreeSet<&String> = tests.iter().map(|&test| &self.survey.groups[test]).collect();
+        request.extend(tests.iter().map(|&test| format!("test\t{}\n", self.survey.tests[test].name)));
+        request.extend(groups.into_iter().map(|group| format!("group\t{group}\n")));
+        request += HASTY;
+        if self.parents.len() > LATE {
             let trial = self.fork(worker, LATE, &request, limit).await?;
+            self.was_declined = trial.finished.end == End::Declined;
             let has_failed = self.baseline.verdict(&trial).status != Status::Survived;
             self.late_failures += usize::from(is_unmutated && has_failed);
             if self.late_failures >= MAX_LATE_FAILURES {
-                self.parents.truncate(LATE);
+                self.drop_late_parent();
             }
-            if trial.finished.end != End::Declined {
+            if !self.was_declined {
                 return Ok(trial);
             }
         }
-        self.fork(worker, EARLY, &request, limit).await
+        self.fork(worker, EARLY, &request, (limit + self.loading_time() * 3).min(limit.max(self.baseline.limit))).await
     }
 
     async fn fork(
@@ -155,12 +170,9 @@ impl<'a> Warm<'a> {
         let brief = if self.baseline.time < BRIEF { "brief\t\n" } else { "" };
         std::fs::write(&path, format!("{brief}{request}")).doing("write", &path)?;
         worker.empty("runner")?;
-        let finished = worker.parents[level].run(&Job { timeout: Some(limit), ..job.clone() }).await?;
-        let mut trial = worker.trial(finished);
-        // The runner's evidence tells how it went. Any other failure shows when the survivor is confirmed.
-        if matches!(trial.finished.end, End::Signalled(_)) && trial.finished.output.trim_end().ends_with(HASTY_END) {
-            trial.finished.end = End::Exited(0);
-        }
+        let role = Role::Fork { is_orphan: !request.ends_with(HASTY) };
+        let finished = worker.parents[level].run(&Job { role, timeout: Some(limit), ..job.clone() }).await?;
+        let trial = worker.trial(finished);
         worker.tidy(After::MutatedTests)?;
         Ok(trial)
     }
@@ -168,52 +180,29 @@ impl<'a> Warm<'a> {
     /// Runs all tests with the probes that are in the copy. Returns their time, if they pass and are
     /// as many as in a fresh process.
     pub async fn trace(&self, worker: &mut Worker<'_>, trace: &Path) -> Result<Option<Duration>, RunError> {
-        let trial = self.fork(worker, EARLY, &format!("trace\t{}\n", trace.display()), self.baseline.limit * 4).await?;
+        let trial = self
+            .fork(worker, EARLY, &format!("survey\t\ntrace\t{}\n", trace.display()), self.baseline.limit * 4)
+            .await?;
         let is_complete = trial.evidence.as_ref().is_some_and(|evidence| evidence.tests == self.baseline.tests);
         Ok((is_complete && self.baseline.verdict(&trial).status == Status::Survived).then_some(trial.finished.elapsed))
     }
 }
 
-impl Survey {
-    pub fn read(events: Vec<TraceEvent>, whole: Duration) -> Self {
-        let mut survey = Self { whole, ..Self::default() };
-        let mut positions: HashMap<String, usize> = HashMap::new();
-        let mut fixtures: HashMap<String, Vec<usize>> = HashMap::new();
-        let (mut current, mut between) = (None::<usize>, Vec::new());
-        for event in events {
-            match (event, current) {
-                (TraceEvent::Hit(probe), Some(test)) => survey.tests[test].probes.push(probe),
-                (TraceEvent::Hit(probe), None) => between.push(probe),
-                (TraceEvent::Loaded, _) => survey.shared.extend(between.drain(..)),
-                (TraceEvent::Begin(group, name), _) => {
-                    fixtures.entry(group.clone()).or_default().append(&mut between);
-                    current = Some(*positions.entry(name.clone()).or_insert_with(|| {
-                        survey.tests.push(Test {
-                            name: name.into(),
-                            cost: Duration::ZERO,
-                            probes: Vec::new(),
-                            stands_alone: true,
-                        });
-                        survey.groups.push(group);
-                        survey.tests.len() - 1
-                    }));
-                }
-                (TraceEvent::End(time), _) => {
-                    current.take().into_iter().for_each(|test| survey.tests[test].cost += time)
-                }
-            }
-        }
-        survey.shared.extend(between);
-        for (test, group) in survey.tests.iter_mut().zip(&survey.groups) {
-            test.probes.extend(&fixtures[group]);
-        }
-        survey
-    }
-}
-
 impl Harness for Warm<'_> {
-    fn is_selection_quicker(&self) -> bool {
-        self.parents.len() > LATE
+    fn extra_start(&self) -> Duration {
+        if self.was_declined { self.loading_time() } else { Duration::ZERO }
+    }
+
+    /// Breaks the file on purpose.
+    async fn loads(&mut self, worker: &mut Worker<'_>, target: &Target) -> Result<bool, RunError> {
+        if self.parents.is_empty() || worker.sandbox.is_damaged {
+            return Ok(false);
+        }
+        worker.restore()?;
+        worker.edit(target, target.broken().into())?;
+        let request = format!("file\t{}\n", worker.sandbox.path(&target.path).display());
+        let trial = self.try_tests(worker, request, None, self.baseline.limit).await?;
+        Ok(trial.finished.end != End::Declined && self.baseline.verdict(&trial).status != Status::Survived)
     }
 
     async fn run(
@@ -239,8 +228,8 @@ impl Harness for Warm<'_> {
             worker.edit(target, content.into())?;
             request += &format!("file\t{}\n", worker.sandbox.path(&target.path).display());
         }
-        let may_be_late = !mutants.iter().any(|mutant| self.at_load_time.contains(mutant));
-        let trial = self.try_tests(worker, request, tests, may_be_late, limit).await?;
+        request.extend(mutants.iter().any(|mutant| self.at_load_time.contains(mutant)).then_some("loading\t\n"));
+        let trial = self.try_tests(worker, request, tests, limit).await?;
         let ruling = Ruling { verdict: self.baseline.verdict(&trial), log: trial.finished.output };
         Ok(match (trial.finished.end, ruling.verdict.status) {
             (End::Declined, _) | (_, Status::Unviable) => Outcome::Doubtful,

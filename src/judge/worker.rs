@@ -13,12 +13,14 @@ use crate::config::{Placed, cores};
 use crate::language::has_extension;
 use crate::process::{CommandLine, End, Finished, Job, Supervisor, physical_memory};
 use crate::runner::Evidence;
-use crate::sandbox::{self, After, Sandbox};
+use crate::sandbox::{self, After, Relocation, Sandbox};
 use crate::source::{Diagnostic, Doing, SystemError};
 
 /// Git sets these for its hooks, and they would lead a test to the user's repository.
 const GIT_VARIABLES: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
+
+const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", "TEST_TOKEN"];
 
 /// One run of the tests.
 pub struct Trial {
@@ -52,7 +54,7 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn open_sandbox(plan: &Plan, number: usize) -> Result<Sandbox, SystemError> {
-        let home = PathBuf::from(format!("{}{number}", plan.home.display()));
+        let home = plan.beside_homes(&format!("{number:03}"));
         let is_target = |path: &Path| plan.targets.values().any(|target| target.path == path);
         let mut sandbox = Sandbox::open(&home, plan.snapshot.clone(), &plan.recipe, is_target)?;
         sandbox.will_edit(plan.targets.values().map(|target| target.path.clone()));
@@ -115,6 +117,12 @@ impl<'a> Worker<'a> {
         self.temp.path().join(name)
     }
 
+    /// How to turn this worker's paths into another's.
+    pub fn relocation(&self, other: &Worker) -> Option<Relocation> {
+        let [from, to] = [self, other].map(|worker| [worker.sandbox.home().to_owned(), worker.temp.path().to_owned()]);
+        Relocation::new(&from.into_iter().zip(to).collect::<Vec<_>>())
+    }
+
     pub fn empty(&self, name: &str) -> Result<PathBuf, SystemError> {
         let folder = self.folder(name);
         match fs::read_dir(&folder) {
@@ -135,8 +143,7 @@ impl<'a> Worker<'a> {
         }
         job.env.extend(suite.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
         self.wrapper.iter().for_each(|(name, script)| job.set(name, script));
-        job.set("MUTATE_WORKER", self.number.to_string());
-        job.set("TEST_TOKEN", self.number.to_string());
+        self.sign(&mut job);
         for (name, folder) in self.plan.languages.iter().flat_map(|language| &language.spec.output_variables) {
             if !job.variable(name).is_some_and(|value| Path::new(&value).is_relative() && !value.contains("..")) {
                 job.set(name, folder);
@@ -145,17 +152,34 @@ impl<'a> Worker<'a> {
         job
     }
 
+    /// Tells a job which worker it runs in.
+    pub fn sign(&self, job: &mut Job) {
+        WORKER_VARIABLES.iter().for_each(|name| job.set(name, self.number.to_string()));
+    }
+
+    /// There is a build, and no command builds the worker's number into it.
+    pub fn builds_like_all(&self) -> bool {
+        let suite = &self.plan.suite;
+        let commands: String =
+            suite.setup.iter().chain(&suite.build).map(|command| command.value.to_string()).collect();
+        suite.build.is_some() && !WORKER_VARIABLES.iter().any(|name| commands.contains(name))
+    }
+
     /// Puts `content` in place of a target's own.
     pub fn edit(&mut self, target: &Target, content: Arc<[u8]>) -> Result<(), SystemError> {
-        self.write(target, &content)?;
-        self.edits.insert(target.subject.source.path.clone(), content);
+        if self.edits.get(&target.subject.source.path) != Some(&content) {
+            self.write(target, &content)?;
+            self.edits.insert(target.subject.source.path.clone(), content);
+        }
         Ok(())
     }
 
     /// Restores all files but those that are about to be edited anyway.
     pub fn restore_others(&mut self, is_next: impl Fn(&Arc<str>) -> bool) -> Result<(), SystemError> {
-        self.edits.retain(|file, _| !is_next(file));
-        self.restore()
+        let kept = self.edits.extract_if(.., |file, _| is_next(file)).collect();
+        self.restore()?;
+        self.edits = kept;
+        Ok(())
     }
 
     pub fn restore(&mut self) -> Result<(), SystemError> {

@@ -2,7 +2,8 @@
 //!
 //! A thread that returns to the very same registers and memory, with no system call in between, will
 //! do so for ever. That ends the matter if all other threads wait for something that only it could do.
-//! Whatever cannot be shown in this way, such as a loop that counts or allocates, is left to the clock.
+//! If all wait so, they are deadlocked. Whatever cannot be shown in these ways, such as a loop that
+//! counts or allocates, is left to the clock.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -34,8 +35,18 @@ pub fn is_endless(processes: &[pid_t]) -> bool {
         processes.iter().flat_map(|&pid| threads(pid)).filter(|&(_, tid)| waits_for_others(tid) != Some(true)).collect()
     };
     let spinning = busy();
-    if spinning.is_empty() || processes.iter().any(|&pid| has_timer(pid) != Some(false)) {
+    if processes.iter().any(|&pid| has_timer(pid) != Some(false)) {
         return false;
+    }
+    if spinning.is_empty() {
+        // Threads that wake each other in turn can all be found waiting, but not without having run in between.
+        let runs = || -> Option<Vec<String>> {
+            let all = processes.iter().flat_map(|&pid| threads(pid));
+            all.map(|(_, tid)| fs::read_to_string(format!("/proc/{tid}/schedstat")).ok()).collect()
+        };
+        let before = runs().filter(|runs| !runs.is_empty() && runs.iter().all(|run| !run.starts_with("0 ")));
+        let is_apart = processes.iter().all(|&pid| mappings(pid).is_some());
+        return is_apart && before.is_some() && busy().is_empty() && runs() == before;
     }
     let Some(held) = spinning.iter().map(|&(_, tid)| Held::new(tid)).collect::<Option<Vec<Held>>>() else {
         return false;
@@ -75,6 +86,24 @@ fn waits_for_others(tid: pid_t) -> Option<bool> {
     Some(deadline == 0 || is_monotonic && i64::from_ne_bytes(seconds) > now + FAR_SECONDS)
 }
 
+/// The writable memory, and the code that reads the clock without a system call.
+fn mappings(tid: pid_t) -> Option<(Vec<Range<u64>>, Range<u64>)> {
+    let (mut writable, mut clock) = (Vec::new(), 0..0);
+    for line in fs::read_to_string(format!("/proc/{tid}/maps")).ok()?.lines() {
+        let (range, rest) = line.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        match rest.as_bytes() {
+            _ if line.ends_with("[vdso]") => clock = range,
+            [_, b'w', _, b'p', ..] => writable.push(range),
+            // Another process could change shared memory.
+            [_, b'w', ..] => return None,
+            _ => {}
+        }
+    }
+    (writable.iter().map(|range| range.end - range.start).sum::<u64>() <= MAX_MEMORY).then_some((writable, clock))
+}
+
 /// One of our descendants' threads, stopped until this is dropped.
 struct Held(pid_t);
 
@@ -111,27 +140,9 @@ impl Held {
         sets[0].is_some().then(|| sets.into_iter().flatten().flatten().collect())
     }
 
-    /// The writable memory, and the code that reads the clock without a system call.
-    fn mappings(&self) -> Option<(Vec<Range<u64>>, Range<u64>)> {
-        let (mut writable, mut clock) = (Vec::new(), 0..0);
-        for line in fs::read_to_string(format!("/proc/{}/maps", self.0)).ok()?.lines() {
-            let (range, rest) = line.split_once(' ')?;
-            let (start, end) = range.split_once('-')?;
-            let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-            match rest.as_bytes() {
-                _ if line.ends_with("[vdso]") => clock = range,
-                [_, b'w', _, b'p', ..] => writable.push(range),
-                // Another process could change shared memory.
-                [_, b'w', ..] => return None,
-                _ => {}
-            }
-        }
-        (writable.iter().map(|range| range.end - range.start).sum::<u64>() <= MAX_MEMORY).then_some((writable, clock))
-    }
-
     /// Stops the thread at random moments, until two of them find it in the same state.
     fn cycles(&self) -> Option<bool> {
-        let (writable, clock) = self.mappings()?;
+        let (writable, clock) = mappings(self.0)?;
         let memory = File::open(format!("/proc/{}/mem", self.0)).ok()?;
         let (started, mut bytes, mut last) = (Instant::now(), Vec::new(), None);
         let mut seen: HashMap<blake3::Hash, Option<blake3::Hash>> = HashMap::new();

@@ -11,6 +11,7 @@ mod endless;
 pub mod note;
 mod parent;
 mod signals;
+mod statics;
 mod supervisor;
 mod tree;
 
@@ -40,6 +41,8 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// At the timeout, try to prove that the command would never have ended.
     pub seeks_proof: bool,
+    /// Note what the command writes to its static variables between marked lines.
+    pub watches_statics: bool,
     /// Resident bytes of the command and all its descendants.
     pub memory: Option<u64>,
     /// Output lines that match this regex are kept however much else is printed.
@@ -53,11 +56,12 @@ pub enum Role {
     #[default]
     Command,
     /// A process that stays, and forks on request. It talks through the FIFOs `ask` and `answer` in
-    /// this folder: it answers `ready` once, and then each line that it is asked with the id of an
-    /// orphaned child, or with `no`.
+    /// this folder: it answers `ready` once, and then each line that it is asked with the id of a
+    /// child, or with `no`.
     Parent(PathBuf),
-    /// A child of the supervisor's parent process, watched as if it were a command.
-    Fork,
+    /// A child of the supervisor's parent process, watched as if it were a command. Only an orphan's
+    /// exit status can be read, at the price of a second fork; any other counts as 0.
+    Fork { is_orphan: bool },
 }
 
 impl Job {
@@ -76,7 +80,7 @@ pub enum End {
     Exited(i32),
     Signalled(i32),
     TimedOut,
-    /// It timed out, and is proved to be in a loop that it can never leave.
+    /// It timed out, and is proved to be in a loop or a wait that it can never leave.
     Endless,
     OutOfMemory,
     /// It printed the line at which it was to be stopped.
@@ -97,7 +101,7 @@ impl std::fmt::Display for End {
             End::Exited(code) => write!(out, "exited with status {code}"),
             End::Signalled(signal) => write!(out, "died of signal {signal}"),
             End::TimedOut => write!(out, "did not end in time"),
-            End::Endless => write!(out, "went into a loop that can never end"),
+            End::Endless => write!(out, "went into a loop or a wait that can never end"),
             End::OutOfMemory => write!(out, "went over the memory limit"),
             End::Stopped => write!(out, "failed"),
             End::Ready => write!(out, "is waiting"),
@@ -116,6 +120,7 @@ pub struct Finished {
     /// The start and the end of stdout and stderr together.
     pub output: String,
     pub marks: Vec<String>,
+    pub writes: Vec<statics::Write>,
 }
 
 impl Finished {

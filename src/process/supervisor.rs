@@ -12,6 +12,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::capture::Capture;
 use super::parent::Parent;
+use super::statics::{self, Statics};
 use super::{End, Finished, Job, Role, tree};
 
 /// The first argument that turns the binary into a supervisor.
@@ -48,7 +49,14 @@ fn serve() -> io::Result<()> {
         let end = watch.run(&mut parent).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
         let Some(end) = end else { break };
         let (output, marks) = watch.capture.finish();
-        let finished = Finished { end, elapsed: watch.elapsed, peak_memory: watch.peak_memory, output, marks };
+        let finished = Finished {
+            end,
+            elapsed: watch.elapsed,
+            peak_memory: watch.peak_memory,
+            output,
+            marks,
+            writes: watch.statics.writes,
+        };
         let mut reply = serde_json::to_vec(&finished)?;
         reply.push(b'\n');
         io::stdout().write_all(&reply)?;
@@ -68,6 +76,7 @@ struct Watch<'a> {
     spared: Vec<Pid>,
     stalls: HashMap<Pid, Duration>,
     peak_memory: u64,
+    statics: Statics,
 }
 
 impl<'a> Watch<'a> {
@@ -83,12 +92,13 @@ impl<'a> Watch<'a> {
             spared: Vec::new(),
             stalls: HashMap::new(),
             peak_memory: 0,
+            statics: Statics::default(),
         }
     }
 
     /// `None` if the order to stop came first.
     fn run(&mut self, parent: &mut Option<Parent>) -> io::Result<Option<End>> {
-        if let (Role::Fork, parent) = (&self.job.role, &mut *parent) {
+        if let Role::Fork { .. } = self.job.role {
             let Some((child, parent)) = parent.as_mut().and_then(|parent| Some((parent.fork()?, parent))) else {
                 return Ok(Some(End::Declined));
             };
@@ -106,7 +116,7 @@ impl<'a> Watch<'a> {
             Role::Parent(folder) => Some(Parent::new(folder, output.try_clone()?)?),
             _ => None,
         };
-        let child = match spawn(self.job, writer) {
+        let child = match spawn(self.job, writer, &output) {
             Ok(child) => Pid::from_child(&child),
             Err(error) if is_missing_program(&error) => {
                 self.capture.push(format!("{}: {error}\n", self.job.argv[0]).as_bytes());
@@ -128,12 +138,19 @@ impl<'a> Watch<'a> {
     fn conclude(&mut self, group: Option<Pid>, output: &PipeReader) {
         self.elapsed += self.last_tick.elapsed().min(TICK * 4);
         end_all(group, &self.spared);
+        self.drain(output);
+    }
+
+    fn drain(&mut self, output: &PipeReader) {
         while self.read(output).is_some_and(|count| count > 0) {}
     }
 
     fn wait(&mut self, child: Pid, output: &PipeReader, mut parent: Option<&mut Parent>) -> io::Result<Option<End>> {
         let exit = tree::exit_notice(child);
-        let pause = Timespec::try_from(if exit.is_some() { TICK } else { TICK / 10 }).expect("a short time");
+        // No descriptor tells of a stop.
+        let pause = if exit.is_some() && !self.job.watches_statics { TICK } else { TICK / 100 };
+        let pause = Timespec::try_from(pause).expect("a short time");
+        let stops = if self.job.watches_statics { WaitOptions::UNTRACED } else { WaitOptions::empty() };
         let orders = io::stdin();
         let mut output_is_open = true;
         loop {
@@ -144,10 +161,24 @@ impl<'a> Watch<'a> {
             if !watched[0].revents().is_empty() {
                 return Ok(None);
             }
+            let has_exited = exit.is_some() && !watched[1].revents().is_empty();
             output_is_open = output_is_open && self.read(output) != Some(0);
-            // A fork is no child of ours until the process between has gone.
-            if let Ok(Some((_, status))) = process::waitpid(Some(child), WaitOptions::NOHANG) {
-                return Ok(status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Signalled)));
+            if matches!(self.job.role, Role::Fork { is_orphan: false })
+                && (has_exited || process::test_kill_process(child).is_err())
+            {
+                return Ok(Some(End::Exited(0)));
+            }
+            // An orphan is no child of ours until the process between has gone.
+            if let Ok(Some((_, status))) = process::waitpid(Some(child), WaitOptions::NOHANG | stops) {
+                if !status.stopped() {
+                    return Ok(status
+                        .exit_status()
+                        .map(End::Exited)
+                        .or(status.terminating_signal().map(End::Signalled)));
+                }
+                self.drain(output);
+                self.statics.look(child, self.capture.marks().len());
+                let _ = process::kill_process(child, Signal::CONT);
             }
             if parent.as_mut().is_some_and(|parent| parent.is_ready()) {
                 return Ok(Some(End::Ready));
@@ -201,7 +232,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-fn spawn(job: &Job, output: io::PipeWriter) -> io::Result<Child> {
+fn spawn(job: &Job, output: io::PipeWriter, reader: &PipeReader) -> io::Result<Child> {
     let program = &job.argv[0];
     let mut command = Command::new(if program.contains('/') { job.dir.join(program) } else { program.into() });
     command.args(&job.argv[1..]).current_dir(&job.dir).env("PWD", &job.dir).process_group(0);
@@ -210,6 +241,9 @@ fn spawn(job: &Job, output: io::PipeWriter) -> io::Result<Child> {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
+    }
+    if job.watches_statics {
+        statics::stop_at_output(&mut command, reader);
     }
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()
 }
@@ -246,6 +280,6 @@ fn end_all(group: Option<Pid>, spared: &[Pid]) {
             left.into_iter()
                 .for_each(|pid| _ = process::kill_process(pid, if overdue { Signal::KILL } else { Signal::TERM }));
         }
-        std::thread::sleep(Duration::from_micros(500));
+        std::thread::sleep(Duration::from_micros(100));
     }
 }

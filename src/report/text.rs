@@ -150,7 +150,7 @@ pub fn summary(report: &Report) -> String {
 /// What else a reader of the summary should know.
 pub fn remarks(results: &Results) -> Vec<String> {
     let left = &results.run.plain_loop;
-    let reasons: Vec<String> = left.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+    let reasons: Vec<String> = left.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
     let slow =
         format!("{} went to the slower plain loop: {}.", counted(left.values().sum(), "mutant"), reasons.join("; "));
     (!left.is_empty()).then_some(slow).into_iter().chain(gate::outdated(results)).collect()

@@ -98,4 +98,8 @@ impl Selector for GTest {
     fn select(&self, job: &mut Job, keys: &[&str]) {
         job.argv.push(format!("--gtest_filter={}", keys.join(":")));
     }
+
+    fn test_ending(&self, _: &Job) -> Option<&'static str> {
+        Some(r"\[ +(?:OK|SKIPPED) +\] (\S+)")
+    }
 }

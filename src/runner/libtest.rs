@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::regex;
 use super::selector::{FirstRun, Listed, Program, Selector};
+use crate::config::cores;
 use crate::language::support_file;
 use crate::process::{CommandLine, Job, note};
 use crate::source::{Doing, SystemError};
@@ -55,6 +56,10 @@ impl Selector for Libtest {
 
     /// The user's filters have chosen what was listed, so they give way to the names.
     fn select(&self, job: &mut Job, keys: &[&str]) {
+        // The workers use all cores already, and a selection is known to pass only in the order that it ran in.
+        if job.variable(THREADS).is_none() {
+            job.set(THREADS, "1");
+        }
         let mut given = job.argv.split_off(1).into_iter();
         while let Some(word) = given.next() {
             if FLAGS_WITH_VALUES.contains(&word.as_str()) {
@@ -66,6 +71,14 @@ impl Selector for Libtest {
             }
         }
         job.argv.extend(["--exact"].iter().chain(keys).map(|&word| word.to_owned()));
+    }
+
+    /// Tests on several threads have no order to depend on.
+    fn test_ending(&self, job: &Job) -> Option<&'static str> {
+        let words = job.argv.join("=") + "=";
+        let is_in_turn =
+            words.contains("=--test-threads=1=") || job.variable(THREADS).map_or(cores() == 1, |count| count == "1");
+        is_in_turn.then_some(r"^test (\S+) .*\.\.\. ")
     }
 }
 

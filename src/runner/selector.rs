@@ -58,4 +58,9 @@ pub trait Selector {
 
     /// Narrows a program's job to these tests.
     fn select(&self, job: &mut Job, keys: &[&str]);
+
+    /// If the job is one process that runs its tests in turn: the line that ends each, with its key as the first group.
+    fn test_ending(&self, _job: &Job) -> Option<&'static str> {
+        None
+    }
 }

@@ -79,8 +79,9 @@ impl Runner for Testthat {
 
     fn warm(&self, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<bool, SystemError> {
         let startup = folder.join("warm.R");
-        std::fs::write(&startup, [support_file("r/testthat.R"), support_file("r/warm.R")].concat())
-            .doing("write", &startup)?;
+        let parts = ["preload", "swap", "state", "warm"].map(|name| support_file(&format!("r/{name}.R"))).concat();
+        let code = format!("{}local({{\n{parts}}}, new.env(parent = baseenv()))\n", support_file("r/testthat.R"));
+        std::fs::write(&startup, code).doing("write", &startup)?;
         job.set("R_TESTS", startup);
         Ok(test.run_directly(job) && Path::new(&job.argv[0]).ends_with("Rscript"))
     }

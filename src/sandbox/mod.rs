@@ -5,6 +5,7 @@
 
 mod foreign;
 mod inventory;
+mod relocate;
 mod snapshot;
 mod watch;
 
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use foreign::is_build_folder;
 pub use inventory::remove;
 use inventory::{Inventory, Item, Origin};
+pub use relocate::Relocation;
 pub use snapshot::{Entry, Kind, Snapshot, Stamp};
 
 use crate::process::CommandLine;
@@ -71,6 +73,8 @@ pub struct Sandbox {
     pub has_drifted: bool,
     /// Whether something that the commands made has been lost or spoilt.
     pub is_damaged: bool,
+    /// What the last repair found changed, by the paths of the originals.
+    pub repaired: Vec<PathBuf>,
 }
 
 impl Sandbox {
@@ -92,8 +96,16 @@ impl Sandbox {
         memory.recipe = recipe.to_owned();
         let mirror = home.join("fs");
         let inventory = Inventory::new(&mirror, items);
-        let mut sandbox =
-            Self { home: home.to_owned(), mirror, snapshot, inventory, memory, has_drifted: false, is_damaged: false };
+        let mut sandbox = Self {
+            home: home.to_owned(),
+            mirror,
+            snapshot,
+            inventory,
+            memory,
+            has_drifted: false,
+            is_damaged: false,
+            repaired: Vec::new(),
+        };
         sandbox.update(is_source)?;
         Ok(sandbox)
     }
@@ -244,8 +256,10 @@ impl Sandbox {
     pub fn repair(&mut self, after: After) -> Result<Vec<PathBuf>, SystemError> {
         let snapshot = self.snapshot.clone();
         let mut restored = Vec::new();
+        self.repaired.clear();
         for path in self.inventory.changes() {
             let original = self.original(&path);
+            self.repaired.push(original.clone());
             let known = self.inventory.items.get(&path).copied();
             let folder = path.parent().and_then(|folder| self.inventory.items.get(folder));
             let is_tests_own = known.as_ref().or(folder).is_some_and(|item| item.written_by_tests);

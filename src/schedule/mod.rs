@@ -3,6 +3,7 @@
 //! The workers are futures on one thread: they only wait for processes, so they need no more.
 
 mod equivalence;
+mod grid;
 mod ledger;
 mod plain;
 mod selective;
@@ -188,6 +189,22 @@ async fn in_each<'w, 'p, T>(
     task: impl AsyncFn(&'w mut Worker<'p>) -> Result<T, RunError>,
 ) -> Result<Vec<T>, RunError> {
     try_join_all(workers.iter_mut().map(|worker| task(worker))).await
+}
+
+/// Hands each item of a list to whichever agent is free. A task may add to the list.
+async fn share<A, T>(
+    agents: impl IntoIterator<Item = A>,
+    list: &RefCell<VecDeque<T>>,
+    task: impl AsyncFn(&mut A, T) -> Result<(), RunError>,
+) -> Result<(), RunError> {
+    let next = || list.borrow_mut().pop_front();
+    let work = async |mut agent: A| {
+        while let Some(item) = next() {
+            task(&mut agent, item).await?;
+        }
+        Ok(())
+    };
+    try_join_all(agents.into_iter().map(work)).await.map(drop)
 }
 
 /// The next mutant for a worker, unless the budget is spent.

@@ -1,24 +1,23 @@
 //! Runs a harness on all workers: the tests that reach each mutant, then the rest for the survivors.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
 use super::plain::SUSPICIOUS_STREAK;
-use super::{Ledger, Queue, next};
+use super::{Ledger, Queue, grid, next, share};
 use crate::judge::reach::{Audience, Reach};
-use crate::judge::selective::{Selective, Step};
-use crate::judge::{Baseline, Harness, Outcome, Ruling, RunError, Worker, vet};
+use crate::judge::selective::{Case, Selective, Step};
+use crate::judge::{Baseline, Harness, Outcome, RunError, Worker, vet};
 use crate::mutant::{Event, Status, Verdict};
 use crate::source::Span;
 use crate::switch::Seat;
 
-/// Survivors are confirmed one by one if that takes each worker no longer than this.
-const SINGLY: Duration = Duration::from_secs(2);
-/// Otherwise so many share a run of the whole suite.
-const TOGETHER: usize = 16;
+/// Survivors are confirmed one by one unless groups would save each worker this much.
+const LEAST_SAVING: Duration = Duration::from_secs(1);
 
 /// Records the mutants that no test reaches, and returns the others.
 pub fn drop_unreached(
@@ -42,15 +41,28 @@ pub fn drop_unreached(
 }
 
 pub struct Round<'a, 'run> {
-    pub ledger: &'a Ledger<'run>,
-    pub reach: &'a Reach,
-    pub baseline: &'a Baseline,
-    pub seats: &'a BTreeMap<usize, Seat>,
-    /// The code that a mutant takes up when it is on; two that share any cannot both be.
-    pub extent: &'a dyn Fn(usize) -> Span,
+    ledger: &'a Ledger<'run>,
+    reach: &'a Reach,
+    baseline: &'a Baseline,
+    seats: &'a BTreeMap<usize, Seat>,
+    extent: &'a dyn Fn(usize) -> Span,
+    handed_back: RefCell<Vec<usize>>,
+    /// Survivors, by their file, which is not known to be loaded.
+    unproven: RefCell<BTreeMap<Arc<str>, Vec<usize>>>,
 }
 
-impl Round<'_, '_> {
+impl<'a, 'run> Round<'a, 'run> {
+    /// `extent` gives the code that a mutant takes up when it is on; two that share any cannot both be.
+    pub fn new(
+        ledger: &'a Ledger<'run>,
+        reach: &'a Reach,
+        baseline: &'a Baseline,
+        seats: &'a BTreeMap<usize, Seat>,
+        extent: &'a dyn Fn(usize) -> Span,
+    ) -> Self {
+        Self { ledger, reach, baseline, seats, extent, handed_back: RefCell::default(), unproven: RefCell::default() }
+    }
+
     /// Returns the mutants that only the plain loop can judge.
     pub async fn run<H: Harness>(
         &self,
@@ -61,31 +73,20 @@ impl Round<'_, '_> {
         let (ledger, selective) = (self.ledger, Selective::new(self.reach, self.baseline));
         (ledger.observer)(Event::Judging);
         let queue = Queue::new(drop_unreached(ledger, self.reach, self.seats, order)?.into());
-        let (unconfirmed, handed_back) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
-        let settle = |worker: &mut Worker, index: usize, step: Step| -> Result<(), RunError> {
-            match step {
-                Step::Judged(ruling) => self.record(worker, index, ruling, &handed_back)?,
-                Step::Unconfirmed => unconfirmed.borrow_mut().push(index),
-                Step::HandBack => handed_back.borrow_mut().push(index),
-            }
-            Ok(())
-        };
-
+        let unconfirmed = RefCell::new(Vec::new());
         let judge = async |(worker, harness): (&mut Worker, &mut H)| {
             while let Some(index) = next(ledger, &queue, worker) {
                 let mutant = &ledger.mutants[index];
-                let history = ledger
-                    .journal
-                    .borrow()
-                    .history(mutant)
-                    .map(|verdict| verdict.killed_by.clone())
-                    .unwrap_or_default();
-                let step =
-                    selective.judge(worker, harness, (index, mutant), self.seats[&index].probe, &history).await?;
-                if matches!(step, Step::Unconfirmed) {
-                    worker.failure_streak = 0;
+                let history = ledger.journal.borrow().history(mutant).map(|verdict| verdict.killed_by.clone());
+                let case =
+                    Case { index, mutant, probe: self.seats[&index].probe, history: &history.unwrap_or_default() };
+                match selective.judge(worker, harness, &case).await? {
+                    Step::Unconfirmed => {
+                        worker.failure_streak = 0;
+                        unconfirmed.borrow_mut().push(index);
+                    }
+                    step => self.settle(worker, index, step)?,
                 }
-                settle(worker, index, step)?;
                 // Most of these cost a fraction of a control run.
                 if worker.failure_streak >= SUSPICIOUS_STREAK * 4 {
                     selective.control(worker, harness).await?;
@@ -96,49 +97,87 @@ impl Round<'_, '_> {
         try_join_all(workers.iter_mut().zip(harnesses.iter_mut()).map(judge)).await?;
         ledger.lap("tests");
 
-        let waiting = unconfirmed.take();
-        let is_affordable = self.reach.whole * waiting.len() as u32 <= SINGLY * workers.len() as u32;
-        let groups =
-            RefCell::new(vet::batches(ledger.mutants, &waiting, self.extent, if is_affordable { 1 } else { TOGETHER }));
-        let confirm = async |(worker, harness): (&mut Worker, &mut H)| {
-            loop {
-                let Some(mut group) = groups.borrow_mut().pop() else { break };
-                if let [index] = group[..] {
-                    let step = selective.by_whole_suite(worker, harness, index).await?;
-                    settle(worker, index, step)?;
-                } else if let Outcome::Passed = harness.run(worker, &group, None, selective.patience(None)).await? {
-                    group.into_iter().try_for_each(|index| {
-                        settle(worker, index, Step::Judged(Verdict::new(Status::Survived).into()))
-                    })?;
-                } else {
-                    groups.borrow_mut().extend([group.split_off(group.len() / 2), group]);
-                }
-            }
-            if worker.failure_streak > 0 {
-                selective.control(worker, harness).await?;
-            }
-            Ok::<_, RunError>(())
-        };
-        try_join_all(workers.iter_mut().zip(harnesses).map(confirm)).await?;
+        self.confirm(&selective, workers, harnesses, unconfirmed.take()).await?;
+        let failing = workers.iter_mut().zip(harnesses.iter_mut()).filter(|(worker, _)| worker.failure_streak > 0);
+        try_join_all(failing.map(|(worker, harness)| selective.control(worker, harness))).await?;
+        self.prove_loaded(&mut workers[0], &mut harnesses[0]).await?;
         ledger.lap("confirming survivors");
-        Ok(handed_back.take())
+        Ok(self.handed_back.take())
     }
 
-    fn record(
+    /// A survivor must pass the whole suite alone, or twice in different company.
+    async fn confirm<H: Harness>(
         &self,
-        worker: &mut Worker,
-        index: usize,
-        mut ruling: Ruling,
-        unproven: &RefCell<Vec<usize>>,
+        selective: &Selective<'_>,
+        workers: &mut [Worker<'_>],
+        harnesses: &mut [H],
+        mut survivors: Vec<usize>,
     ) -> Result<(), RunError> {
+        let mutants = self.ledger.mutants;
+        survivors.sort_by_key(|&index| (&mutants[index].file, mutants[index].start_byte));
+        let groups = VecDeque::from(grid::groups(&survivors, |group| vet::batches(mutants, group, self.extent)));
+        // Some groups will fail, and be split.
+        let saved = self.reach.whole * survivors.len().saturating_sub(groups.len() * 5 / 4) as u32;
+        let is_worth_it = saved > LEAST_SAVING * workers.len() as u32;
+        let groups =
+            RefCell::new(if is_worth_it { groups } else { survivors.iter().map(|&index| vec![index]).collect() });
+        let passes_needed: RefCell<HashMap<usize, u8>> =
+            RefCell::new(survivors.iter().map(|&index| (index, 2)).collect());
+        let confirm = async |(worker, harness): &mut (&mut Worker, &mut H), mut group: Vec<usize>| {
+            group.retain(|index| passes_needed.borrow()[index] > 0);
+            if let [index] = group[..] {
+                passes_needed.borrow_mut().insert(index, 0);
+                let step = selective.by_whole_suite(worker, *harness, index).await?;
+                return self.settle(worker, index, step);
+            }
+            if group.is_empty() {
+                return Ok(());
+            }
+            if !matches!(harness.run(worker, &group, None, selective.patience(None)).await?, Outcome::Passed) {
+                // Neighbours are the likeliest to clash.
+                groups.borrow_mut().extend([0, 1].map(|half| group.iter().copied().skip(half).step_by(2).collect()));
+                return Ok(());
+            }
+            for index in group {
+                let needed = passes_needed.borrow()[&index];
+                passes_needed.borrow_mut().insert(index, needed.saturating_sub(1));
+                if needed == 1 {
+                    self.settle(worker, index, Step::Judged(Verdict::new(Status::Survived).into()))?;
+                }
+            }
+            Ok(())
+        };
+        share(workers.iter_mut().zip(harnesses), &groups, confirm).await
+    }
+
+    /// With no probe and no kill, nothing shows that the tests load a survivor's file at all.
+    async fn prove_loaded(&self, worker: &mut Worker<'_>, harness: &mut impl Harness) -> Result<(), RunError> {
+        for (file, survivors) in self.unproven.take() {
+            let is_known = self.ledger.loaded.borrow().get(&file) == Some(&true);
+            if !is_known && !harness.loads(worker, &self.ledger.plan.targets[&file]).await? {
+                self.handed_back.borrow_mut().extend(survivors);
+                continue;
+            }
+            self.ledger.loaded.borrow_mut().insert(file, true);
+            for index in survivors {
+                self.settle(worker, index, Step::Judged(Verdict::new(Status::Survived).into()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(&self, worker: &mut Worker, index: usize, step: Step) -> Result<(), RunError> {
+        let Step::Judged(mut ruling) = step else {
+            self.handed_back.borrow_mut().push(index);
+            return Ok(());
+        };
         let (probe, verdict) = (self.seats[&index].probe, &mut ruling.verdict);
         worker.failure_streak = if verdict.status == Status::Survived { 0 } else { worker.failure_streak + 1 };
-        // With no probe, nothing shows that the tests load the file at all. The plain loop finds out.
         let file = &self.ledger.mutants[index].file;
         if verdict.status.is_detected() || probe.is_some() {
             self.ledger.loaded.borrow_mut().insert(file.clone(), true);
         } else if self.ledger.loaded.borrow().get(file) != Some(&true) {
-            unproven.borrow_mut().push(index);
+            self.unproven.borrow_mut().entry(file.clone()).or_default().push(index);
             return Ok(());
         }
         verdict.reached_by = self.reach.names(probe);

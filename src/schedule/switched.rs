@@ -1,17 +1,17 @@
 //! One build for the mutants of a compiled language, on all workers.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::try_join_all;
 
 use super::selective::Round;
-use super::{Ledger, Leftovers, in_each};
+use super::{Ledger, Leftovers, share};
 use crate::judge::reach::{Reach, Test, quick_tests};
-use crate::judge::switched::{self, Switched};
-use crate::judge::{Baseline, Ruling, RunError, Worker, vet};
-use crate::mutant::{Status, Verdict};
+use crate::judge::switched::Switched;
+use crate::judge::{Baseline, Ruling, RunError, Worker, instrument, vet};
+use crate::mutant::Status;
 use crate::switch::{Control, Schema, Strictness};
 
 /// Builds that may fail before switching is given up.
@@ -19,8 +19,8 @@ const MAX_ROUNDS: usize = 24;
 /// Finding each test's reach may always take this long.
 const SURVEY_ALLOWANCE: Duration = Duration::from_secs(2);
 
-const OUTSIDE: &str = "are outside functions or are evaluated by the compiler";
-const MISFIT: &str = "do not compile behind a switch";
+const OUTSIDE: &str = "the code is outside functions or is evaluated by the compiler";
+const MISFIT: &str = "the edit does not compile behind a switch";
 
 pub async fn run(
     ledger: &Ledger<'_>,
@@ -30,10 +30,14 @@ pub async fn run(
     order: &[usize],
     left: &mut Leftovers,
 ) -> Result<(), RunError> {
+    let thawed = schema.thawed_edits();
+    vet(ledger, workers, &mut schema, thawed, left).await?;
     while schema.members().next().is_some() && !ledger.is_out_of_time() {
         ledger.phase("building all mutants at once");
         let failure = match wave(ledger, workers, baseline, &mut schema, order, left).await? {
             Wave::Done => None,
+            // A doctest is compiled only as it is run.
+            Wave::TestsFail | Wave::BuildFails if schema.freeze_all() => continue,
             // Tests may read line numbers, which can be kept at the price of vaguer errors.
             Wave::TestsFail if schema.switching.spec.line.is_some() && !schema.keeps_lines => {
                 schema.keeps_lines = true;
@@ -43,12 +47,12 @@ pub async fn run(
                 };
                 let moving: Vec<usize> = schema.members().filter(changes_lines).collect();
                 moving.iter().for_each(|&index| schema.remove(index));
-                left.add("move lines, whose numbers the tests may read", moving);
+                left.add("the edit moves lines, whose numbers the tests may read", moving);
                 continue;
             }
-            Wave::TestsFail => Some("are in a build whose tests fail with the switch in it"),
-            Wave::BuildFails => Some("are in a build that fails with the switch in it"),
-            Wave::NothingRuns => Some("are in code of which the tests run nothing"),
+            Wave::TestsFail => Some("the tests fail with the switch in place"),
+            Wave::BuildFails => Some("the build fails with the switch in place"),
+            Wave::NothingRuns => Some("the tests run nothing of the code"),
         };
         if let Some(reason) = failure {
             left.add(reason, schema.members());
@@ -76,6 +80,7 @@ async fn wave(
 ) -> Result<Wave, RunError> {
     let controls = workers.iter().map(|worker| Control::new(&worker.empty("switch")?, schema));
     let controls = controls.collect::<Result<Vec<_>, _>>()?;
+    let began = SystemTime::now();
     if !fit(ledger, workers, schema, &controls[0], left).await? {
         return Ok(Wave::BuildFails);
     }
@@ -84,7 +89,10 @@ async fn wave(
     }
     let build_hits = controls[0].hits()?;
     let seated: Vec<usize> = order.iter().copied().filter(|index| schema.seats.contains_key(index)).collect();
-    let outcome = build_and_judge(ledger, workers, baseline, schema, controls, (&seated, &build_hits), left).await?;
+    let opened = open(workers, baseline, schema, controls, began).await?;
+    ledger.lap("building");
+    let Some(harnesses) = opened else { return Ok(Wave::TestsFail) };
+    let outcome = judge(ledger, workers, baseline, schema, harnesses, (&seated, &build_hits), left).await?;
     if matches!(outcome, Wave::Done) {
         seated.into_iter().for_each(|index| schema.remove(index));
     }
@@ -104,23 +112,26 @@ async fn fit(
         if schema.seats.is_empty() {
             return Ok(true);
         }
-        let rendered = switched::install(&mut workers[0], schema, control)?;
-        let Some((built, complaints)) = switched::build(&mut workers[0], schema).await? else { return Ok(true) };
+        let rendered = instrument::install(&mut workers[0], schema, control)?;
+        let Some((built, complaints)) = instrument::build(&mut workers[0], schema).await? else { return Ok(true) };
         ledger.store.write_log("switch", &built.output)?;
+        if schema.freeze_refused(&built.marks) {
+            continue;
+        }
         let was_lenient = schema.strictness == Strictness::Lenient;
         let findings = schema.learn(&rendered, &complaints);
         for (index, message) in findings.unviable {
-            ledger.record(
-                index,
-                Ruling {
-                    verdict: Verdict::because(Status::Unviable, "it does not build"),
-                    log: format!("error{}{message}", if message.starts_with([':', '[']) { "" } else { ": " }),
-                },
-            )?;
+            let log = format!("error{}{message}", if message.starts_with([':', '[']) { "" } else { ": " });
+            ledger.record(index, Ruling::does_not_build(log))?;
         }
         left.add(MISFIT, findings.misfits);
         if was_lenient && schema.strictness != Strictness::Lenient {
-            vet_warnings(ledger, workers, schema).await?;
+            // A mutant that leaves a variable unused is then unviable, though its arm compiles.
+            ledger.phase(
+                "warnings are errors in this build, so checking the mutants for them, one for each function at a time",
+            );
+            let risky = schema.members().filter(|&index| schema.may_hide_warning(index)).collect();
+            vet(ledger, workers, schema, risky, left).await?;
         } else if !findings.is_progress && !schema.abandon(&complaints) {
             break;
         }
@@ -128,51 +139,68 @@ async fn fit(
     Ok(false)
 }
 
-/// Where warnings are errors, a mutant that leaves a variable unused is unviable, though its arm compiles.
-async fn vet_warnings(
+/// Builds mutants as they are, many at a time, and drops those that the build refuses.
+async fn vet(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
     schema: &mut Schema<'_>,
+    risky: Vec<usize>,
+    left: &mut Leftovers,
 ) -> Result<(), RunError> {
-    ledger
-        .phase("warnings are errors in this build, so checking the mutants for them, one for each function at a time");
-    let risky: Vec<usize> = schema.members().filter(|&index| schema.may_hide_warning(index)).collect();
-    let batches = RefCell::new(vet::batches(ledger.mutants, &risky, |index| schema.extent(index), usize::MAX));
-    let vet = async |worker: &mut Worker| {
-        let mut refused = Vec::new();
-        loop {
-            let Some(batch) = batches.borrow_mut().pop() else { return Ok(refused) };
-            refused.extend(vet::by_build(worker, schema, ledger.mutants, batch).await?);
-        }
-    };
-    for (index, ruling) in in_each(workers, vet).await?.into_iter().flatten() {
-        schema.remove(index);
-        ledger.record(index, ruling)?;
+    if ledger.plan.suite.build.is_none() {
+        risky.iter().for_each(|&index| schema.remove(index));
+        left.add("only a build can tell whether the edit compiles, and there is no `build` command", risky);
+        return Ok(());
     }
+    let batches = RefCell::new(vet::batches(ledger.mutants, &risky, |index| schema.extent(index)).into());
+    let vet = async |worker: &mut &mut Worker, batch: Vec<usize>| {
+        let refused = vet::by_build(worker, schema, ledger.mutants, batch).await?;
+        Ok(refused.into_iter().try_for_each(|(index, ruling)| ledger.record(index, ruling))?)
+    };
+    share(workers, &batches, vet).await?;
+    risky.into_iter().filter(|&index| ledger.status(index) != Status::Pending).for_each(|index| schema.remove(index));
     Ok(())
 }
 
-async fn build_and_judge(
+/// Gives each worker the build that the first has made since `began`, or else has it make its own.
+/// `None` if the tests fail with the switch in place.
+async fn open<'a>(
+    workers: &mut [Worker<'_>],
+    baseline: &'a Baseline,
+    schema: &'a Schema<'a>,
+    mut controls: Vec<Control>,
+    began: SystemTime,
+) -> Result<Option<Vec<Switched<'a>>>, RunError> {
+    let (first, others) = workers.split_first_mut().expect("at least one worker");
+    let Some(model) = Switched::open(first, schema, baseline, controls.remove(0)).await? else { return Ok(None) };
+    let open = async |(worker, mut control): (&mut Worker, Control)| {
+        instrument::install(worker, schema, &control)?;
+        if let Some(relocation) = first.relocation(worker).filter(|_| worker.builds_like_all()) {
+            match model.twin(worker, &relocation, began, control).await? {
+                Ok(twin) => return Ok(Some(twin)),
+                Err(unused) => control = unused,
+            }
+            // The sources must be newer than what was copied.
+            instrument::install(worker, schema, &control)?;
+        }
+        if instrument::build(worker, schema).await?.is_some() {
+            return Ok(None);
+        }
+        Switched::open(worker, schema, baseline, control).await
+    };
+    let others = try_join_all(others.iter_mut().zip(controls).map(open)).await?;
+    Ok([Some(model)].into_iter().chain(others).collect())
+}
+
+async fn judge(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
     baseline: &Baseline,
     schema: &Schema<'_>,
-    controls: Vec<Control>,
+    mut harnesses: Vec<Switched<'_>>,
     (seated, build_hits): (&[usize], &[usize]),
     left: &mut Leftovers,
 ) -> Result<Wave, RunError> {
-    let open = async |(worker, control): (&mut Worker, Control)| {
-        if worker.number > 1 {
-            switched::install(worker, schema, &control)?;
-            if switched::build(worker, schema).await?.is_some() {
-                return Ok(None);
-            }
-        }
-        Switched::open(worker, schema, baseline, control).await
-    };
-    let opened = try_join_all(workers.iter_mut().zip(controls).map(open)).await?;
-    ledger.lap("building");
-    let Some(mut harnesses) = opened.into_iter().collect::<Option<Vec<Switched>>>() else { return Ok(Wave::TestsFail) };
     if harnesses[0].hits.is_empty() && ledger.plan.suite.build.is_none() {
         return Ok(Wave::NothingRuns);
     }
@@ -195,10 +223,10 @@ async fn build_and_judge(
     let is_built_with =
         |index: &usize| schema.seats[index].probe.is_some_and(|probe| runs.get(&probe).is_some_and(|&count| count > 0));
     let (at_build_time, seated): (Vec<usize>, Vec<usize>) = seated.iter().copied().partition(is_built_with);
-    left.add("run during the build", at_build_time);
+    left.add("the code is run during the build", at_build_time);
     let extent = |index: usize| schema.switched_span(index);
-    let round = Round { ledger, reach: &reach, baseline, seats: &schema.seats, extent: &extent };
-    left.add("failed in a way that the switch might cause", round.run(workers, &mut harnesses, seated).await?);
+    let round = Round::new(ledger, &reach, baseline, &schema.seats, &extent);
+    left.add("the switch might have caused the failure", round.run(workers, &mut harnesses, seated).await?);
     Ok(Wave::Done)
 }
 
@@ -226,20 +254,29 @@ async fn survey(
     let count = harnesses[0].tests.len();
     let is_worth_it =
         harnesses[0].startup * count as u32 <= SURVEY_ALLOWANCE.max(whole * mutants as u32 / 3) || ledger.plan.matrix;
-    let waiting = RefCell::new(0..if is_worth_it && !anywhere.is_empty() { count } else { 0 });
-    let survey = async |(worker, harness): (&mut Worker, &mut Switched)| {
-        let mut tests = Vec::new();
-        loop {
-            let Some(number) = waiting.borrow_mut().next() else { return Ok::<_, RunError>(tests) };
-            tests.push((number, harness.survey(worker, number).await?));
+    let count = if is_worth_it && !anywhere.is_empty() { count } else { 0 };
+    // `None` stands for the run that watches all tests, which is the longest and so goes first.
+    let waiting: VecDeque<Option<usize>> =
+        (count > 1).then_some(None).into_iter().chain((0..count).map(Some)).collect();
+    let (tests, changes) = (RefCell::new(vec![Test::default(); count]), RefCell::new(Vec::new()));
+    let survey = async |(worker, harness): &mut (&mut Worker, &mut Switched), task: Option<usize>| {
+        match task {
+            Some(number) => {
+                let test = harness.survey(worker, number).await?;
+                tests.borrow_mut()[number] = test;
+            }
+            None => drop(changes.replace(harness.watch(worker).await?)),
         }
+        Ok(())
     };
-    let mut tests: Vec<(usize, Test)> =
-        try_join_all(workers.iter_mut().zip(harnesses.iter_mut()).map(survey)).await?.into_iter().flatten().collect();
-    tests.sort_by_key(|(number, _)| *number);
-    let mut tests: Vec<Test> = tests.into_iter().map(|(_, test)| test).collect();
-    let (startup, quick) = quick_tests(&tests);
-    tests.iter_mut().for_each(|test| test.cost = test.cost.saturating_sub(startup));
+    share(workers.iter_mut().zip(harnesses.iter_mut()), &RefCell::new(waiting), survey).await?;
+    let mut tests = tests.take();
+    changes.take().into_iter().for_each(|(number, change)| tests[number].changes.push(change));
+    let (startup, mut quick) = quick_tests(&tests);
+    quick.retain(|&index| !harnesses[0].is_program(index));
+    for (_, test) in tests.iter_mut().enumerate().filter(|(index, _)| !harnesses[0].is_program(*index)) {
+        test.cost = test.cost.saturating_sub(startup);
+    }
     if let Some(together) = harnesses[0].time(&mut workers[0], Some(&quick)).await? {
         quick.iter().for_each(|&index| tests[index].cost = together.saturating_sub(startup) / quick.len() as u32);
     }

@@ -1,20 +1,26 @@
 //! Reach and warm forks for the mutants of an interpreted language, on all workers.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
 use super::selective::{Round, drop_unreached};
-use super::{Ledger, Leftovers, in_each};
+use super::{Ledger, Leftovers, in_each, share};
 use crate::judge::reach::Reach;
-use crate::judge::warm::{Survey, Warm};
-use crate::judge::{Baseline, RunError, Worker, switched, vet};
-use crate::mutant::{Status, Verdict};
+use crate::judge::survey::Survey;
+use crate::judge::warm::Warm;
+use crate::judge::{Baseline, RunError, Worker, instrument, vet};
+use crate::mutant::{Mutant, Status, Verdict};
 use crate::process::Job;
 use crate::sandbox::After;
-use crate::switch::{Control, Schema, Seat};
+use crate::source::counted;
+use crate::switch::{Control, Schema};
+
+const MUTANTS_FOR_A_RUN: usize = 8;
 
 pub async fn run(
     ledger: &Ledger<'_>,
@@ -40,11 +46,16 @@ pub async fn run(
         Ok((warm, (fresh, survey)))
     };
     let (harnesses, mut findings): (Vec<_>, Vec<_>) = in_each(workers, explore).await?.into_iter().unzip();
-    let Some(anywhere) = findings[0].0.take() else {
-        left.add("are in code whose tests fail with probes in it", order);
-        return stop(workers).await;
+    let anywhere = match findings[0].0.take() {
+        Some(anywhere) => anywhere,
+        None => {
+            let anywhere = spare_files(ledger, &mut workers[0], baseline, &mut schema, order.len()).await?;
+            if let Ok(warm) = &harnesses[last - 1] {
+                findings[last - 1].1 = warm_reach(&mut workers[last - 1], warm, &schema).await?;
+            }
+            anywhere
+        }
     };
-
     ledger.loaded.borrow_mut().extend(anywhere.iter().map(|&probe| (schema.file_of(probe).clone(), true)));
 
     // A file that a fresh process runs and a fork does not was loaded before the fork.
@@ -61,24 +72,19 @@ pub async fn run(
     let survey = findings[last - 1].1.take().filter(sees_all);
     let warmed = match (harnesses.into_iter().collect::<Result<Vec<Warm>, String>>(), survey) {
         (Ok(mut harnesses), Some(survey)) => {
-            Ok((warm_up(workers, &mut harnesses, &survey, &schema).await?, harnesses, survey))
+            Ok((warm_up(workers, &mut harnesses, survey, &schema, ledger.mutants).await?, harnesses))
         }
         (Ok(_), None) => Err("the tests behave differently in a fork".to_owned()),
         (Err(reason), _) => Err(reason),
     };
     ledger.lap("reach");
     match warmed {
-        Ok((startup, mut harnesses, Survey { tests, shared, whole, .. })) => {
+        Ok((Survey { tests, shared, whole, startup, .. }, mut harnesses)) => {
             let reach = Reach::new(tests, whole, startup, anywhere, shared);
-            let round = Round {
-                ledger,
-                reach: &reach,
-                baseline,
-                seats: &schema.seats,
-                extent: &|index| ledger.mutants[index].span(),
-            };
+            let extent = |index: usize| ledger.mutants[index].span();
+            let round = Round::new(ledger, &reach, baseline, &schema.seats, &extent);
             left.add(
-                "are in files that the tests may not load, or could not be forked",
+                "the tests may not load the file, or could not be forked",
                 round.run(workers, &mut harnesses, order).await?,
             );
         }
@@ -117,18 +123,18 @@ async fn drop_unparsable(
     let batches = |file: &[usize]| {
         let (foreign, own): (Vec<usize>, Vec<usize>) =
             file.iter().partition(|&&index| ledger.plan.foreign_rules.contains(&ledger.mutants[index].rule));
-        vet::batches(ledger.mutants, &own, |index| ledger.mutants[index].span(), usize::MAX)
+        vet::batches(ledger.mutants, &own, |index| ledger.mutants[index].span())
             .into_iter()
             .chain(foreign.into_iter().map(|index| vec![index]))
     };
-    let batches = RefCell::new(files.flat_map(batches));
-    let check = async |worker: &mut Worker| loop {
-        let Some(batch) = batches.borrow_mut().next() else { return Ok(()) };
+    let batches = RefCell::new(files.flat_map(batches).collect());
+    let check = async |worker: &mut &mut Worker, batch: Vec<usize>| {
         for index in vet::by_check(worker, ledger.mutants, batch).await? {
             ledger.record(index, Verdict::because(Status::Unviable, "it does not parse").into())?;
         }
+        Ok(())
     };
-    in_each(workers, check).await?;
+    share(workers, &batches, check).await?;
     ledger.lap("checking syntax");
     Ok(order.iter().copied().filter(|&index| ledger.status(index) == Status::Pending).collect())
 }
@@ -140,7 +146,7 @@ async fn fresh_reach(
     schema: &Schema<'_>,
 ) -> Result<Option<HashSet<usize>>, RunError> {
     let control = Control::new(&worker.empty("switch")?, schema)?;
-    switched::install(worker, schema, &control)?;
+    instrument::install(worker, schema, &control)?;
     if worker.build().await?.is_some_and(|built| !built.succeeded()) {
         return Ok(None);
     }
@@ -149,28 +155,77 @@ async fn fresh_reach(
     Ok(passes.then_some(control.hits()?.into_iter().collect()))
 }
 
+/// A test may read a source file, and so fail for its probes. Finds the files that can have them, and returns
+/// the probes that are then passed. The tests may be run once for every few mutants.
+async fn spare_files(
+    ledger: &Ledger<'_>,
+    worker: &mut Worker<'_>,
+    baseline: &Baseline,
+    schema: &mut Schema<'_>,
+    mutants: usize,
+) -> Result<HashSet<usize>, RunError> {
+    let halves = |files: Range<usize>| {
+        let middle = files.start.midpoint(files.end);
+        [files.start..middle, middle..files.end].into_iter().filter(move |half| !half.is_empty() && *half != files)
+    };
+    let all = 0..schema.files().count();
+    let (mut waiting, mut probed, mut passed) = (VecDeque::from_iter(halves(all)), Vec::new(), HashSet::new());
+    for _ in 0..mutants / MUTANTS_FOR_A_RUN {
+        let Some(files) = waiting.pop_front() else { break };
+        schema.probe_only(|file| probed.contains(&file) || files.contains(&file));
+        match fresh_reach(worker, baseline, schema).await? {
+            Some(hits) => (probed, passed) = (probed.into_iter().chain(files).collect(), hits),
+            None => waiting.extend(halves(files)),
+        }
+    }
+    schema.probe_only(|file| probed.contains(&file));
+    worker.restore()?;
+    let spared = counted(schema.files().count() - probed.len(), "file");
+    ledger.note(&format!("the tests fail with probes in the code, so reach is not recorded in {spared}"));
+    Ok(passed)
+}
+
 async fn warm_reach(worker: &mut Worker<'_>, warm: &Warm<'_>, schema: &Schema<'_>) -> Result<Option<Survey>, RunError> {
     let control = Control::new(&worker.empty("switch")?, schema)?;
-    switched::install(worker, schema, &control)?;
+    instrument::install(worker, schema, &control)?;
     let whole = warm.trace(worker, &control.trace).await?;
     worker.restore()?;
     let events = control.events()?;
     Ok(whole.map(|whole| Survey::read(events, whole)))
 }
 
-/// Starts the late parents. Returns the time that a fork takes before its tests.
+/// Starts the late parents, and times the tests as they will be run: with no probes in the way.
 async fn warm_up(
     workers: &mut [Worker<'_>],
     harnesses: &mut [Warm<'_>],
-    survey: &Survey,
+    mut survey: Survey,
     schema: &Schema<'_>,
-) -> Result<Duration, RunError> {
-    let is_shared = |seat: &Seat| seat.probe.is_some_and(|probe| survey.shared.contains(&probe));
-    let at_load_time: HashSet<usize> =
-        schema.seats.iter().filter(|(_, seat)| is_shared(seat)).map(|(&index, _)| index).collect();
+    mutants: &[Mutant],
+) -> Result<Survey, RunError> {
+    // With no probe of its own, such as a default value has, a mutant may run if anything in its file does.
+    let loading: HashSet<&Arc<str>> = survey.shared.iter().map(|&probe| schema.file_of(probe)).collect();
+    let may_run = |index: &usize| match schema.seats[index].probe {
+        Some(probe) => survey.shared.contains(&probe),
+        None => loading.contains(&mutants[*index].file) || !schema.is_probed(*index),
+    };
+    let at_load_time: HashSet<usize> = schema.seats.keys().copied().filter(may_run).collect();
+    let last = workers.len();
     let prepare = async |(worker, warm): (&mut Worker, &mut Warm)| {
         (warm.survey, warm.at_load_time) = (survey.clone(), at_load_time.clone());
-        warm.add_late_parent(worker).await
+        worker.restore()?;
+        warm.add_late_parent(worker).await?;
+        let whole = if worker.number == 1 { Some(warm.time_whole(worker).await?) } else { None };
+        let control = Control::new(&worker.empty("switch")?, schema)?;
+        let each = if worker.number == last { warm.time_each(worker, &control).await? } else { None };
+        Ok::<_, RunError>((whole, each))
     };
-    Ok(try_join_all(workers.iter_mut().zip(harnesses).map(prepare)).await?.into_iter().min().unwrap_or_default())
+    let mut times = try_join_all(workers.iter_mut().zip(harnesses.iter_mut()).map(prepare)).await?;
+    survey.whole = times[0].0.unwrap_or(survey.whole);
+    match times[last - 1].1.take() {
+        Some(timed) => survey.take_costs(&timed),
+        None => harnesses.iter_mut().for_each(Warm::drop_late_parent),
+    }
+    harnesses.iter_mut().for_each(|warm| warm.survey = survey.clone());
+    survey.startup = harnesses[0].time_start(&mut workers[0]).await?;
+    Ok(survey)
 }

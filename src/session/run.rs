@@ -199,7 +199,7 @@ impl Project {
             languages: part.languages.clone(),
             snapshot: Arc::new(snapshot),
             recipe,
-            home: cache.join(format!("{name}w")),
+            home: cache.join(format!("{name}copy")),
             foreign_rules: self
                 .catalogue
                 .own_rules()

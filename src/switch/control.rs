@@ -21,6 +21,10 @@ pub enum TraceEvent {
     Loaded,
     /// A test begins: its group, whose fixtures it shares, and its name.
     Begin(String, String),
+    /// The running test's code or data.
+    Text(String),
+    /// The test has changed this place, which was empty or not.
+    Change(String, bool),
     End(Duration),
 }
 
@@ -95,22 +99,21 @@ impl Control {
             Some(("begin", test)) => {
                 test.split_once('\t').map(|(group, name)| TraceEvent::Begin(group.to_owned(), name.to_owned()))
             }
+            Some(("text", text)) => Some(TraceEvent::Text(text.to_owned())),
+            Some((word @ ("fills" | "changes"), place)) => Some(TraceEvent::Change(place.to_owned(), word == "fills")),
             None if line == "loaded" => Some(TraceEvent::Loaded),
             Some(("end", seconds)) => Duration::try_from_secs_f64(seconds.parse().ok()?).ok().map(TraceEvent::End),
             _ => line.parse().ok().map(TraceEvent::Hit),
         };
-        Ok(String::from_utf8_lossy(&fs::read(&self.trace).doing("read", &self.trace)?)
-            .lines()
-            .filter_map(event)
-            .collect())
+        Ok(self.traced()?.lines().filter_map(event).collect())
     }
 
     /// The units that were run, once for each process that ran them.
     pub fn hits(&self) -> Result<Vec<usize>, SystemError> {
-        Ok(self
-            .events()?
-            .into_iter()
-            .filter_map(|event| if let TraceEvent::Hit(unit) = event { Some(unit) } else { None })
-            .collect())
+        Ok(self.traced()?.lines().filter_map(|line| line.parse().ok()).collect())
+    }
+
+    fn traced(&self) -> Result<String, SystemError> {
+        Ok(String::from_utf8_lossy(&fs::read(&self.trace).doing("read", &self.trace)?).into_owned())
     }
 }

@@ -1,5 +1,7 @@
 //! The places in one file where a probe or a switch can go.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::spec::{EditKind, Switching};
@@ -19,6 +21,14 @@ pub struct Site {
     parent: Option<usize>,
 }
 
+/// A function whose keyword can be left out, so that it can hold switches.
+pub struct Thawable {
+    pub span: Span,
+    name: Span,
+    /// The site that hides the keyword.
+    pub keyword: usize,
+}
+
 pub struct Layout {
     pub source: Arc<Source>,
     pub outline: Outline,
@@ -29,6 +39,8 @@ pub struct Layout {
     /// Which of the spec's tables its support code uses.
     pub table: usize,
     fixed: SpanSet,
+    fixed_spans: Vec<Span>,
+    thawable: Vec<Thawable>,
 }
 
 impl Layout {
@@ -36,6 +48,7 @@ impl Layout {
         let tree = language.parse(&source.bytes);
         let outline = scanner.outline(source, &tree);
         let (mut sites, mut fixed, mut modules) = (Vec::new(), Vec::new(), Vec::new());
+        let mut thawable = Vec::new();
         switching.queries.run(tree.root_node(), &source.bytes, |found| {
             let end = found.span("within").map(|block| block.end - 1).or(found.span("scope").map(|scope| scope.end));
             let start = found
@@ -47,6 +60,7 @@ impl Layout {
             else {
                 return;
             };
+            thawable.extend(found.span("thawed").zip(found.span("name")).map(|(whole, name)| (whole, name, span)));
             match found.owner.checked_sub(switching.spec.site.len()) {
                 None => sites.push(Site {
                     span,
@@ -61,7 +75,10 @@ impl Layout {
                 Some(_) => modules.push(span),
             }
         });
-        let fixed = SpanSet::new(fixed);
+        thawable.retain(|(whole, ..)| !outline.errors.overlaps(*whole));
+        let wholes: HashSet<Span> = thawable.iter().map(|(whole, ..)| *whole).collect();
+        let fixed_spans: Vec<Span> = fixed.into_iter().filter(|span| !wholes.contains(span)).collect();
+        let fixed = SpanSet::new(fixed_spans.clone());
         sites.retain(|site| {
             !fixed.contains(site.span)
                 && !outline.errors.overlaps(site.span)
@@ -86,7 +103,30 @@ impl Layout {
             sites[index].depth = modules.iter().filter(|module| module.contains(span)).count();
             open.push(index);
         }
-        Self { source: source.clone(), outline, sites, first_unit: 0, table: 0, fixed }
+        let with_site = |(span, name, keyword): (Span, Span, Span)| {
+            let keyword = sites.binary_search_by_key(&keyword.outer_first(), |site| site.span.outer_first()).ok()?;
+            Some(Thawable { span, name, keyword })
+        };
+        let thawable = thawable.into_iter().filter_map(with_site).collect();
+        Self { source: source.clone(), outline, sites, first_unit: 0, table: 0, fixed, fixed_spans, thawable }
+    }
+
+    /// The code that the compiler evaluates for certain.
+    pub fn fixed_text(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.fixed_spans.iter().map(|&span| self.source.text(span))
+    }
+
+    pub fn thawed(&self) -> impl Iterator<Item = &Thawable> {
+        self.thawable.iter().filter(|function| !self.sites[function.keyword].is_banned)
+    }
+
+    /// Leaves the thawed functions of these names as they are. Returns their code.
+    pub fn freeze(&mut self, is_named: impl Fn(&str) -> bool) -> Vec<String> {
+        let named = self.thawed().filter(|function| is_named(&self.source.text(function.name)));
+        let spans: Vec<Span> = named.map(|function| function.span).collect();
+        let frozen = SpanSet::new(spans.clone());
+        self.sites.iter_mut().for_each(|site| site.is_banned |= frozen.contains(site.span));
+        spans.into_iter().map(|span| self.source.text(span).into_owned()).collect()
     }
 
     /// The usable sites around `span`, innermost first.
@@ -109,7 +149,7 @@ impl Layout {
     }
 
     pub fn outermost_sites(&self) -> impl Iterator<Item = usize> {
-        (0..self.sites.len()).filter(|&index| self.sites[index].parent.is_none())
+        (0..self.sites.len()).filter(|&index| self.sites[index].parent.is_none() && !self.sites[index].is_banned)
     }
 
     /// The smallest site that can switch an edit.

@@ -4,8 +4,10 @@
 mod control;
 pub mod diagnostics;
 mod layout;
+mod learn;
 mod render;
 mod spec;
+mod thaw;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,12 +15,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use control::{Control, TraceEvent};
-use diagnostics::Complaint;
 use layout::{Layout, edit_kind};
 pub use render::Rendered;
-use render::{Part, Setting};
+use render::Setting;
 use spec::EditKind;
-pub use spec::{Switching, fill};
+pub use spec::{Stack, Switching, fill};
 
 use crate::discover::{Scanner, Subject};
 use crate::mutant::Mutant;
@@ -57,16 +58,6 @@ pub enum Strictness {
     Flow,
 }
 
-/// What a failed build has shown.
-#[derive(Default)]
-pub struct Findings {
-    /// With the compiler's message.
-    pub unviable: BTreeMap<usize, String>,
-    pub misfits: BTreeSet<usize>,
-    /// Something will be different in the next build.
-    pub is_progress: bool,
-}
-
 /// The mutants of one language that are to share a build. They are known by their position in `mutants`.
 pub struct Schema<'a> {
     pub switching: &'a Switching,
@@ -103,7 +94,7 @@ impl<'a> Schema<'a> {
             (index, (numbers[&*mutant.file], edit_kind(&mutant.original, &mutant.replacement, is_built_in(mutant))))
         };
         let members = chosen.iter().map(member).collect();
-        Ok(Self {
+        let mut schema = Self {
             switching,
             mutants,
             layouts,
@@ -112,7 +103,10 @@ impl<'a> Schema<'a> {
             strictness: Strictness::Lenient,
             keeps_lines: false,
             has_canaries: true,
-        })
+        };
+        let evaluated = schema.layouts.iter().flat_map(Layout::fixed_text).collect::<Vec<_>>().join(" ");
+        schema.freeze_named(&evaluated);
+        Ok(schema)
     }
 
     pub fn units(&self) -> usize {
@@ -158,6 +152,28 @@ impl<'a> Schema<'a> {
         self.seats[&mutant]
             .switch
             .map_or(self.mutants[mutant].span(), |(unit, _)| layout.sites[unit - layout.first_unit].span)
+    }
+
+    /// Leaves all other files as they are. They are known by their position in [`Self::files`].
+    pub fn probe_only(&mut self, is_probed: impl Fn(usize) -> bool) {
+        for (file, layout) in self.layouts.iter_mut().enumerate() {
+            layout.sites.iter_mut().for_each(|site| site.is_banned = !is_probed(file));
+        }
+        self.arrange();
+    }
+
+    pub fn is_probed(&self, mutant: usize) -> bool {
+        self.layouts[self.members[&mutant].0].sites.iter().all(|site| !site.is_banned)
+    }
+
+    /// How many times larger its arms make the function that grows most.
+    pub fn growth(&self) -> u64 {
+        let mut copied: HashMap<(usize, Span), usize> = HashMap::new();
+        for &mutant in self.seats.keys() {
+            *copied.entry((self.members[&mutant].0, self.extent(mutant))).or_default() +=
+                self.switched_span(mutant).size();
+        }
+        copied.into_iter().map(|((_, function), bytes)| 2 + bytes / function.size().max(1)).max().unwrap_or(1) as u64
     }
 
     /// Whether a build could refuse the mutant for a warning that its arm would not give.
@@ -219,6 +235,9 @@ impl<'a> Schema<'a> {
         for file in unprobed {
             self.layouts[file].outermost_sites().for_each(|site| _ = used[file].entry(site).or_default());
         }
+        for (file, layout) in self.layouts.iter().enumerate() {
+            layout.thawed().for_each(|function| _ = used[file].entry(function.keyword).or_default());
+        }
         let setting = Setting {
             spec: &self.switching.spec,
             values: control.values(),
@@ -229,81 +248,5 @@ impl<'a> Schema<'a> {
             (!used[number].is_empty()).then(|| render::render(layout, number, &used[number], &setting))
         };
         self.layouts.iter().enumerate().map(file).collect()
-    }
-
-    /// Takes out of the next build what the compiler has complained of.
-    pub fn learn(&mut self, rendered: &[Option<Rendered>], complaints: &[Complaint]) -> Findings {
-        let mut findings = Findings::default();
-        let mut doubtful_sites = BTreeSet::new();
-        let (mut bad_support, mut banned) = (BTreeSet::new(), BTreeSet::new());
-        for Complaint { file, line, message } in complaints {
-            let parts: Vec<Part> = rendered[*file].iter().flat_map(|text| text.parts_at(*line)).collect();
-            let is_proof = |message: &&String| {
-                self.switching.spec.proof.as_ref().is_some_and(|proof| proof.is_match(message.as_bytes()))
-            };
-            match (parts.first(), parts.get(1)) {
-                (Some(&Part::Arm(index)), Some(&Part::Site(site))) => {
-                    let proves = self.switching.spec.site[self.layouts[*file].sites[site].kind].proves;
-                    findings.unviable.extend(
-                        message
-                            .as_ref()
-                            .filter(|message| proves && is_proof(message))
-                            .map(|message| (index, message.clone())),
-                    );
-                    findings.misfits.insert(index);
-                    // Where arms must agree on a type, the compiler names only one of those that do not.
-                    banned.extend((!proves).then_some((*file, site)));
-                }
-                (Some(&Part::Site(site)), _) => {
-                    banned.insert((*file, site));
-                    doubtful_sites.extend(parts.iter().filter_map(|part| {
-                        if let Part::Site(site) = part { Some(self.layouts[*file].first_unit + site) } else { None }
-                    }));
-                }
-                (Some(Part::Support), _) => drop(bad_support.insert(*file)),
-                (Some(&canary @ (Part::LintCanary | Part::FlowCanary)), _) => {
-                    let shown = if canary == Part::FlowCanary { Strictness::Flow } else { Strictness::Lints };
-                    self.strictness = if shown > self.strictness { shown } else { self.strictness };
-                    findings.is_progress = true;
-                }
-                _ => {}
-            }
-        }
-        self.has_canaries &= self.strictness == Strictness::Lenient;
-        // An error outside the arms, or in every one of several, is not the mutants' doing.
-        let mut arms: HashMap<usize, (usize, usize)> = HashMap::new();
-        for (index, (unit, _)) in self.seats.iter().filter_map(|(index, seat)| Some((index, seat.switch?))) {
-            let (all, failed) = arms.entry(unit).or_default();
-            (*all, *failed) = (*all + 1, *failed + usize::from(findings.misfits.contains(index)));
-        }
-        let is_sure =
-            |unit: usize| !doubtful_sites.contains(&unit) && (arms[&unit].0 < 4 || arms[&unit].1 < arms[&unit].0);
-        findings.unviable.retain(|index, _| {
-            bad_support.is_empty() && self.seats[index].switch.is_some_and(|(unit, _)| is_sure(unit))
-        });
-        findings.misfits.retain(|index| !findings.unviable.contains_key(index));
-        findings.is_progress |= !(findings.misfits.is_empty()
-            && findings.unviable.is_empty()
-            && banned.is_empty()
-            && bad_support.is_empty());
-        banned.into_iter().for_each(|(file, site)| self.layouts[file].sites[site].is_banned = true);
-        for file in bad_support {
-            let layout = &mut self.layouts[file];
-            if layout.table + 1 < self.switching.spec.tables.len() {
-                layout.table += 1;
-            } else {
-                layout.sites.iter_mut().for_each(|site| site.is_banned = true);
-            }
-        }
-        findings.unviable.keys().chain(&findings.misfits).for_each(|&index| self.remove(index));
-        findings
-    }
-
-    /// After errors that are in no site, gives up the files that they are in.
-    pub fn abandon(&mut self, complaints: &[Complaint]) -> bool {
-        let is_usable = |file: &usize| self.layouts[*file].sites.iter().any(|site| !site.is_banned);
-        let files: BTreeSet<usize> = complaints.iter().map(|complaint| complaint.file).filter(is_usable).collect();
-        files.iter().for_each(|&file| self.layouts[file].sites.iter_mut().for_each(|site| site.is_banned = true));
-        !files.is_empty()
     }
 }

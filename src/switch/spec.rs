@@ -40,11 +40,24 @@ pub struct Spec {
     pub diagnostic: Option<Pattern>,
     /// Messages that, in an arm, prove its mutant unviable.
     pub proof: Option<Pattern>,
-    /// Test output that may be the switch's doing.
-    pub doubt: Option<Pattern>,
+    /// An error that names, in its first group, a thawed function that the compiler must evaluate.
+    pub thaw_refusal: Option<Pattern>,
+    pub stack: Option<Stack>,
+}
+
+/// A switched function has a larger frame than the plain one, so an overflow may be the switch's doing.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stack {
+    /// What the tests then print.
+    pub overflow: Pattern,
+    /// Sets the bytes of a thread's stack.
+    pub variable: String,
+    pub usual_bytes: u64,
 }
 
 /// The query captures `@scope`, or `@within` and the node that the site runs `@from` or begins `@past`.
+/// A site that hides a keyword also captures the function that is then `@thawed`, and its `@name`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SiteSpec {

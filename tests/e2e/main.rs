@@ -13,6 +13,7 @@ mod examples;
 mod false_kills;
 mod gates;
 mod memory;
+mod order;
 mod own_rules;
 mod processes;
 mod ready_made;

@@ -64,7 +64,7 @@ fn cpp_with_warnings_as_errors_in_a_shared_library_with_threads() {
         );
         let project = cpp(&build, &[("a.cpp", source), ("t.cpp", test)]);
         project.sh("g++ -c t.cpp");
-        project.agreed("").says("warnings are errors").never_says("with the switch in it").judged(
+        project.agreed("").says("warnings are errors").never_says("with the switch in place").judged(
             "&& low(a)",
             "",
             "unviable",
@@ -80,7 +80,7 @@ fn cpp_tests_that_see_line_numbers_or_copies() {
         "g++ a.cpp t.cpp -o t",
         &[("a.cpp", lines), ("t.cpp", "int f(int); int main() { return f(0) != 3 || f(2) != 4; }")],
     );
-    project.agreed("").never_says("with the switch in it");
+    project.agreed("").never_says("with the switch in place");
     let counted = "struct S { int copies = 0, n = 0; S() {} S(const S& o) : copies(o.copies + 1), n(o.n) {} };\n";
     project.write("s.h", counted);
     project.write("a.cpp", "#include \"s.h\"\nS make(int a) { int b = a + 1; S s; s.n = b * 2; return s; }\n");
@@ -238,4 +238,68 @@ fn a_macro_that_only_a_doctest_expands_is_built_again() {
     let project = rust("2021", library);
     project.append("Cargo.toml", "[lib]\nproc-macro = true\n");
     project.run("--rule arithmetic").judged("*", "/", "killed");
+}
+
+#[test]
+fn the_first_workers_build_serves_the_second_in_its_own_folder() {
+    needs!("g++");
+    let test = "#include <cstdlib>\n#include <cstring>\nint f(int);\n\
+        int main() { return std::strcmp(HERE, std::getenv(\"PWD\")) != 0 || f(2) != 7; }";
+    let project = cpp(
+        r#"g++ -shared -fPIC a.cpp -o liba.so && g++ -DHERE="\"$PWD\"" t.cpp -L. -la -Wl,-rpath,$PWD -o t"#,
+        &[("a.cpp", "int f(int a) { return a > 0 ? a * 3 + 1 : 0; }\n"), ("t.cpp", test)],
+    );
+    all_fit(project.run("")).judged(">", ">=", "survived").judged("*", "/", "killed");
+    // Each worker has built the original.
+    assert_eq!(project.count("builds"), 3);
+
+    project.write("t.cpp", "#include <cstdlib>\nint f(int); int main() { return N != std::atoi(std::getenv(\"TEST_TOKEN\")) || f(2) != 7; }");
+    all_fit(project.run("--build 'g++ -DN=$TEST_TOKEN a.cpp t.cpp -o t'")).judged(">", ">=", "survived");
+}
+
+#[test]
+fn a_const_fn_is_switched_unless_the_compiler_evaluates_it() {
+    let library = "pub const fn free(n: u8) -> u8 { inner(n) + 10 }\nconst fn inner(n: u8) -> u8 { n * 20 }\n\
+        pub const fn named() -> u8 { leaf() }\nconst fn leaf() -> u8 { 30 }\npub const NAMED: u8 = named();\n\
+        pub const fn by_test() -> u8 { 40 }\npub struct Id(pub u8);\nimpl Id { pub const fn new(n: u8) -> Self { Self(n) } }\n\
+        impl Default for Id { fn default() -> Self { Id(0) } }\n";
+    let test = "const BY_TEST: u8 = a::by_test();\n\
+        #[test] fn works() { assert_eq!((a::free(1), a::NAMED, BY_TEST, a::Id::new(5).0), (30, 30, 40, 5)); }\n";
+    let project = rust("2021", library);
+    project.write("tests/a.rs", test);
+    let ran = project.agreed("--test 'cargo test --test a' --rule integer,body src/lib.rs:1-8");
+    ran.judged("30", "31", "killed").judged("40", "41", "killed").judged("Self(n)", "Default::default()", "unviable");
+    all_fit(project.run("--no-cache --rule integer,arithmetic src/lib.rs:1-2")).judged("20", "21", "killed");
+
+    project.write(
+        "src/lib.rs",
+        "/// ```\n/// const N: u8 = a::n();\n/// assert_eq!(N, 50);\n/// ```\npub const fn n() -> u8 { 50 }\n",
+    );
+    project.run("--test 'cargo test --doc' --rule integer").judged("50", "51", "killed");
+}
+
+#[test]
+fn rust_edits_that_are_switched_in_small_pieces() {
+    let library = "struct Wrap(u8);\npub fn part(n: u8) -> u8 { let d = Wrap(1); n / d.0 }\n\
+        pub fn rest(v: &[u8]) -> impl Iterator<Item = &u8> { v.iter().skip(10) }\n\
+        pub fn size(s: &str) -> usize { let n = s.len() + 20; match n { 0 => 30, _ => n } }\n\
+        pub fn down(n: u32) -> u32 { if n < 40 { 7 } else { down(n / 2).max(n) } }\n\
+        #[test] fn works() { assert_eq!((part(4), rest(&[0; 11]).count(), size(\"\"), down(90)), (4, 1, 20, 90)); }\n";
+    let ran = all_fit(rust("2021", library).agreed("--test 'cargo test --lib' --rule integer,force-false"));
+    ran.judged("1", "0", "unviable")
+        .judged("10", "11", "killed")
+        .judged("30", "31", "uncovered")
+        .judged("n < 40", "false", "killed");
+}
+
+#[test]
+fn a_deadlock_is_proved_and_a_long_wait_is_not() {
+    needs!("g++");
+    let source = "#include <mutex>\n#include <thread>\n#include <unistd.h>\nstatic std::mutex lock;\n\
+        void touch() { lock.lock(); lock.unlock(); }\nvoid rest(bool hurry) { std::thread([=] { if (!hurry) usleep(700000); }).join(); }\n";
+    let test = "void touch(), rest(bool); int main() { touch(); touch(); rest(true); }";
+    let project = cpp("g++ a.cpp t.cpp -o t", &[("a.cpp", source), ("t.cpp", test)]);
+    let ran =
+        project.run("--rule drop-not,delete-call").judged("!", "", "survived").judged("lock.unlock()", "", "timeout");
+    assert!(ran.mutant("lock.unlock()", "")["reason"].as_str().unwrap().contains("never end"));
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{Project, Ran};
 
 fn was_warm(ran: Ran) -> Ran {
-    ran.never_says("forking is not possible").never_says("probes in it")
+    ran.never_says("forking is not possible").never_says("with probes")
 }
 
 const SHOP: &str = r#"<?php
@@ -182,8 +182,58 @@ fn an_r_package_with_cpp() {
         ("mutate.toml", "sources = ['R', 'src']\nrunner = 'testthat'\nrules = ['comparison', 'integer']"),
     ]);
     was_warm(project.run(""))
-        .never_says("switch in it")
+        .never_says("switch in place")
         .judged("5", "6", "killed")
         .judged(">", ">=", "survived")
         .judged("==", "!=", "killed");
+}
+
+#[test]
+fn r_functions_in_classes_and_closures_are_mutated_without_loading_again() {
+    needs!("Rscript");
+    let source = ".onLoad <- function(...) cat('\\n', file = file.path(Sys.getenv('OUT'), 'loads'), append = TRUE)\n\
+        Counter <- R6::R6Class('Counter', public = list(step = function(x, by = 10) { x + by + 20 }))\n\
+        methods::setGeneric('area', function(x) standardGeneric('area'))\n\
+        methods::setMethod('area', 'numeric', function(x) x + 30)\n\
+        hidden <- local({ inner <- function(x) x[, 1] * 40; function(x) inner(x) + 50 })\n";
+    let copied = "slow <- function(x) x + 60\nquick <- compiler::cmpfun(slow)\nsize <- function(n = 70) { n }\nusual <- size()\n";
+    let tests = "test_that('r6', expect_equal(Counter$new()$step(0), 30))\ntest_that('s4', expect_equal(area(0), 30))\n\
+        test_that('closure', expect_equal(hidden(matrix(1)), 90))\n\
+        test_that('copies', { expect_equal(quick(0), slow(0)); expect_equal(size(), usual) })\n";
+    let project = Project::new(&[
+        ("DESCRIPTION", "Package: kinds\nVersion: 1.0\nImports: methods, R6\n"),
+        ("NAMESPACE", "import(methods)\n"),
+        ("R/a.R", source),
+        ("R/b.R", copied),
+        ("tests/testthat/test-a.R", tests),
+    ]);
+    let ran = was_warm(project.run("R/a.R:2-5 --rule integer,arithmetic"));
+    assert!(ran.count("killed") > 15 && ran.count("killed") == ran.mutants().len());
+    assert!(project.count("loads") < 12, "{}", project.count("loads"));
+    was_warm(project.run("R/b.R --rule integer")).judged("60", "61", "survived").judged("70", "71", "survived");
+}
+
+#[test]
+fn a_file_that_a_test_reads_goes_without_probes() {
+    needs!("phpunit");
+    let steps: String = (1..=9).map(|number| format!("$a += {number}0; ")).collect();
+    let read = "<?php class Read { static function never() { return 5; } }";
+    let tests = format!(
+        "<?php class ATest extends PHPUnit\\Framework\\TestCase {{\n\
+         function testText() {{ $this->assertSame('{read}', file_get_contents('src/Read.php')); }}\n\
+         function testSum() {{ require 'src/Sum.php'; $this->assertSame(450, Sum::all(0)); }}\n}}\n"
+    );
+    let project = Project::new(&[
+        ("src/Read.php", read),
+        (
+            "src/Sum.php",
+            &format!(
+                "<?php class Sum {{ static function all($a) {{ {steps} return $a; }} function never() {{ return 7; }} }}"
+            ),
+        ),
+        ("tests/ATest.php", &tests),
+        ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['integer']"),
+    ]);
+    let ran = project.agreed("").says("reach is not recorded in 1 file").never_says("fresh process");
+    ran.judged("5", "6", "killed").judged("7", "8", "uncovered");
 }
