@@ -120,9 +120,12 @@ final class MutateWarm
         posix_kill(getmypid(), SIGKILL);
     }
 
+    /** Leaves out the handles of our own output, of which PHPUnit opens several. */
     private static function descriptors(): int
     {
-        return count(scandir('/dev/fd'));
+        clearstatcache();
+
+        return count(array_filter(scandir('/dev/fd'), fn (string $number): bool => @fileinode("/dev/fd/$number") !== fileinode('/dev/fd/1')));
     }
 
     private static function writes(): string

@@ -221,8 +221,11 @@ impl<'a> Selective<'a> {
     pub async fn control(&self, worker: &mut Worker<'_>, harness: &mut impl Harness) -> Result<(), RunError> {
         match harness.run(worker, &[], None, self.baseline.limit).await? {
             Outcome::Passed => worker.failure_streak = 0,
-            Outcome::Failed(ruling) | Outcome::Hung(ruling) => return Err(broke(&ruling.log)),
-            Outcome::Doubtful => return Err(broke("")),
+            Outcome::Failed(Ruling { verdict, log }) | Outcome::Hung(Ruling { verdict, log }) => {
+                return Err(broke(&format!("{log}\n{}", verdict.reason.unwrap_or_default())));
+            }
+            // A parent that has died, say, has failed no test. The plain loop's own control comes after it.
+            Outcome::Doubtful => worker.failure_streak = 1,
         }
         Ok(())
     }

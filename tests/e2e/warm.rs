@@ -237,3 +237,35 @@ fn a_file_that_a_test_reads_goes_without_probes() {
     let ran = project.agreed("").says("reach is not recorded in 1 file").never_says("fresh process");
     ran.judged("5", "6", "killed").judged("7", "8", "uncovered");
 }
+
+#[test]
+fn phpunit_collects_its_tests_once_for_many_mutants() {
+    needs!("phpunit");
+    let steps: String = (1..=15).map(|number| format!("$a += {number}0; ")).collect();
+    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
+        static function sums() { file_put_contents(getenv('OUT') . '/collected', \"\\n\", FILE_APPEND); return [[1200]]; }\n\
+        /** @dataProvider sums */\nfunction testSum($sum) { require 'src/Sum.php'; $this->assertSame($sum, sum(0)); }\n}\n";
+    let project = Project::new(&[
+        ("src/Sum.php", &format!("<?php function sum($a) {{ {steps} return $a; }}")),
+        ("tests/ATest.php", tests),
+        ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['integer']"),
+    ]);
+    assert_eq!(was_warm(project.run("")).count("killed"), 30);
+    assert!(project.count("collected") < 20, "{}", project.count("collected"));
+}
+
+#[test]
+fn a_parent_that_dies_leaves_its_mutants_to_the_plain_loop() {
+    needs!("phpunit");
+    // Once `price` is wrong, the test ends the process that it was forked from.
+    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase { function testPrice() { require 'price.php';\n\
+        $is_right = price(50) === 50 && price(150) === 140;\n\
+        if (!$is_right && class_exists('MutateWarm', false) && str_contains(file_get_contents('/proc/' . posix_getppid() . '/comm'), 'php')) posix_kill(posix_getppid(), SIGKILL);\n\
+        $this->assertTrue($is_right); } }";
+    let project = Project::new(&[
+        ("price.php", crate::support::PRICE),
+        ("tests/ATest.php", tests),
+        ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'"),
+    ]);
+    project.run("").says("could not be forked").has_weak_verdicts();
+}
