@@ -85,12 +85,15 @@ final class MutateWarm
     {
         // A connection that the project has opened would be shared by all children.
         $isSafe = !self::$isLate || !self::$hasEffects && self::descriptors() <= self::$descriptors;
-        [$loaded, $here] = [array_flip(get_included_files()), getcwd()];
+        [$loaded, $here, $files] = [array_flip(get_included_files()), getcwd(), self::openFiles()];
         $ask = fopen(self::$folder . '/ask', 'r');
         $answer = fopen(self::$folder . '/answer', 'w');
         fwrite($answer, "ready\n");
         while (fgets($ask) !== false) {
             self::$request = [];
+            foreach ($files as [$handle, $position]) {
+                fseek($handle, $position);
+            }
             foreach (file(self::$folder . '/request', FILE_IGNORE_NEW_LINES) as $line) {
                 [$word, $value] = explode("\t", $line, 2);
                 self::$request[$word][] = $value;
@@ -118,6 +121,18 @@ final class MutateWarm
             }
         }
         posix_kill(getmypid(), SIGKILL);
+    }
+
+    /**
+     * A child that reads one of these, such as PHPUnit's script or its archive, moves the position for all.
+     *
+     * @return array{resource, int}[] A handle on each, and where it stands.
+     */
+    private static function openFiles(): array
+    {
+        $numbers = array_filter(scandir('/dev/fd'), fn (string $number): bool => is_file("/dev/fd/$number"));
+
+        return array_map(fn (string $number): array => [$handle = fopen("php://fd/$number", 'r'), ftell($handle)], $numbers);
     }
 
     /** Leaves out the handles of our own output, of which PHPUnit opens several. */

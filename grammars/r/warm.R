@@ -18,6 +18,11 @@ die <- function() tools::pskill(Sys.getpid(), tools::SIGKILL)
 # Returns only in a child.
 serve <- function(package = NULL) {
   force(package)
+  # A child that reads on in an open file, such as a long script, moves the position for all. R cannot put it back.
+  open_files <- list.files("/proc/self/fd")
+  open_files <- open_files[grepl("^/(?!dev/|proc/)", Sys.readlink(file.path("/proc/self/fd", open_files)), perl = TRUE)]
+  positions <- function() lapply(file.path("/proc/self/fdinfo", open_files), readLines, n = 1L)
+  at_first <- positions()
   ask <- file(file.path(folder, "ask"), "r", raw = TRUE)
   answers <- file(file.path(folder, "answer"), "w", raw = TRUE)
   say <- function(text) {
@@ -40,7 +45,7 @@ serve <- function(package = NULL) {
     is_preloaded <- is_preloaded || is.null(request$survey) && preload()
     can_swap <- is_late && is.list(package) && !(package$is_package && !is.null(request$loading))
     edits <- if (!is_late) list() else if (can_swap) try(edits_for(package, request$file), silent = TRUE)
-    if (!is.list(edits)) {
+    if (!is.list(edits) || !identical(positions(), at_first)) {
       say("no")
     } else if (length(first <- fork())) {
       if (!is.null(request$hasty)) say(first)

@@ -105,8 +105,10 @@ impl<'a> Warm<'a> {
         self.parents.truncate(LATE);
     }
 
-    pub async fn time_whole(&mut self, worker: &mut Worker<'_>) -> Result<Duration, RunError> {
-        Ok(self.try_tests(worker, String::new(), None, self.baseline.limit).await?.finished.elapsed)
+    /// `None` if the tests do not pass.
+    pub async fn time_whole(&mut self, worker: &mut Worker<'_>) -> Result<Option<Duration>, RunError> {
+        let trial = self.try_tests(worker, String::new(), None, self.baseline.limit).await?;
+        Ok((self.baseline.verdict(&trial).status == Status::Survived).then_some(trial.finished.elapsed))
     }
 
     /// Asks for all tests by name, as a selection would. `None` if they do not pass so.

@@ -70,11 +70,13 @@ pub async fn run(
         anywhere.iter().all(|&probe| seen.contains(&schema.file_of(probe)))
     };
     let survey = findings[last - 1].1.take().filter(sees_all);
+    let differs = || "the tests behave differently in a fork".to_owned();
     let warmed = match (harnesses.into_iter().collect::<Result<Vec<Warm>, String>>(), survey) {
         (Ok(mut harnesses), Some(survey)) => {
-            Ok((warm_up(workers, &mut harnesses, survey, &schema, ledger.mutants).await?, harnesses))
+            let survey = warm_up(workers, &mut harnesses, survey, &schema, ledger.mutants).await?;
+            survey.map(|survey| (survey, harnesses)).ok_or_else(differs)
         }
-        (Ok(_), None) => Err("the tests behave differently in a fork".to_owned()),
+        (Ok(_), None) => Err(differs()),
         (Err(reason), _) => Err(reason),
     };
     ledger.lap("reach");
@@ -194,14 +196,15 @@ async fn warm_reach(worker: &mut Worker<'_>, warm: &Warm<'_>, schema: &Schema<'_
     Ok(whole.map(|whole| Survey::read(events, whole)))
 }
 
-/// Starts the late parents, and times the tests as they will be run: with no probes in the way.
+/// Starts the late parents, and times the tests as they will be run: with no probes in the way. `None` if
+/// they fail in the second fork of the parent that made the survey.
 async fn warm_up(
     workers: &mut [Worker<'_>],
     harnesses: &mut [Warm<'_>],
     mut survey: Survey,
     schema: &Schema<'_>,
     mutants: &[Mutant],
-) -> Result<Survey, RunError> {
+) -> Result<Option<Survey>, RunError> {
     // With no probe of its own, such as a default value has, a mutant may run if anything in its file does.
     let loading: HashSet<&Arc<str>> = survey.shared.iter().map(|&probe| schema.file_of(probe)).collect();
     let may_run = |index: &usize| match schema.seats[index].probe {
@@ -214,18 +217,19 @@ async fn warm_up(
         (warm.survey, warm.at_load_time) = (survey.clone(), at_load_time.clone());
         worker.restore()?;
         warm.add_late_parent(worker).await?;
-        let whole = if worker.number == 1 { Some(warm.time_whole(worker).await?) } else { None };
+        let whole = if worker.number == last { warm.time_whole(worker).await? } else { None };
         let control = Control::new(&worker.empty("switch")?, schema)?;
-        let each = if worker.number == last { warm.time_each(worker, &control).await? } else { None };
+        let each = if worker.number == 1 { warm.time_each(worker, &control).await? } else { None };
         Ok::<_, RunError>((whole, each))
     };
     let mut times = try_join_all(workers.iter_mut().zip(harnesses.iter_mut()).map(prepare)).await?;
-    survey.whole = times[0].0.unwrap_or(survey.whole);
-    match times[last - 1].1.take() {
+    let Some(whole) = times[last - 1].0 else { return Ok(None) };
+    survey.whole = whole;
+    match times[0].1.take() {
         Some(timed) => survey.take_costs(&timed),
         None => harnesses.iter_mut().for_each(Warm::drop_late_parent),
     }
     harnesses.iter_mut().for_each(|warm| warm.survey = survey.clone());
     survey.startup = harnesses[0].time_start(&mut workers[0]).await?;
-    Ok(survey)
+    Ok(Some(survey))
 }

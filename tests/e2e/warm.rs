@@ -269,3 +269,21 @@ fn a_parent_that_dies_leaves_its_mutants_to_the_plain_loop() {
     ]);
     project.run("").says("could not be forked").has_weak_verdicts();
 }
+
+#[test]
+fn each_fork_reads_phpunits_script_from_its_start() {
+    needs!("phpunit");
+    // With opcache, only the first would read it at all.
+    let test = format!("php -d opcache.enable=0 {}", which::which("phpunit").unwrap().display());
+    let project = Project::example("php-discount");
+    was_warm(project.agreed(&format!("--rule boundary,direction --test '{test}'"))).never_says("plain loop");
+}
+
+#[test]
+fn an_r_script_that_is_read_on_after_the_fork_is_not_forked() {
+    needs!("Rscript");
+    let project = Project::example("r-bonus");
+    project.write("run.R", format!("library(testthat)\n{}test_dir('tests')\n", "# A long comment.\n".repeat(999)));
+    let ran = project.run("--rule comparison,integer --test 'Rscript run.R'").says("fresh process");
+    ran.judged(">", "<", "killed").judged(">", ">=", "survived");
+}
