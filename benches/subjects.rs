@@ -45,7 +45,7 @@ fn timings(dir: &Path) -> Vec<(String, f64)> {
 
 /// How many mutants inside functions the shortcuts could not judge. Unviable ones among them count too.
 fn report_leftovers(dir: &Path, mutants: &[Value]) {
-    let (_, json) = sh(dir, &format!("'{MUTATE}' report --format json"));
+    let (_, json) = sh(dir, &format!("'{MUTATE}' report json"));
     let results: Value = serde_json::from_str(&json).expect("JSON");
     let left: u64 =
         results["run"]["plain_loop"].as_object().into_iter().flatten().filter_map(|(_, count)| count.as_u64()).sum();
