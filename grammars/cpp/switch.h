@@ -53,9 +53,11 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
 #define MUTATE_HAS(feature) __has_feature(feature)
 #endif
 #if defined(__SANITIZE_THREAD__) || MUTATE_HAS(thread_sanitizer)
-#define MUTATE_IS(unit, arm) (__atomic_load_n(&mutate_picks[unit], __ATOMIC_RELAXED) == (arm))
+#define MUTATE_PICK(unit) __atomic_load_n(&mutate_picks[unit], __ATOMIC_RELAXED)
 #else
-#define MUTATE_IS(unit, arm) (mutate_picks[unit] == (arm))
+#define MUTATE_PICK(unit) mutate_picks[unit]
 #endif
-#define MUTATE_OFF(unit) (MUTATE_IS(unit, 1) || mutate_load(unit) == 1)
+#define MUTATE_IS(unit, arm) (MUTATE_PICK(unit) == (arm))
+// Another thread may load the unit between the two reads.
+#define MUTATE_OFF(unit) (MUTATE_IS(unit, 1) || (MUTATE_PICK(unit) <= 1 && mutate_load(unit) == 1))
 #endif

@@ -198,7 +198,7 @@ mod tests {
             (
                 trial(End::Endless, 0, false, false),
                 Status::Timeout,
-                "the tests went into a loop or a wait that can never end",
+                "the tests went into a loop or a wait that cannot end in time",
             ),
         ] {
             let verdict = baseline(1, 1, 2).verdict(&trial);

@@ -89,7 +89,7 @@ impl<'a> Warm<'a> {
             argv: job.argv,
             marks: job.marks,
             memory: Some(self.baseline.memory),
-            seeks_proof: true,
+            proof_horizon: Some(self.baseline.limit),
             ..Job::default()
         };
         self.parents.push((folder, fork));

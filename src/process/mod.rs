@@ -39,8 +39,8 @@ pub struct Job {
     /// `None` unsets a variable.
     pub env: BTreeMap<String, Option<String>>,
     pub timeout: Option<Duration>,
-    /// At the timeout, try to prove that the command would never have ended.
-    pub seeks_proof: bool,
+    /// At the timeout, try to prove that the command would not end in this time either.
+    pub proof_horizon: Option<Duration>,
     /// Note what the command writes to its static variables between marked lines.
     pub watches_statics: bool,
     /// Resident bytes of the command and all its descendants.
@@ -80,7 +80,7 @@ pub enum End {
     Exited(i32),
     Signalled(i32),
     TimedOut,
-    /// It timed out, and is proved to be in a loop or a wait that it can never leave.
+    /// It timed out, and is proved to be in a loop or a wait that it cannot leave in time.
     Endless,
     OutOfMemory,
     /// It printed the line at which it was to be stopped.
@@ -101,7 +101,7 @@ impl std::fmt::Display for End {
             End::Exited(code) => write!(out, "exited with status {code}"),
             End::Signalled(signal) => write!(out, "died of signal {signal}"),
             End::TimedOut => write!(out, "did not end in time"),
-            End::Endless => write!(out, "went into a loop or a wait that can never end"),
+            End::Endless => write!(out, "went into a loop or a wait that cannot end in time"),
             End::OutOfMemory => write!(out, "went over the memory limit"),
             End::Stopped => write!(out, "failed"),
             End::Ready => write!(out, "is waiting"),

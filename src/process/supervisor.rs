@@ -223,8 +223,8 @@ impl<'a> Watch<'a> {
         }
         self.job.timeout.filter(|&limit| self.elapsed > limit)?;
         #[cfg(target_os = "linux")]
-        if self.job.seeks_proof
-            && super::endless::is_endless(&processes.iter().map(|pid| pid.as_raw_pid()).collect::<Vec<_>>())
+        if let Some(horizon) = self.job.proof_horizon
+            && super::endless::outlasts(&processes.iter().map(|pid| pid.as_raw_pid()).collect::<Vec<_>>(), horizon)
         {
             return Some(End::Endless);
         }

@@ -8,6 +8,7 @@ mod changed;
 mod config;
 mod copies;
 mod docs;
+mod endless;
 mod equivalence;
 mod examples;
 mod false_kills;

@@ -4,14 +4,14 @@ use serde_json::json;
 
 use crate::support::{GTEST, Project, Ran};
 
-fn cpp(build: &str, files: &[(&str, &str)]) -> Project {
+pub fn cpp(build: &str, files: &[(&str, &str)]) -> Project {
     let project = Project::new(files);
     project
         .write("mutate.toml", format!("sources = ['a.*']\nbuild = '''echo >>$OUT/builds; {build}'''\ntest = './t'\n"));
     project
 }
 
-fn rust(edition: &str, library: &str) -> Project {
+pub fn rust(edition: &str, library: &str) -> Project {
     let project = Project::new(&[("src/lib.rs", library), ("mutate.toml", "sources = ['src']\nrunner = 'cargo'\n")]);
     project
         .write("Cargo.toml", format!("[package]\nname = 'a'\nedition = '{edition}'\n[profile.dev]\ndebug = false\n"));
@@ -100,25 +100,6 @@ fn code_that_the_build_runs_is_built_again() {
     );
     project.sh("g++ -c gen.cpp");
     project.agreed("--rule arithmetic,integer").says("run during the build").judged("4", "5", "killed");
-}
-
-#[test]
-fn endless_loops_end_and_slow_mutants_do_not() {
-    needs!("g++");
-    let source = "#include <ctime>\nint wait(bool hurry) { std::clock_t end = std::clock() + CLOCKS_PER_SEC / 2; if (!hurry) while (std::clock() < end); return 1; }\n\
-        int digits(int n) { int count = 0; while (n) { n /= 10; count = count % 9 + 1; } return count; }\n";
-    let project = cpp(
-        "g++ a.cpp t.cpp -o t",
-        &[
-            ("a.cpp", source),
-            ("t.cpp", "int wait(bool), digits(int); int main() { return wait(true) != 1 || digits(42) != 2; }"),
-        ],
-    );
-    let ran = project
-        .run("--rule drop-not,delete-assignment,loop-never")
-        .judged("!", "", "survived")
-        .judged("n /= 10", "", "timeout");
-    assert!(ran.mutant("n /= 10", "")["reason"].as_str().unwrap().contains("never end"));
 }
 
 const SHARED_STATE: &str = "static int depth = 0, stock = 0;\n\
@@ -290,16 +271,4 @@ fn rust_edits_that_are_switched_in_small_pieces() {
         .judged("10", "11", "killed")
         .judged("30", "31", "uncovered")
         .judged("n < 40", "false", "killed");
-}
-
-#[test]
-fn a_deadlock_is_proved_and_a_long_wait_is_not() {
-    needs!("g++");
-    let source = "#include <mutex>\n#include <thread>\n#include <unistd.h>\nstatic std::mutex lock;\n\
-        void touch() { lock.lock(); lock.unlock(); }\nvoid rest(bool hurry) { std::thread([=] { if (!hurry) usleep(700000); }).join(); }\n";
-    let test = "void touch(), rest(bool); int main() { touch(); touch(); rest(true); }";
-    let project = cpp("g++ a.cpp t.cpp -o t", &[("a.cpp", source), ("t.cpp", test)]);
-    let ran =
-        project.run("--rule drop-not,delete-call").judged("!", "", "survived").judged("lock.unlock()", "", "timeout");
-    assert!(ran.mutant("lock.unlock()", "")["reason"].as_str().unwrap().contains("never end"));
 }

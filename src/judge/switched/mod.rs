@@ -52,7 +52,7 @@ impl Switched<'_> {
         }
         let (mut outcome, mut time) = (Outcome::Passed, Duration::ZERO);
         for (mut program, is_one_test) in self.steps(worker, tests)? {
-            (program.job.timeout, program.job.seeks_proof) = (Some(limit), true);
+            (program.job.timeout, program.job.proof_horizon) = (Some(limit), Some(self.baseline.limit));
             program.job.stop.take_if(|_| worker.plan.matrix);
             let trial = worker.test_only(&program.job).await?;
             time += trial.finished.elapsed;
