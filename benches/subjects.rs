@@ -16,6 +16,8 @@ use serde_json::Value;
 const CHECKS: [&str; 6] = ["default", "plain", "peer", "switch", "shell", "equivalence"];
 /// How many mutants the slow checks take.
 const SPREAD: usize = 30;
+/// How often the tests are run to time them with and without the switch.
+const REPEATS: usize = 10;
 
 fn class(mutant: &Value) -> String {
     mutant["status"].as_str().expect("a status").replace("timeout", "killed").replace("uncovered", "survived")
@@ -70,11 +72,13 @@ fn with_config(dir: &Path, config: &toml::Table, test: Option<&str>, arguments: 
 
 /// With no runner, the same command is timed with and without the switch. Compiling doctests would hide the difference.
 fn switch(dir: &Path, config: &toml::Table, is_crate: bool) {
-    let test = is_crate.then_some("cargo test --tests");
-    with_config(dir, config, test, "-j1 --plain --sample 1");
-    with_config(dir, config, test, "-j1 --no-cache --budget 5s");
+    let once = if is_crate { "cargo test --tests" } else { config["test"].as_str().expect("a test command") };
+    let test = [once; REPEATS].join(" && ");
+    with_config(dir, config, Some(&test), "-j1 --plain --sample 1");
+    with_config(dir, config, Some(&test), "-j1 --no-cache --budget 5s");
     let times: HashMap<String, f64> = timings(dir).into_iter().collect();
-    let [without, with] = ["(one run of the tests)", "(one run with the switch)"].map(|name| times[name]);
+    let [without, with] =
+        ["(one run of the tests)", "(one run with the switch)"].map(|name| times[name] / REPEATS as f64);
     println!("  the tests take {with:.3} s with the switch and {without:.3} s without");
 }
 
