@@ -25,6 +25,19 @@ fn a_loop_that_repeats_itself_is_proved_and_one_that_watches_the_clock_is_not() 
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_loop_that_seldom_reads_a_coarse_clock_is_not_endless() {
+    needs!("g++");
+    let source = "int seconds(bool hurry) { return !hurry ? 2 : 0; }\n";
+    let test = format!(
+        "#include <ctime>\nint seconds(bool);\nint main() {{ long end = time(0) + seconds(true); while (time(0) < end) {{ {} }} }}",
+        "asm(\"pause\");".repeat(50)
+    );
+    let project = cpp("g++ a.cpp t.cpp -o t", &[("a.cpp", source), ("t.cpp", &test)]);
+    project.run("--rule drop-not").judged("!", "", "survived");
+}
+
+#[test]
 fn a_deadlock_is_proved_and_a_long_wait_is_not() {
     needs!("g++");
     let source = "#include <mutex>\n#include <thread>\n#include <unistd.h>\nstatic std::mutex lock;\n\
@@ -33,6 +46,19 @@ fn a_deadlock_is_proved_and_a_long_wait_is_not() {
     let project = cpp("g++ a.cpp t.cpp -o t", &[("a.cpp", source), ("t.cpp", test)]);
     let ran = project.run("--rule drop-not,delete-call").judged("!", "", "survived");
     assert!(is_proved(&ran, "lock.unlock()", ""));
+}
+
+#[test]
+fn threads_that_spin_for_each_other_are_not_endless() {
+    needs!("g++");
+    let source = "long work(bool hurry) { return !hurry ? 2000000 : 1; }\n";
+    // Each would wait for ever if the other stood still.
+    let test = "#include <atomic>\n#include <thread>\nlong work(bool); std::atomic<int> turn;\n\
+        int main() { int turns = work(true) > 1 ? 50 : 0; auto play = [=](int me) { for (int left = turns; left--;) {\n\
+            while (turn != me); for (volatile long step = work(true); step; step = step - 1); turn = 1 - me; } };\n\
+        std::thread other(play, 1); play(0); other.join(); }";
+    let project = cpp("g++ a.cpp t.cpp -o t", &[("a.cpp", source), ("t.cpp", test)]);
+    project.run("--rule drop-not").judged("!", "", "survived");
 }
 
 #[test]
@@ -80,4 +106,20 @@ fn php_loops_that_count() {
     ]);
     let ran = project.run("").judged("!", "", "survived");
     assert!(is_proved(&ran, ">", ">=") && is_proved(&ran, "+=", "-="), "{}", ran.stdout);
+}
+
+#[test]
+fn a_php_loop_that_repeats_itself() {
+    needs!("phpunit");
+    // `fmod` may use the x87 unit, which cannot be followed step by step.
+    let source = "<?php function skip($words) { while ($words) { $rest = fmod(count($words), 0.3); array_pop($words); } return 1; }";
+    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
+        function testSkip() { require 'src/a.php'; $this->assertSame(1, skip(['a'])); } }";
+    let project = Project::new(&[
+        ("src/a.php", source),
+        ("tests/ATest.php", tests),
+        ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['delete-call']"),
+    ]);
+    let ran = project.run("");
+    assert!(is_proved(&ran, "array_pop($words)", ""), "{}", ran.stdout);
 }

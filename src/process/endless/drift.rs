@@ -4,8 +4,10 @@
 //! subtracting alone, so four laps tell all its values. The loop goes on as long as its addresses
 //! and branches depend only on what is the same, and on the signs of counters that keep them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+/// Registers have addresses from here on, where no memory lies.
+pub const REGISTERS: u64 = 1 << 63;
 /// Three laps fix a polynomial of the second degree, and the fourth shows that it holds.
 const LAPS: usize = 4;
 /// How often the steps of a lap are gone through, for a change to spread to all that it can.
@@ -54,12 +56,24 @@ enum Byte {
 }
 
 /// The length of the shortest lap that the steps repeat from first to last, if they do so often enough.
-pub fn lap(steps: &[Step]) -> Option<usize> {
+fn lap(steps: &[Step]) -> Option<usize> {
     (1..=steps.len() / LAPS).find(|&lap| steps.iter().zip(&steps[lap..]).all(|(one, next)| one.place == next.place))
 }
 
-/// Whether the laps go on for so many instructions.
-pub fn lasts(steps: &[Step], lap: usize, instructions: u128) -> bool {
+/// Whether no thread writes memory that another reads.
+pub fn are_apart(threads: &[Vec<Step>]) -> bool {
+    let memory = |address: u64, size: usize| (address..).take(size).filter(|&address| address < REGISTERS);
+    threads.iter().enumerate().all(|(index, steps)| {
+        let writes = steps.iter().flat_map(|step| &step.writes);
+        let written: HashSet<u64> = writes.flat_map(|write| memory(write.address, write.size)).collect();
+        let others = threads[..index].iter().chain(&threads[index + 1..]).flatten().flat_map(|step| &step.reads);
+        !others.flat_map(|read| memory(read.address, read.size)).any(|address| written.contains(&address))
+    })
+}
+
+/// Whether the steps are laps of a loop that goes on for so many instructions.
+pub fn lasts(steps: &[Step], instructions: u128) -> bool {
+    let Some(lap) = lap(steps) else { return false };
     let laps = (instructions / lap as u128).try_into().unwrap_or(i64::MAX);
     let mut bytes = HashMap::new();
     for _ in 0..MAX_PASSES {

@@ -1,11 +1,21 @@
 //! One of our descendants' threads, stopped so that it can be examined and run on a little.
 
-use std::fs::File;
+use std::fs::{self, File};
 
 use libc::{c_long, c_void, pid_t};
 
 /// The register set of x86's wide vectors; elsewhere asking for it fails, which does no harm.
 const EXTENDED_STATE: i32 = 0x202;
+
+/// The system call that a blocked thread is in, or -1, and its arguments.
+pub fn system_call(tid: pid_t) -> Option<(c_long, Vec<u64>)> {
+    let text = fs::read_to_string(format!("/proc/{tid}/syscall")).ok()?;
+    let mut words = text.split_whitespace();
+    Some((
+        words.next()?.parse().ok()?,
+        words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect(),
+    ))
+}
 
 /// It runs freely again when this is dropped.
 pub struct Held(pub pid_t);
@@ -43,7 +53,11 @@ impl Held {
     }
 
     pub fn memory(&self) -> Option<File> {
-        File::open(format!("/proc/{}/mem", self.0)).ok()
+        File::options().read(true).write(true).open(format!("/proc/{}/mem", self.0)).ok()
+    }
+
+    pub fn is_outside_kernel(&self) -> bool {
+        system_call(self.0).is_some_and(|(call, _)| call == -1)
     }
 
     /// Returns how many bytes the set has.

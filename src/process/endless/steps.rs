@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use iced_x86::{
     CpuidFeature, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
@@ -10,32 +11,47 @@ use iced_x86::{
 };
 use libc::user_regs_struct;
 
-use super::drift::{Read, Step, Write};
+use super::drift::{self, REGISTERS, Read, Step, Write};
 use super::held::Held;
+use super::mappings::Mappings;
 
-/// Registers and flags get addresses that no memory has.
-const REGISTERS: u64 = 1 << 63;
-const FLAGS: u64 = 3 << 62;
+/// About a tenth of a second's worth.
+const MAX_STEPS: usize = 4096;
+/// More than any processor manages in one thread.
+const INSTRUCTIONS_PER_NANOSECOND: u128 = 30;
+const FLAGS: u64 = REGISTERS + (1 << 62);
 const LONGEST_INSTRUCTION: usize = 15;
 const WIDEST_OPERAND: usize = 64;
 /// The flags that follow from the signs of a sum and its terms, and from whether it is zero.
 const SIGN_FLAGS: u32 = RflagsBits::CF | RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF;
 
-pub struct Stepper<'a> {
+/// The steps of a thread, if they show that it will go on for `limit`.
+pub fn lasting(thread: &Held, limit: Duration) -> Option<Vec<Step>> {
+    // A step would wait for as long as a system call does.
+    thread.is_outside_kernel().then_some(())?;
+    let (memory, shared) = (thread.memory()?, Mappings::of(thread.0)?.shared);
+    let (mut stepper, mut steps) =
+        (Stepper { thread, memory, shared, factory: InstructionInfoFactory::new() }, Vec::new());
+    while steps.len() < MAX_STEPS {
+        steps.push(stepper.step()?);
+        // What first looks like the loop may be an inner one.
+        if steps.len().is_power_of_two() && drift::lasts(&steps, limit.as_nanos() * INSTRUCTIONS_PER_NANOSECOND) {
+            return Some(steps);
+        }
+    }
+    None
+}
+
+struct Stepper<'a> {
     thread: &'a Held,
     memory: File,
-    /// Memory that another process, or the kernel, could change.
     shared: Vec<Range<u64>>,
     factory: InstructionInfoFactory,
 }
 
-impl<'a> Stepper<'a> {
-    pub fn new(thread: &'a Held, shared: Vec<Range<u64>>) -> Option<Self> {
-        Some(Self { thread, memory: thread.memory()?, shared, factory: InstructionInfoFactory::new() })
-    }
-
+impl Stepper<'_> {
     /// `None` at an instruction that depends on more than its operands, such as a system call.
-    pub fn step(&mut self) -> Option<Step> {
+    fn step(&mut self) -> Option<Step> {
         let state = self.thread.general_registers()?;
         let mut code = [0; LONGEST_INSTRUCTION];
         self.memory.read_at(&mut code, state.rip).ok()?;
