@@ -287,3 +287,19 @@ fn an_r_script_that_is_read_on_after_the_fork_is_not_forked() {
     let ran = project.run("--rule comparison,integer --test 'Rscript run.R'").says("fresh process");
     ran.judged(">", "<", "killed").judged(">", ">=", "survived");
 }
+
+#[test]
+fn a_source_that_is_loaded_before_phpunit_is_mutated_in_a_fork() {
+    needs!("phpunit");
+    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
+        function testPrice() { $this->assertSame([50, 140], [price(50), price(150)]); } }";
+    // As Composer's script does with the files that a project lists.
+    let script = format!("<?php require 'price.php'; require {:?};", which::which("phpunit").unwrap());
+    let project = Project::new(&[
+        ("price.php", crate::support::PRICE),
+        ("tests/ATest.php", tests),
+        ("bin/phpunit", &script),
+        ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'\ntest = 'php bin/phpunit tests'"),
+    ]);
+    was_warm(project.run("")).never_says("plain loop").has_weak_verdicts();
+}
