@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::worker::Trial;
 use super::{DOES_NOT_BUILD, RunError, Worker};
 use crate::mutant::{Status, Verdict};
-use crate::process::{End, physical_memory};
+use crate::process::{End, Job, physical_memory};
 use crate::sandbox::After;
 
 /// What every run of tests is allowed on top of a multiple of its usual time.
@@ -23,6 +23,15 @@ pub struct Baseline {
     pub marks: Vec<String>,
     /// Passing tests print what looks like a failed build, so such lines prove nothing.
     prints_build_failures: bool,
+}
+
+/// When a shortcut gives up a run of tests.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    /// By the clock. The tests are then examined for a loop that cannot end.
+    Patience(Duration),
+    /// On a processor. Tests that sleep or wait have at least as long as in the plain loop.
+    Work(Duration),
 }
 
 /// The error for a control run that fails.
@@ -84,6 +93,27 @@ impl Baseline {
         let memory = self.memory.max(other.memory);
         let endings = self.endings.min(other.endings);
         Self { memory, endings, ..if self.time > other.time { self } else { other } }
+    }
+
+    /// So many times the plain loop's limit.
+    pub fn full(&self, times: u32) -> Limit {
+        Limit::Work(self.limit * times)
+    }
+
+    pub fn impose(&self, limit: Limit, job: &mut Job) {
+        (job.timeout, job.work_limit, job.proof_horizon) = match limit {
+            Limit::Patience(time) => (Some(time), None, Some(self.limit)),
+            Limit::Work(time) => (Some(time.max(self.limit)), Some(time), None),
+        };
+    }
+
+    /// The same limit for tests that have more to do, as far as the plain loop would allow.
+    pub fn extended(&self, limit: Limit, extra: Duration) -> Limit {
+        let longer = |time: Duration| (time + extra).min(time.max(self.limit));
+        match limit {
+            Limit::Patience(time) => Limit::Patience(longer(time)),
+            Limit::Work(time) => Limit::Work(longer(time)),
+        }
     }
 
     /// What a run of the whole test command says of the mutant that was in place.

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use baseline::Baseline;
+pub use baseline::{Baseline, Limit};
 pub use worker::Worker;
 
 use crate::config::Suite;
@@ -127,7 +127,7 @@ pub trait Harness {
         worker: &mut Worker,
         mutants: &[usize],
         tests: Option<&[usize]>,
-        limit: Duration,
+        limit: Limit,
     ) -> impl Future<Output = Result<Outcome, RunError>>;
 
     /// What the mutants of the last run cost to start, beyond the usual.

@@ -12,7 +12,7 @@ use super::baseline::{SPARE_TIME, broke};
 use super::legacy::Legacies;
 use super::odds::Odds;
 use super::reach::{Audience, Reach};
-use super::{Baseline, Harness, Outcome, Ruling, RunError, Worker};
+use super::{Baseline, Harness, Limit, Outcome, Ruling, RunError, Worker};
 use crate::mutant::{Mutant, Status, Verdict};
 
 /// Each round may cost so many times more than the one before.
@@ -178,16 +178,17 @@ impl<'a> Selective<'a> {
         tests.map_or(self.reach.whole, |tests| self.reach.cost(tests) + self.reach.startup)
     }
 
-    pub fn patience(&self, tests: Option<&[usize]>) -> Duration {
-        ((self.usual_time(tests) + self.reach.startup) * PATIENCE.0 + PATIENCE.1).min(self.baseline.limit)
+    pub fn patience(&self, tests: Option<&[usize]>) -> Limit {
+        let time = (self.usual_time(tests) + self.reach.startup) * PATIENCE.0 + PATIENCE.1;
+        Limit::Patience(time.min(self.baseline.limit))
     }
 
     /// An endless loop is ended by the time of its own tests, unless the user has set a timeout.
-    fn limit(&self, worker: &Worker, tests: Option<&[usize]>) -> Duration {
-        match worker.plan.suite.timeout {
+    fn limit(&self, worker: &Worker, tests: Option<&[usize]>) -> Limit {
+        Limit::Work(match worker.plan.suite.timeout {
             Some(_) => self.baseline.limit,
             None => self.baseline.limit.min(SPARE_TIME + self.usual_time(tests) * 10),
-        }
+        })
     }
 
     /// Tests that seem to hang get a second run, with their full limit.
@@ -219,7 +220,7 @@ impl<'a> Selective<'a> {
 
     /// Shows that the tests still pass with no mutant.
     pub async fn control(&self, worker: &mut Worker<'_>, harness: &mut impl Harness) -> Result<(), RunError> {
-        match harness.run(worker, &[], None, self.baseline.limit).await? {
+        match harness.run(worker, &[], None, self.baseline.full(1)).await? {
             Outcome::Passed => worker.failure_streak = 0,
             Outcome::Failed(Ruling { verdict, log }) | Outcome::Hung(Ruling { verdict, log }) => {
                 return Err(broke(&format!("{log}\n{}", verdict.reason.unwrap_or_default())));

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use super::survey::Survey;
 use super::worker::Trial;
-use super::{Baseline, Harness, Outcome, Ruling, RunError, Target, Worker, vet};
+use super::{Baseline, Harness, Limit, Outcome, Ruling, RunError, Target, Worker, vet};
 use crate::mutant::{Mutant, Status};
 use crate::process::{End, Job, Role, Supervisor};
 use crate::sandbox::After;
@@ -85,13 +85,7 @@ impl<'a> Warm<'a> {
             let words = started.output.lines().last().filter(|_| started.marks.is_empty());
             return Ok(Err(words.unwrap_or("the runner did not wait to be forked").to_owned()));
         }
-        let fork = Job {
-            argv: job.argv,
-            marks: job.marks,
-            memory: Some(self.baseline.memory),
-            proof_horizon: Some(self.baseline.limit),
-            ..Job::default()
-        };
+        let fork = Job { argv: job.argv, marks: job.marks, memory: Some(self.baseline.memory), ..Job::default() };
         self.parents.push((folder, fork));
         Ok(Ok(()))
     }
@@ -107,7 +101,7 @@ impl<'a> Warm<'a> {
 
     /// `None` if the tests do not pass.
     pub async fn time_whole(&mut self, worker: &mut Worker<'_>) -> Result<Option<Duration>, RunError> {
-        let trial = self.try_tests(worker, String::new(), None, self.baseline.limit).await?;
+        let trial = self.try_tests(worker, String::new(), None, self.baseline.full(1)).await?;
         Ok((self.baseline.verdict(&trial).status == Status::Survived).then_some(trial.finished.elapsed))
     }
 
@@ -115,7 +109,7 @@ impl<'a> Warm<'a> {
     pub async fn time_each(&mut self, worker: &mut Worker<'_>, control: &Control) -> Result<Option<Survey>, RunError> {
         let (all, request) =
             (Vec::from_iter(0..self.survey.tests.len()), format!("trace\t{}\n", control.trace.display()));
-        let trial = self.try_tests(worker, request, Some(&all), self.baseline.limit * 2).await?;
+        let trial = self.try_tests(worker, request, Some(&all), self.baseline.full(2)).await?;
         let passes = self.baseline.verdict(&trial).status == Status::Survived;
         Ok(passes.then_some(Survey::read(control.events()?, trial.finished.elapsed)))
     }
@@ -123,7 +117,7 @@ impl<'a> Warm<'a> {
     /// What it takes to run the cheapest test.
     pub async fn time_start(&mut self, worker: &mut Worker<'_>) -> Result<Duration, RunError> {
         let cheapest = Vec::from_iter((0..self.survey.tests.len()).min_by_key(|&test| self.survey.tests[test].cost));
-        Ok(self.try_tests(worker, String::new(), Some(&cheapest), self.baseline.limit).await?.finished.elapsed)
+        Ok(self.try_tests(worker, String::new(), Some(&cheapest), self.baseline.full(1)).await?.finished.elapsed)
     }
 
     /// What the early parent's children take to load the project.
@@ -137,7 +131,7 @@ impl<'a> Warm<'a> {
         worker: &mut Worker<'_>,
         mut request: String,
         tests: Option<&[usize]>,
-        limit: Duration,
+        limit: Limit,
     ) -> Result<Trial, RunError> {
         let Some(tests) = tests else { return self.fork(worker, EARLY, &request, limit).await };
         let is_unmutated = request.is_empty();
@@ -157,7 +151,7 @@ impl<'a> Warm<'a> {
                 return Ok(trial);
             }
         }
-        self.fork(worker, EARLY, &request, (limit + self.loading_time() * 3).min(limit.max(self.baseline.limit))).await
+        self.fork(worker, EARLY, &request, self.baseline.extended(limit, self.loading_time() * 3)).await
     }
 
     async fn fork(
@@ -165,15 +159,16 @@ impl<'a> Warm<'a> {
         worker: &mut Worker<'_>,
         level: usize,
         request: &str,
-        limit: Duration,
+        limit: Limit,
     ) -> Result<Trial, RunError> {
         let (folder, job) = &self.parents[level];
         let path = folder.join("request");
         let brief = if self.baseline.time < BRIEF { "brief\t\n" } else { "" };
         std::fs::write(&path, format!("{brief}{request}")).doing("write", &path)?;
         worker.empty("runner")?;
-        let role = Role::Fork { is_orphan: !request.ends_with(HASTY) };
-        let finished = worker.parents[level].run(&Job { role, timeout: Some(limit), ..job.clone() }).await?;
+        let mut job = Job { role: Role::Fork { is_orphan: !request.ends_with(HASTY) }, ..job.clone() };
+        self.baseline.impose(limit, &mut job);
+        let finished = worker.parents[level].run(&job).await?;
         let trial = worker.trial(finished);
         worker.tidy(After::MutatedTests)?;
         Ok(trial)
@@ -182,9 +177,8 @@ impl<'a> Warm<'a> {
     /// Runs all tests with the probes that are in the copy. Returns their time, if they pass and are
     /// as many as in a fresh process.
     pub async fn trace(&self, worker: &mut Worker<'_>, trace: &Path) -> Result<Option<Duration>, RunError> {
-        let trial = self
-            .fork(worker, EARLY, &format!("survey\t\ntrace\t{}\n", trace.display()), self.baseline.limit * 4)
-            .await?;
+        let trial =
+            self.fork(worker, EARLY, &format!("survey\t\ntrace\t{}\n", trace.display()), self.baseline.full(4)).await?;
         let is_complete = trial.evidence.as_ref().is_some_and(|evidence| evidence.tests == self.baseline.tests);
         Ok((is_complete && self.baseline.verdict(&trial).status == Status::Survived).then_some(trial.finished.elapsed))
     }
@@ -203,7 +197,7 @@ impl Harness for Warm<'_> {
         worker.restore()?;
         worker.edit(target, target.broken().into())?;
         let request = format!("file\t{}\n", worker.sandbox.path(&target.path).display());
-        let trial = self.try_tests(worker, request, None, self.baseline.limit).await?;
+        let trial = self.try_tests(worker, request, None, self.baseline.full(1)).await?;
         Ok(trial.finished.end != End::Declined && self.baseline.verdict(&trial).status != Status::Survived)
     }
 
@@ -212,7 +206,7 @@ impl Harness for Warm<'_> {
         worker: &mut Worker<'_>,
         mutants: &[usize],
         tests: Option<&[usize]>,
-        limit: Duration,
+        limit: Limit,
     ) -> Result<Outcome, RunError> {
         if worker.sandbox.is_damaged {
             let levels = std::mem::take(&mut self.parents).len();

@@ -39,6 +39,8 @@ pub struct Job {
     /// `None` unsets a variable.
     pub env: BTreeMap<String, Option<String>>,
     pub timeout: Option<Duration>,
+    /// A shorter timeout that counts only time on a processor.
+    pub work_limit: Option<Duration>,
     /// At the timeout, try to prove that the command would not end in this time either.
     pub proof_horizon: Option<Duration>,
     /// Note what the command writes to its static variables between marked lines.

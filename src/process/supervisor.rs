@@ -221,6 +221,10 @@ impl<'a> Watch<'a> {
         if self.job.memory.is_some_and(|limit| memory > limit) {
             return Some(End::OutOfMemory);
         }
+        let worked = || processes.iter().copied().map(tree::worked).sum::<Duration>();
+        if self.job.work_limit.is_some_and(|limit| self.elapsed > limit && worked() > limit) {
+            return Some(End::TimedOut);
+        }
         self.job.timeout.filter(|&limit| self.elapsed > limit)?;
         #[cfg(target_os = "linux")]
         if let Some(horizon) = self.job.proof_horizon

@@ -72,3 +72,12 @@ pub fn stalled(pid: Pid) -> Duration {
     let waits = threads(pid).filter_map(|thread| numbers(thread.join("schedstat")).get(1).copied());
     Duration::from_nanos(waits.max().unwrap_or(0))
 }
+
+/// The processor time of the process, and of the children that it has waited for.
+pub fn worked(pid: Pid) -> Duration {
+    let status = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).unwrap_or_default();
+    // The name of the program comes before, in brackets, and may hold anything.
+    let fields = String::from_utf8_lossy(status.rsplit(|&byte| byte == b')').next().unwrap_or_default());
+    let ticks: u64 = fields.split_whitespace().skip(11).take(4).filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+}

@@ -1,6 +1,6 @@
 //! Loops and waits that cannot end are proved so, and those that are only slow are left to finish.
 
-use crate::support::{Project, Ran};
+use crate::support::{GTEST, Project, Ran};
 use crate::switch::{cpp, rust};
 
 fn is_proved(ran: &Ran, original: &str, replacement: &str) -> bool {
@@ -122,4 +122,27 @@ fn a_php_loop_that_repeats_itself() {
     ]);
     let ran = project.run("");
     assert!(is_proved(&ran, "array_pop($words)", ""), "{}", ran.stdout);
+}
+
+/// The slow test gives the plain loop a limit of over 8 s, and the quick one by itself has little over 3 s.
+#[test]
+fn a_quick_test_may_wait_as_long_as_in_the_plain_loop() {
+    needs!("g++", GTEST, "phpunit");
+    let tests = "#include <gtest/gtest.h>\nint seconds(bool);\n\
+        TEST(A, Quick) { sleep(seconds(true)); }\nTEST(A, Slow) { sleep(1); }";
+    let project = cpp(
+        "g++ a.cpp t.cpp -lgtest -lgtest_main -o t",
+        &[("a.cpp", "int seconds(bool hurry) { return !hurry ? 4 : 0; }\n"), ("t.cpp", tests)],
+    );
+    project.run("--runner gtest --rule drop-not").never_says("plain loop").judged("!", "", "survived");
+
+    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
+        function testQuick() { require 'src/a.php'; $this->assertSame(0, sleep(seconds(true))); }\n\
+        function testSlow() { $this->assertSame(0, sleep(1)); } }";
+    let project = Project::new(&[
+        ("src/a.php", "<?php function seconds($hurry) { return !$hurry ? 4 : 0; }"),
+        ("tests/ATest.php", tests),
+        ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['drop-not']"),
+    ]);
+    project.run("").never_says("plain loop").judged("!", "", "survived");
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::legacy::Change;
 use super::worker::Trial;
-use super::{Baseline, Harness, Outcome, Ruling, RunError, Worker};
+use super::{Baseline, Harness, Limit, Outcome, Ruling, RunError, Worker};
 use crate::mutant::Status;
 use crate::process::{End, Finished, Job};
 use crate::runner::selector::{Listed, Program, Selector};
@@ -45,14 +45,14 @@ impl Switched<'_> {
         &mut self,
         worker: &mut Worker<'_>,
         tests: Option<&[usize]>,
-        limit: Duration,
+        limit: Limit,
     ) -> Result<(Outcome, Duration), RunError> {
         if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
             return Ok((Outcome::Doubtful, Duration::ZERO));
         }
         let (mut outcome, mut time) = (Outcome::Passed, Duration::ZERO);
         for (mut program, is_one_test) in self.steps(worker, tests)? {
-            (program.job.timeout, program.job.proof_horizon) = (Some(limit), Some(self.baseline.limit));
+            self.baseline.impose(limit, &mut program.job);
             program.job.stop.take_if(|_| worker.plan.matrix);
             let trial = worker.test_only(&program.job).await?;
             time += trial.finished.elapsed;
@@ -96,7 +96,8 @@ impl Switched<'_> {
         };
         let usual = job.variable(&stack.variable).and_then(|bytes| bytes.parse().ok()).unwrap_or(stack.usual_bytes);
         let bytes = usual.saturating_mul(self.schema.growth()).max(LEAST_LARGE_STACK);
-        let mut job = Job { timeout: Some(self.baseline.limit), ..job.clone() };
+        let mut job = job.clone();
+        self.baseline.impose(self.baseline.full(1), &mut job);
         job.set(&stack.variable, bytes.to_string());
         let second = worker.test_only(&job).await?.finished;
         // The main thread, and one whose size the code sets, take no notice of the variable.
@@ -155,7 +156,7 @@ impl Harness for Switched<'_> {
         worker: &mut Worker<'_>,
         mutants: &[usize],
         tests: Option<&[usize]>,
-        limit: Duration,
+        limit: Limit,
     ) -> Result<Outcome, RunError> {
         let arms: Vec<_> = mutants.iter().flat_map(|mutant| self.schema.seats[mutant].arms()).collect();
         self.control.activate(&arms)?;

@@ -84,7 +84,7 @@ impl<'a> Switched<'a> {
         let (tests, hits, replayed) = (self.tests.clone(), self.hits.clone(), HashSet::new());
         let mut twin = Self { control, programs, tests, hits, replayed, files: Vec::new(), ..*self };
         twin.control.start_trace()?;
-        let (outcome, _) = twin.run_tests(worker, None, self.baseline.limit * 2).await?;
+        let (outcome, _) = twin.run_tests(worker, None, self.baseline.full(2)).await?;
         let [ours, theirs] = [self.hits.clone(), twin.control.hits()?].map(HashSet::<usize>::from_iter);
         Ok(if matches!(outcome, Outcome::Passed) && ours == theirs { Ok(twin) } else { Err(twin.control) })
     }

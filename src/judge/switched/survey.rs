@@ -19,7 +19,7 @@ impl Switched<'_> {
     /// Runs one test in a process of its own, so that it computes for itself whatever is cached.
     pub async fn survey(&mut self, worker: &mut Worker<'_>, test: usize) -> Result<Test, RunError> {
         self.control.start_trace()?;
-        let (outcome, cost) = self.run_tests(worker, Some(&[test]), self.baseline.limit).await?;
+        let (outcome, cost) = self.run_tests(worker, Some(&[test]), self.baseline.full(1)).await?;
         let (program, listed) = &self.tests[test];
         Ok(Test {
             program: *program,
@@ -71,7 +71,7 @@ impl Switched<'_> {
         } else {
             self.control.start_trace()?;
         }
-        let (outcome, time) = self.run_tests(worker, tests, self.baseline.limit * 2).await?;
+        let (outcome, time) = self.run_tests(worker, tests, self.baseline.full(2)).await?;
         self.replayed.extend(self.control.hits()?);
         Ok(matches!(outcome, Outcome::Passed).then_some(time))
     }

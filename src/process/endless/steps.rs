@@ -93,9 +93,8 @@ impl Stepper<'_> {
                 reads.push(Read { address, size, value: value(state, register), steers: steers || points });
             }
             // What is pushed or popped has no part in the new stack pointer.
-            if is_written(used.access())
-                && instruction.stack_pointer_increment() * i32::from(whole == Register::RSP) == 0
-            {
+            let is_stack_move = whole == Register::RSP && instruction.stack_pointer_increment() != 0;
+            if is_written(used.access()) && !is_stack_move {
                 let named = Some(instruction.op0_register()).filter(|named| named.full_register() == whole);
                 writes.push(Write { address, size, width: named.map_or(size, Register::size), is_sign: false });
             }
