@@ -75,7 +75,9 @@ fn switch(dir: &Path, config: &toml::Table, is_crate: bool) {
     let once = if is_crate { "cargo test --tests" } else { config["test"].as_str().expect("a test command") };
     let test = [once; REPEATS].join(" && ");
     with_config(dir, config, Some(&test), "-j1 --plain --sample 1");
-    with_config(dir, config, Some(&test), "-j1 --no-cache --budget 5s");
+    // Enough to get past the baseline, and to begin the switched build.
+    let budget = 5.0 + 2.0 * timings(dir).into_iter().collect::<HashMap<_, _>>()["the baseline"];
+    with_config(dir, config, Some(&test), &format!("-j1 --no-cache --budget {budget:.0}s"));
     let times: HashMap<String, f64> = timings(dir).into_iter().collect();
     let [without, with] =
         ["(one run of the tests)", "(one run with the switch)"].map(|name| times[name] / REPEATS as f64);
