@@ -9,19 +9,8 @@ declare(strict_types=1);
  */
 final class MutateWarm
 {
-    private const FRAMEWORK = '/^(PHPUnit|SebastianBergmann)\\\\[\w\\\\]+$/';
-    private const ON_FAILURE = [
-        PHPUnit\Framework\ExpectationFailedException::class,
-        PHPUnit\Util\Filter::class,
-        PHPUnit\Util\ExcludeList::class,
-        SebastianBergmann\Comparator\ComparisonFailure::class,
-        SebastianBergmann\Diff\Differ::class,
-        SebastianBergmann\Diff\Output\UnifiedDiffOutputBuilder::class,
-        SebastianBergmann\Exporter\Exporter::class,
-    ];
-
     private static string $folder;
-    private static string $preloadFile;
+    private static MutatePreload $preload;
     private static ?MutateState $state = null;
     private static MutateSelection $selection;
     private static bool $isLate;
@@ -37,7 +26,8 @@ final class MutateWarm
             exit("PHP lacks the pcntl or the posix extension\n");
         }
         self::$folder = $folder;
-        self::$preloadFile = getenv('MUTATE_PRELOAD') . '-php';
+        require __DIR__ . '/preload.php';
+        self::$preload = new MutatePreload();
         self::$isLate = getenv('MUTATE_LATE') !== false;
         // PHP processes that the tests start are not parents.
         $folders = substr((string) getenv('PHP_INI_SCAN_DIR'), 0, -strlen(":$folder"));
@@ -86,6 +76,7 @@ final class MutateWarm
         // A connection that the project has opened would be shared by all children.
         $isSafe = !self::$isLate || !self::$hasEffects && self::descriptors() <= self::$descriptors;
         [$loaded, $here, $files] = [array_flip(get_included_files()), getcwd(), self::openFiles()];
+        $holdsFramework = self::$isLate;
         $ask = fopen(self::$folder . '/ask', 'r');
         $answer = fopen(self::$folder . '/answer', 'w');
         fwrite($answer, "ready\n");
@@ -97,6 +88,10 @@ final class MutateWarm
             foreach (file(self::$folder . '/request', FILE_IGNORE_NEW_LINES) as $line) {
                 [$word, $value] = explode("\t", $line, 2);
                 self::$request[$word][] = $value;
+            }
+            if (!$holdsFramework && isset(self::$request['surveyed'])) {
+                self::$preload->byFile();
+                [$holdsFramework, $loaded] = [true, array_flip(get_included_files())];
             }
             $first = $isSafe && !array_intersect_key(array_flip(self::$request['file'] ?? []), $loaded) ? pcntl_fork() : -1;
             $isHasty = isset(self::$request['hasty']);
@@ -173,16 +168,14 @@ final class MutateWarm
         require_once __DIR__ . '/selection.php';
         if (self::$isLate) {
             self::$selection = new MutateSelection($suite);
-            self::preload();
+            self::$preload->byAutoloader();
             self::serve();
         }
         self::trace('loaded');
         if (isset(self::$request['survey'])) {
             require_once __DIR__ . '/state.php';
             self::$state = new MutateState();
-            register_shutdown_function(static function (): void {
-                file_put_contents(self::$preloadFile, implode("\n", preg_grep(self::FRAMEWORK, get_declared_classes())));
-            });
+            register_shutdown_function([self::$preload, 'note']);
         }
         if (isset(self::$request['test'])) {
             self::$selection ??= new MutateSelection($suite);
@@ -192,15 +185,6 @@ final class MutateWarm
             // Unloading PHP's extensions takes longer than most tests. Registered twice, this runs last.
             register_shutdown_function('register_shutdown_function', static fn (): bool => posix_kill(getmypid(), SIGKILL));
         }
-    }
-
-    /** Loads the parts of the framework that the tests have been seen to use, and those that report a failure. */
-    private static function preload(): void
-    {
-        $seen = is_file(self::$preloadFile) ? file(self::$preloadFile, FILE_IGNORE_NEW_LINES) : [];
-        array_map('class_exists', [...$seen, ...self::ON_FAILURE]);
-        // Or each child would go through all that the parent has left, and so copy it.
-        gc_collect_cycles();
     }
 
     public static function beforeTest(): void

@@ -9,6 +9,7 @@
 //! - each mutated `file`, and `loading` if the mutated code may run as the project is loaded;
 //! - each wanted `test` and its `group`;
 //! - the `trace` to write, and `survey` to trace what each test holds and changes too;
+//! - `surveyed` once a survey has noted what of the framework the tests use;
 //! - `brief` if compiling hot code would not pay;
 //! - `hasty` if the child may skip its exit, since only the runner's evidence is read. Any other
 //!   child is made an orphan, whose exit status counts.
@@ -164,7 +165,8 @@ impl<'a> Warm<'a> {
         let (folder, job) = &self.parents[level];
         let path = folder.join("request");
         let brief = if self.baseline.time < BRIEF { "brief\t\n" } else { "" };
-        std::fs::write(&path, format!("{brief}{request}")).doing("write", &path)?;
+        let surveyed = if self.survey.tests.is_empty() { "" } else { "surveyed\t\n" };
+        std::fs::write(&path, format!("{brief}{surveyed}{request}")).doing("write", &path)?;
         worker.empty("runner")?;
         let mut job = Job { role: Role::Fork { is_orphan: !request.ends_with(HASTY) }, ..job.clone() };
         self.baseline.impose(limit, &mut job);

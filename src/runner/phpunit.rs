@@ -114,7 +114,7 @@ impl Runner for PhpUnit {
              opcache.validate_timestamps = 1\nopcache.revalidate_freq = 0\nopcache.file_update_protection = 2\nopcache.file_cache =\n",
             folder.join("warm.php")
         );
-        let scripts = ["warm.php", "bootstrap.php", "selection.php", "state.php"];
+        let scripts = ["warm.php", "bootstrap.php", "preload.php", "selection.php", "state.php"];
         let scripts = scripts.map(|name| (name, support_file(&format!("php/{name}"))));
         for (name, content) in scripts.into_iter().chain([("mutate.ini", &*settings)]) {
             std::fs::write(folder.join(name), content).doing("write", folder)?;

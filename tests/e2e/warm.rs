@@ -303,3 +303,20 @@ fn a_source_that_is_loaded_before_phpunit_is_mutated_in_a_fork() {
     ]);
     was_warm(project.run("")).never_says("plain loop").has_weak_verdicts();
 }
+
+#[test]
+fn forks_that_load_the_project_themselves_start_with_phpunits_classes() {
+    needs!("phpunit");
+    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
+        function testPrice() { $this->assertSame([50, 140], [price(50), price(150)]); } }";
+    let bootstrap = "<?php require 'price.php'; $isHeld = class_exists('PHPUnit\\Framework\\Constraint\\IsIdentical', false);\n\
+        $isHeld && file_put_contents(getenv('OUT') . '/held', \"\\n\", FILE_APPEND);";
+    let project = Project::new(&[
+        ("price.php", crate::support::PRICE),
+        ("tests/ATest.php", tests),
+        ("boot.php", bootstrap),
+        ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'\ntest = 'phpunit --bootstrap boot.php tests'"),
+    ]);
+    let ran = was_warm(project.run("")).never_says("plain loop").has_weak_verdicts();
+    assert!(project.count("held") >= ran.mutants().len());
+}
