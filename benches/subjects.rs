@@ -74,11 +74,13 @@ fn with_config(dir: &Path, config: &toml::Table, test: Option<&str>, arguments: 
 fn switch(dir: &Path, config: &toml::Table, is_crate: bool) {
     let once = if is_crate { "cargo test --tests" } else { config["test"].as_str().expect("a test command") };
     let test = [once; REPEATS].join(" && ");
-    with_config(dir, config, Some(&test), "-j1 --plain --sample 1");
+    let timed = |arguments: &str| -> HashMap<String, f64> {
+        with_config(dir, config, Some(&test), arguments);
+        timings(dir).into_iter().collect()
+    };
     // Enough to get past the baseline, and to begin the switched build.
-    let budget = 5.0 + 2.0 * timings(dir).into_iter().collect::<HashMap<_, _>>()["the baseline"];
-    with_config(dir, config, Some(&test), &format!("-j1 --no-cache --budget {budget:.0}s"));
-    let times: HashMap<String, f64> = timings(dir).into_iter().collect();
+    let budget = 5.0 + 2.0 * timed("-j1 --plain --sample 1")["the baseline"];
+    let times = timed(&format!("-j1 --no-cache --budget {budget:.0}s"));
     let [without, with] =
         ["(one run of the tests)", "(one run with the switch)"].map(|name| times[name] / REPEATS as f64);
     println!("  the tests take {with:.3} s with the switch and {without:.3} s without");

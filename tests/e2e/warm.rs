@@ -288,16 +288,18 @@ fn an_r_script_that_is_read_on_after_the_fork_is_not_forked() {
     ran.judged(">", "<", "killed").judged(">", ">=", "survived");
 }
 
+/// Expects `price` to be loaded already.
+const PRICE_TEST: &str = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
+    function testPrice() { $this->assertSame([50, 140], [price(50), price(150)]); } }";
+
 #[test]
 fn a_source_that_is_loaded_before_phpunit_is_mutated_in_a_fork() {
     needs!("phpunit");
-    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
-        function testPrice() { $this->assertSame([50, 140], [price(50), price(150)]); } }";
     // As Composer's script does with the files that a project lists.
     let script = format!("<?php require 'price.php'; require {:?};", which::which("phpunit").unwrap());
     let project = Project::new(&[
         ("price.php", crate::support::PRICE),
-        ("tests/ATest.php", tests),
+        ("tests/ATest.php", PRICE_TEST),
         ("bin/phpunit", &script),
         ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'\ntest = 'php bin/phpunit tests'"),
     ]);
@@ -307,13 +309,11 @@ fn a_source_that_is_loaded_before_phpunit_is_mutated_in_a_fork() {
 #[test]
 fn forks_that_load_the_project_themselves_start_with_phpunits_classes() {
     needs!("phpunit");
-    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
-        function testPrice() { $this->assertSame([50, 140], [price(50), price(150)]); } }";
     let bootstrap = "<?php require 'price.php'; $isHeld = class_exists('PHPUnit\\Framework\\Constraint\\IsIdentical', false);\n\
         $isHeld && file_put_contents(getenv('OUT') . '/held', \"\\n\", FILE_APPEND);";
     let project = Project::new(&[
         ("price.php", crate::support::PRICE),
-        ("tests/ATest.php", tests),
+        ("tests/ATest.php", PRICE_TEST),
         ("boot.php", bootstrap),
         ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'\ntest = 'phpunit --bootstrap boot.php tests'"),
     ]);
