@@ -54,8 +54,8 @@ enum Command {
     Propose(propose::Args),
     /// List the rules, or run their examples
     Rules(rules::Args),
-    /// Remove this project's copies and stored state
-    Clean,
+    /// Remove this project's copies and stored state, and show what other projects' copies take
+    Clean(clean::Args),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -84,8 +84,13 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == process::SUPERVISE) {
-        return process::supervise().map_or(Exit::System, |()| Exit::Success).into();
+    let helper = match std::env::args_os().nth(1) {
+        Some(first) if first == process::SUPERVISE => Some(process::supervise()),
+        Some(first) if first == process::confine::KEEP_VIEW => Some(process::confine::keep_view()),
+        _ => None,
+    };
+    if let Some(outcome) = helper {
+        return outcome.map_or(Exit::System, |()| Exit::Success).into();
     }
     let cli = Cli::parse();
     let Ok(outcome) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dispatch(cli))) else {
@@ -95,7 +100,7 @@ pub fn main() -> ExitCode {
         let red = anstyle::AnsiColor::Red.on_default().bold();
         let _ = writeln!(anstream::stderr(), "{red}error:{red:#} {error}");
         match error.downcast_ref::<RunError>() {
-            Some(RunError::Untrusted { .. }) => Exit::Untrusted,
+            Some(RunError::Untrusted { .. } | RunError::NeedsCopies(_)) => Exit::Untrusted,
             Some(RunError::Usage(_)) => Exit::Usage,
             None if error.is::<Diagnostic>() => Exit::Usage,
             _ => Exit::System,
@@ -115,7 +120,7 @@ fn dispatch(Cli { config, command }: Cli) -> Result<Exit> {
         Command::Merge(args) => merge::run(&args, config),
         Command::Propose(args) => propose::run(&args, config),
         Command::Rules(args) => rules::run(&args, config),
-        Command::Clean => clean::run(config),
+        Command::Clean(args) => clean::run(&args, config),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "mutate", &mut script);

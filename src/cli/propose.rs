@@ -101,7 +101,7 @@ fn ask(args: &Args, prompt: &str) -> Result<Result<String, Exit>> {
     let job = Job { argv: argv.into(), dir: current_folder()?, timeout: Some(args.timeout.0), ..Job::default() };
     let interrupt = Interrupt::listen()?;
     let finished = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut supervisor = Supervisor::start()?;
+        let mut supervisor = Supervisor::start(None)?;
         let finished = interrupt.guard(supervisor.run(&job)).await;
         supervisor.stop().await;
         finished.transpose().map_err(RunError::from)

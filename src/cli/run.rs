@@ -39,7 +39,7 @@ pub struct Args {
     /// The reference loop: one edit, the build and all tests for each mutant, with no shortcut
     #[arg(long)]
     plain: bool,
-    /// Reuse no stored verdict
+    /// Start afresh, and do not resume an unfinished run
     #[arg(long)]
     no_cache: bool,
     /// Record every test that kills each mutant, and report tests that kill nothing
@@ -97,7 +97,7 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
     )?;
     reports.iter().try_for_each(|(format, file)| report::write(&project.store, &results, *format, Some(file)))?;
     let Some(code) = interrupt.exit_code() else { return Ok(exit) };
-    note("interrupted; the finished verdicts are kept, and the same command goes on from here");
+    note("interrupted; the final verdicts are kept, and the same command goes on from here");
     Ok(Exit::Interrupted(code))
 }
 

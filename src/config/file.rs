@@ -49,6 +49,14 @@ pub struct Table {
     pub timeout: Option<Time>,
     /// How much memory `test` may use, such as "2GiB".
     pub memory: Option<Size>,
+    /// Paths outside the project that commands really change, for all workers.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub writable: Strings,
+    /// With false, commands run with the user's full rights.
+    pub confine: Option<bool>,
+    /// What the copies may read but need not hold: globs, files or folders.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub no_copy: Strings,
     /// Exit 1 if the score is below this percentage.
     pub min_score: Option<Percentage>,
     /// Exit 1 if the score of the code that tests reach is below this percentage.
@@ -92,6 +100,9 @@ impl Table {
             jobs: self.jobs.or(top.jobs),
             timeout: self.timeout.or(top.timeout),
             memory: self.memory.or(top.memory),
+            writable: self.writable.or(top.writable),
+            confine: self.confine.or(top.confine),
+            no_copy: self.no_copy.or(top.no_copy),
             min_score: self.min_score.or(top.min_score),
             min_covered_score: self.min_covered_score.or(top.min_covered_score),
             rules: self.rules.or(top.rules),

@@ -53,12 +53,20 @@ pub struct Suite {
     pub jobs: usize,
     pub timeout: Option<Duration>,
     pub memory: Option<u64>,
+    pub writable: Vec<Placed<String>>,
+    pub confine: bool,
+    pub no_copy: Vec<Placed<String>>,
     pub min_score: Option<f64>,
     pub min_covered_score: Option<f64>,
     pub rules: Choice,
 }
 
 impl Suite {
+    /// The value that its commands will see.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.env.get(name).cloned().or_else(|| std::env::var(name).ok())
+    }
+
     pub fn commands(&self) -> impl Iterator<Item = &CommandLine> {
         [&self.setup, &self.build, &self.test].into_iter().flatten().map(|command| &command.value)
     }
@@ -192,6 +200,9 @@ impl Reader<'_> {
             jobs: table.jobs.map_or_else(cores, |jobs| jobs.0),
             timeout: table.timeout.map(|time| time.0),
             memory: table.memory.map(|size| size.0),
+            writable: self.strings(table.writable),
+            confine: table.confine.unwrap_or(true),
+            no_copy: self.strings(table.no_copy),
             min_score: table.min_score.map(|score| score.0),
             min_covered_score: table.min_covered_score.map(|score| score.0),
             rules: Choice(self.strings(table.rules).into_iter().map(|name| (name.value, name.place)).collect()),

@@ -143,6 +143,12 @@ fn matches_nothing(dir: &Path, pattern: &Pattern, languages: &Languages) -> Diag
     Diagnostic::new(format!("`{written}` matches no source file")).at(pattern.written.place.as_ref()).help(help)
 }
 
+/// A test of whether one of the globs names a path.
+pub fn matcher<'a>(dir: &Path, globs: &'a [Placed<String>]) -> Result<impl Fn(&Path) -> bool + use<'a>, Diagnostic> {
+    let patterns: Vec<Pattern> = globs.iter().map(|glob| Pattern::new(dir, glob)).collect::<Result<_, _>>()?;
+    Ok(move |path: &Path| patterns.iter().any(|pattern| pattern.matches(path)))
+}
+
 /// The files that globs name, whether or not git ignores them.
 pub fn expand(dir: &Path, globs: &[Placed<String>]) -> Result<Vec<PathBuf>, Diagnostic> {
     let mut paths = Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::worker::Trial;
 use super::{DOES_NOT_BUILD, RunError, Worker};
 use crate::mutant::{Status, Verdict};
-use crate::process::{End, Job, physical_memory};
+use crate::process::{End, Job, Usage, physical_memory};
 use crate::sandbox::After;
 
 /// What every run of tests is allowed on top of a multiple of its usual time.
@@ -18,6 +18,7 @@ pub struct Baseline {
     pub patience: Duration,
     pub limit: Duration,
     pub memory: u64,
+    pub usage: Usage,
     pub endings: usize,
     pub tests: usize,
     pub marks: Vec<String>,
@@ -43,13 +44,13 @@ pub fn broke(output: &str) -> RunError {
 
 impl Baseline {
     /// Runs the tests of a copy that is built and unmutated.
-    pub async fn measure(worker: &mut Worker<'_>) -> Result<Self, RunError> {
+    pub async fn measure(worker: &mut Worker<'_>, stops_outside: bool) -> Result<Self, RunError> {
         let (suite, command) = (&worker.plan.suite, worker.test_command());
         let mut job = worker.test_job(true)?;
         // A test command that builds does so from nothing this once.
-        job.timeout = suite.timeout.filter(|_| {
-            suite.build.is_some() || worker.plan.languages.iter().all(|language| language.spec.build_failure.is_none())
-        });
+        let builds = worker.plan.tests_build();
+        job.timeout = suite.timeout.filter(|_| !builds);
+        (job.is_observed, job.stops_outside) = (true, stops_outside);
         job.memory = suite.memory;
         let Trial { finished, evidence, did_not_build } = worker.test(&job, After::UnmutatedTests).await?;
         worker.require("test", command, &finished)?;
@@ -68,11 +69,9 @@ impl Baseline {
                 &finished.output,
             ));
         }
-        worker.failure_streak = 0;
+        worker.last_control = (std::time::Instant::now(), finished.elapsed);
         // The next run may find everything built, but its mutants will not.
         let memory = &mut worker.sandbox.memory;
-        let builds =
-            suite.build.is_none() && worker.plan.languages.iter().any(|language| language.spec.build_failure.is_some());
         memory.longest_build = memory.longest_build.max(if builds { finished.elapsed } else { Duration::ZERO });
         let time = if builds { memory.longest_build } else { finished.elapsed };
         let usual_memory = (physical_memory() / (2 * suite.jobs as u64)).clamp(256 << 20, 2 << 30);
@@ -81,6 +80,7 @@ impl Baseline {
             patience: suite.timeout.unwrap_or(SPARE_TIME / 6 + time * 2),
             limit: suite.timeout.unwrap_or(SPARE_TIME + time * 5),
             memory: suite.memory.unwrap_or(usual_memory.max(finished.peak_memory * 4)),
+            usage: finished.usage,
             endings: evidence.as_ref().map_or(0, |evidence| evidence.endings),
             tests: evidence.map_or(0, |evidence| evidence.tests),
             marks: finished.marks,
@@ -92,7 +92,8 @@ impl Baseline {
     pub fn widened(self, other: Self) -> Self {
         let memory = self.memory.max(other.memory);
         let endings = self.endings.min(other.endings);
-        Self { memory, endings, ..if self.time > other.time { self } else { other } }
+        let usage = self.usage.max(other.usage);
+        Self { memory, usage, endings, ..if self.time > other.time { self } else { other } }
     }
 
     /// So many times the plain loop's limit.
@@ -154,7 +155,6 @@ impl Baseline {
                 trial.finished.end
             )));
         }
-        worker.failure_streak = 0;
         Ok(())
     }
 
@@ -164,16 +164,13 @@ impl Baseline {
         if trial.finished.end != End::TimedOut {
             return Ok(trial);
         }
-        if worker.sandbox.is_damaged {
-            worker.build().await?;
-        }
         self.attempt(worker, after, self.limit).await
     }
 
     async fn attempt(&self, worker: &mut Worker<'_>, after: After, timeout: Duration) -> Result<Trial, RunError> {
         let mut job = worker.test_job(!worker.plan.matrix)?;
         (job.timeout, job.memory) = (Some(timeout), Some(self.memory));
-        Ok(worker.test(&job, after).await?)
+        worker.test(&job, after).await
     }
 }
 
@@ -190,6 +187,7 @@ mod tests {
             patience: time,
             limit: time,
             memory,
+            usage: Usage::default(),
             endings,
             tests: 1,
             marks: Vec::new(),
@@ -198,14 +196,7 @@ mod tests {
     }
 
     fn trial(end: End, endings: usize, has_failed: bool, did_not_build: bool) -> Trial {
-        let finished = Finished {
-            end,
-            elapsed: Duration::ZERO,
-            peak_memory: 0,
-            output: String::new(),
-            marks: Vec::new(),
-            writes: Vec::new(),
-        };
+        let finished = Finished::bare(end);
         Trial {
             finished,
             evidence: Some(Evidence { endings, tests: 1, has_failed, failures: vec!["t".into()] }),

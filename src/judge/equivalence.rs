@@ -12,7 +12,7 @@ use crate::language::spec::Pattern;
 use crate::language::{Language, QuerySet, QueryText, embedded};
 use crate::mutant::Mutant;
 use crate::process::{Job, note};
-use crate::sandbox::After;
+use crate::sandbox::{Access, After};
 use crate::source::{Document, Doing, Span, SpanSet};
 use crate::switch::fill;
 
@@ -174,7 +174,7 @@ impl<'a> Prover<'a> {
         worker.edit(target, inserted(&source.bytes, &canaries).into())?;
         let out = worker.empty("optimised")?.join("code");
         for job in noted.iter().flat_map(|job| spec.optimised(job, &out.to_string_lossy())) {
-            let errors = worker.supervisor.run(&job).await?.marks.concat();
+            let errors = worker.run(&job, Access::Isolated).await?.marks.concat();
             let compiled: Vec<usize> = canaries
                 .keys()
                 .map(|offset| offset - 1)
@@ -190,9 +190,8 @@ impl<'a> Prover<'a> {
     /// The compile commands that an edit of the file sets off.
     async fn record(&self, worker: &mut Worker<'_>, spec: &Spec) -> Result<Vec<Job>, RunError> {
         worker.build_unmutated().await?;
-        let folder = worker.sandbox.home().join("proof");
+        let folder = worker.empty("proof")?;
         let (script, notes, log) = (folder.join(&spec.record.script.0), folder.join("notes"), folder.join("log"));
-        crate::sandbox::remove(&folder)?;
         std::fs::create_dir_all(&notes).doing("create", &notes)?;
         write_script(&script, &spec.record.script.1)?;
         let places = [("folder", &*folder.to_string_lossy()), ("log", &*log.to_string_lossy())];
@@ -262,7 +261,7 @@ async fn code(
 ) -> Result<Option<blake3::Hash>, RunError> {
     worker.edit(target, content.into())?;
     let out = worker.empty("optimised")?.join("code");
-    let has_compiled = worker.supervisor.run(job).await?.succeeded();
+    let has_compiled = worker.run(job, Access::Isolated).await?.succeeded();
     Ok(std::fs::read(out).ok().filter(|bytes| has_compiled && !bytes.is_empty()).map(|bytes| blake3::hash(&bytes)))
 }
 

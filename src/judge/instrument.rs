@@ -16,7 +16,7 @@ pub fn install(worker: &mut Worker, schema: &Schema, control: &Control) -> Resul
     if let Some((variable, script)) = &schema.switching.spec.compiler_wrapper
         && worker.job(&worker.test_command().value).variable(variable).is_none()
     {
-        let path = worker.plan.beside_homes("-compiler");
+        let path = worker.plan.blueprint.support().join("compiler");
         write_script(&path, script)?;
         worker.wrapper = Some((variable.clone(), path));
     }
@@ -47,7 +47,7 @@ pub async fn build(
             worker.test(&job, After::UnmutatedTests).await?.finished
         }
     };
-    let paths: Vec<_> = schema.files().map(|file| worker.sandbox.path(&worker.plan.targets[file].path)).collect();
+    let paths: Vec<_> = schema.files().map(|file| worker.sandbox.seen(&worker.plan.targets[file].path)).collect();
     let found = complaints(spec, &built.marks, &paths.iter().map(AsRef::as_ref).collect::<Vec<&Path>>());
     Ok((!built.succeeded()).then_some((built, found)))
 }

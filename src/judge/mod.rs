@@ -1,7 +1,9 @@
 //! Ways to reach a verdict. The plain loop defines every verdict; the others only get there sooner.
 
 mod baseline;
+mod build;
 pub mod equivalence;
+mod fault;
 pub mod instrument;
 pub mod legacy;
 mod odds;
@@ -21,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use baseline::{Baseline, Limit};
-pub use worker::Worker;
+pub use worker::{WORKER_VARIABLES, Worker};
 
 use crate::config::Suite;
 use crate::discover::Subject;
@@ -29,7 +31,7 @@ use crate::language::Language;
 use crate::language::support_file;
 use crate::mutant::{Status, Verdict};
 use crate::runner::Runner;
-use crate::sandbox::Snapshot;
+use crate::sandbox::Blueprint;
 use crate::source::{Diagnostic, Doing, SystemError, printable, write_atomically};
 
 const DOES_NOT_BUILD: &str = "it does not build";
@@ -41,6 +43,9 @@ pub enum RunError {
     Usage(#[from] Diagnostic),
     #[error("no verdict can be trusted: {problem}{}", quoted(output))]
     Untrusted { problem: String, output: String },
+    /// Part of the project was read in place, which did not do.
+    #[error("no verdict can be trusted: {0}")]
+    NeedsCopies(String),
     #[error(transparent)]
     System(#[from] SystemError),
 }
@@ -86,11 +91,11 @@ pub struct Plan {
     pub targets: BTreeMap<Arc<str>, Target>,
     /// Of all the suite's sources, not only those in scope.
     pub languages: Vec<Arc<Language>>,
-    pub snapshot: Arc<Snapshot>,
+    pub blueprint: Arc<Blueprint>,
     /// The fingerprint of how the project is built.
     pub recipe: String,
-    /// Each worker's folder is this path and its number. What they share lies beside those.
-    pub home: PathBuf,
+    /// There is a build, and nothing builds the worker's number into it.
+    pub can_share_build: bool,
     /// The ids of the project's own rules and of ready-made mutants, whose edits may be anything.
     pub foreign_rules: Vec<Arc<str>>,
     pub plain: bool,
@@ -99,8 +104,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn beside_homes(&self, ending: &str) -> PathBuf {
-        format!("{}{ending}", self.home.display()).into()
+    /// Whether the test command has to compile the sources.
+    pub fn tests_build(&self) -> bool {
+        self.suite.build.is_none() && self.compiles()
+    }
+
+    pub fn compiles(&self) -> bool {
+        self.languages.iter().any(|language| language.spec.build_failure.is_some())
     }
 }
 

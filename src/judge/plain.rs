@@ -16,7 +16,11 @@ pub async fn judge(worker: &mut Worker<'_>, baseline: &Baseline, mutant: &Mutant
     worker.edit(target, content.clone())?;
     let is_checking = begin_check(worker, target, &content).await?;
     let mut ruling = build_and_test(worker, baseline).await?;
-    worker.failure_streak = if ruling.verdict.status == Status::Survived { 0 } else { worker.failure_streak + 1 };
+    if is_checking && (worker.assistant.is_none() || !worker.sandbox.scratch.is_intact()) {
+        // The check was lost with the sandbox, or with the file that it was reading.
+        worker.stop().await;
+        begin_check(worker, target, &content).await?;
+    }
     let complaint = if is_checking { finish_check(worker, target).await? } else { reparse(worker, target, &content) };
     if let Some(log) = complaint.filter(|_| ruling.verdict.status != Status::Survived) {
         ruling = Ruling { verdict: Verdict::because(Status::Unviable, "it does not parse"), log };

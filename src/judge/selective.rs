@@ -218,16 +218,15 @@ impl<'a> Selective<'a> {
         })
     }
 
-    /// Shows that the tests still pass with no mutant.
-    pub async fn control(&self, worker: &mut Worker<'_>, harness: &mut impl Harness) -> Result<(), RunError> {
+    /// Shows that the tests still pass with no mutant. False if the harness can no longer tell.
+    pub async fn control(&self, worker: &mut Worker<'_>, harness: &mut impl Harness) -> Result<bool, RunError> {
         match harness.run(worker, &[], None, self.baseline.full(1)).await? {
-            Outcome::Passed => worker.failure_streak = 0,
+            Outcome::Passed => Ok(true),
             Outcome::Failed(Ruling { verdict, log }) | Outcome::Hung(Ruling { verdict, log }) => {
-                return Err(broke(&format!("{log}\n{}", verdict.reason.unwrap_or_default())));
+                Err(broke(&format!("{log}\n{}", verdict.reason.unwrap_or_default())))
             }
             // A parent that has died, say, has failed no test. The plain loop's own control comes after it.
-            Outcome::Doubtful => worker.failure_streak = 1,
+            Outcome::Doubtful => Ok(false),
         }
-        Ok(())
     }
 }

@@ -22,7 +22,7 @@ use super::survey::Survey;
 use super::worker::Trial;
 use super::{Baseline, Harness, Limit, Outcome, Ruling, RunError, Target, Worker, vet};
 use crate::mutant::{Mutant, Status};
-use crate::process::{End, Job, Role, Supervisor};
+use crate::process::{End, Finished, Job, Role};
 use crate::sandbox::After;
 use crate::source::Doing;
 use crate::switch::Control;
@@ -75,10 +75,10 @@ impl<'a> Warm<'a> {
             return Ok(Err("the test command is not a plain call of the runner".into()));
         }
         job.set("MUTATE_WARM", &folder);
-        job.set("MUTATE_PRELOAD", worker.plan.beside_homes("-preload"));
-        job.set("MUTATE_COPY", worker.sandbox.home());
+        job.set("MUTATE_PRELOAD", worker.plan.blueprint.notes().join("preload"));
+        job.set("MUTATE_COPY", worker.sandbox.seen_top());
         job.env.insert("MUTATE_LATE".into(), (self.parents.len() == LATE).then(|| "1".into()));
-        worker.parents.push(Supervisor::start()?);
+        worker.parents.push(worker.start_supervisor(worker.access)?);
         let parent = Job { role: Role::Parent(folder.clone()), timeout: Some(self.baseline.limit * 2), ..job.clone() };
         let started = worker.parents[self.parents.len()].run(&parent).await?;
         worker.tidy(After::UnmutatedTests)?;
@@ -86,7 +86,7 @@ impl<'a> Warm<'a> {
             let words = started.output.lines().last().filter(|_| started.marks.is_empty());
             return Ok(Err(words.unwrap_or("the runner did not wait to be forked").to_owned()));
         }
-        let fork = Job { argv: job.argv, marks: job.marks, memory: Some(self.baseline.memory), ..Job::default() };
+        let fork = Job { argv: job.argv, marks: job.marks, memory: Some(self.baseline.memory), cap: job.cap, disks: job.disks, ..Job::default() };
         self.parents.push((folder, fork));
         Ok(Ok(()))
     }
@@ -162,6 +162,9 @@ impl<'a> Warm<'a> {
         request: &str,
         limit: Limit,
     ) -> Result<Trial, RunError> {
+        if worker.parents.len() <= level || !worker.sandbox.scratch.is_intact() {
+            return Ok(worker.trial(Finished::bare(End::Declined)));
+        }
         let (folder, job) = &self.parents[level];
         let path = folder.join("request");
         let brief = if self.baseline.time < BRIEF { "brief\t\n" } else { "" };
@@ -198,7 +201,7 @@ impl Harness for Warm<'_> {
         }
         worker.restore()?;
         worker.edit(target, target.broken().into())?;
-        let request = format!("file\t{}\n", worker.sandbox.path(&target.path).display());
+        let request = format!("file\t{}\n", worker.sandbox.seen(&target.path).display());
         let trial = self.try_tests(worker, request, None, self.baseline.full(1)).await?;
         Ok(trial.finished.end != End::Declined && self.baseline.verdict(&trial).status != Status::Survived)
     }
@@ -210,9 +213,10 @@ impl Harness for Warm<'_> {
         tests: Option<&[usize]>,
         limit: Limit,
     ) -> Result<Outcome, RunError> {
-        if worker.sandbox.is_damaged {
+        if worker.sandbox.is_damaged || !worker.sandbox.scratch.is_intact() {
             let levels = std::mem::take(&mut self.parents).len();
             worker.stop_parents().await;
+            worker.sandbox.scratch.renew()?;
             worker.build_unmutated().await?;
             while self.parents.len() < levels && self.add_parent(worker).await?.is_ok() {}
         }
@@ -224,7 +228,7 @@ impl Harness for Warm<'_> {
         for (file, (content, _)) in vet::applied(worker, self.mutants, mutants, |index| self.mutants[index].span()) {
             let target = &worker.plan.targets[file];
             worker.edit(target, content.into())?;
-            request += &format!("file\t{}\n", worker.sandbox.path(&target.path).display());
+            request += &format!("file\t{}\n", worker.sandbox.seen(&target.path).display());
         }
         request.extend(mutants.iter().any(|mutant| self.at_load_time.contains(mutant)).then_some("loading\t\n"));
         let trial = self.try_tests(worker, request, tests, limit).await?;

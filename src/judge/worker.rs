@@ -6,21 +6,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
-use super::{Plan, RunError, Target};
+use super::{Plan, RunError, Target, fault};
 use crate::config::{Placed, cores};
 use crate::language::has_extension;
-use crate::process::{CommandLine, End, Finished, Job, Supervisor, physical_memory};
+use crate::process::confine::{Attempts, Mechanism};
+use crate::process::{CommandLine, End, Finished, Job, Supervisor, Usage, free_bytes};
 use crate::runner::Evidence;
-use crate::sandbox::{self, After, Relocation, Sandbox};
-use crate::source::{Diagnostic, Doing, SystemError};
+use crate::sandbox::{self, Access, After, Relocation, Sandbox};
+use crate::source::{Doing, SystemError};
 
 /// Git sets these for its hooks, and they would lead a test to the user's repository.
 const GIT_VARIABLES: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
 
-const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", "TEST_TOKEN"];
+pub const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", "TEST_TOKEN"];
+
+/// With less free than this, a failure may be the disk's doing.
+const LEAST_FREE_BYTES: u64 = 256 << 10;
 
 /// One run of the tests.
 pub struct Trial {
@@ -35,74 +37,116 @@ pub struct Worker<'a> {
     pub plan: &'a Plan,
     pub number: usize,
     pub sandbox: Sandbox,
-    pub supervisor: Supervisor,
+    /// One for each kind of access that commands have had.
+    supervisors: Vec<(Access, Supervisor)>,
+    /// What the tests may reach.
+    pub access: Access,
+    /// What the unmutated commands have tried beyond their confinement.
+    pub attempts: Attempts,
+    /// For the tests, once the baseline has shown what they use.
+    pub cap: Option<Usage>,
     /// For what runs beside the tests.
     pub assistant: Option<Supervisor>,
     /// For the parents of warm forks.
     pub parents: Vec<Supervisor>,
-    temp: TempDir,
+    pub(super) is_set_up: bool,
     /// Files that differ from the project's, with what they hold now.
-    edits: BTreeMap<Arc<str>, Arc<[u8]>>,
+    pub(super) edits: BTreeMap<Arc<str>, Arc<[u8]>>,
     /// While the edits are in place, a variable that names a script to compile through.
     pub wrapper: Option<(String, PathBuf)>,
-    tracks_headers: Option<bool>,
-    /// Failures since the tests last passed here, any of which might be the machine's fault.
-    pub failure_streak: usize,
+    pub(super) tracks_headers: Option<bool>,
+    /// When the unmutated tests last passed here, and how long that took.
+    pub last_control: (Instant, Duration),
     /// Spent on tests that did not end.
     pub hung_time: Duration,
 }
 
 impl<'a> Worker<'a> {
     pub fn open_sandbox(plan: &Plan, number: usize) -> Result<Sandbox, SystemError> {
-        let home = plan.beside_homes(&format!("{number:03}"));
-        let is_target = |path: &Path| plan.targets.values().any(|target| target.path == path);
-        let mut sandbox = Sandbox::open(&home, plan.snapshot.clone(), &plan.recipe, is_target)?;
-        sandbox.will_edit(plan.targets.values().map(|target| target.path.clone()));
-        sandbox.save()?;
-        Ok(sandbox)
+        Sandbox::open(plan.blueprint.clone(), number, &plan.recipe)
     }
 
     pub fn new(plan: &'a Plan, number: usize, sandbox: Sandbox) -> Result<Self, SystemError> {
-        // Not in the cache folder: sockets need a short path, and R one without spaces.
-        let temp =
-            tempfile::Builder::new().prefix("mutate-").tempdir().doing("create a folder in", &std::env::temp_dir())?;
-        let supervisor = Supervisor::start()?;
-        let mut worker = Self {
+        let worker = Self {
             plan,
             number,
             sandbox,
-            supervisor,
+            supervisors: Vec::new(),
+            access: Access::Isolated,
+            attempts: Attempts::default(),
+            cap: None,
             assistant: None,
             parents: Vec::new(),
-            temp,
+            is_set_up: false,
             edits: BTreeMap::new(),
             wrapper: None,
             tracks_headers: None,
-            failure_streak: 0,
+            last_control: (Instant::now(), Duration::ZERO),
             hung_time: Duration::ZERO,
         };
         worker.empty("tmp")?;
-        worker.rewrite(plan.targets.values())?;
         Ok(worker)
     }
 
-    /// Ends all its processes, and leaves the copy ready for the next run.
-    pub async fn close(mut self) {
+    /// Ends all its processes. If the copy `is_suspect`, the next run makes a new one.
+    pub async fn close(mut self, is_suspect: bool) {
         self.stop().await;
-        if self.sandbox.is_damaged {
-            self.sandbox.memory.recipe.clear();
+        if is_suspect {
+            // If this fails, the next run still undoes all changes that it can see.
+            let _ = self.sandbox.discard();
         }
-        // Without this state, the next run only has more to repair.
-        let _ = self.sandbox.save();
-        let _ = sandbox::remove(self.temp.path());
     }
 
-    async fn stop(&mut self) {
-        self.supervisor.stop().await;
+    /// Ends all its processes. Later commands get new supervisors.
+    pub async fn stop(&mut self) {
+        while let Some((_, supervisor)) = self.supervisors.last_mut() {
+            supervisor.stop().await;
+            self.supervisors.pop();
+        }
         if let Some(assistant) = &mut self.assistant {
             assistant.stop().await;
+            self.assistant = None;
         }
         self.stop_parents().await;
+    }
+
+    /// Makes the sandbox anew. The next build runs `setup`, and puts the edits back.
+    pub(super) async fn reset(&mut self) -> Result<(), SystemError> {
+        self.stop().await;
+        self.is_set_up = false;
+        self.sandbox.reset()?;
+        self.empty("tmp").map(drop)
+    }
+
+    pub fn start_supervisor(&self, access: Access) -> Result<Supervisor, SystemError> {
+        let mut confinement = self.sandbox.confinement(access);
+        if let Some(confinement) = &mut confinement {
+            confinement.machine.sockets.extend(self.attempts.outside.iter().map(PathBuf::from));
+        }
+        Supervisor::start(confinement.as_ref())
+    }
+
+    /// Runs a command, and leaves the sandbox as it did.
+    pub async fn run(&mut self, job: &Job, access: Access) -> Result<Finished, SystemError> {
+        let position = self.supervisors.iter().position(|(known, _)| *known == access).unwrap_or(self.supervisors.len());
+        if position == self.supervisors.len() {
+            self.supervisors.push((access, self.start_supervisor(access)?));
+        }
+        let finished = self.supervisors[position].1.run(job).await?;
+        if job.is_observed {
+            self.attempts.add(&finished.attempts);
+        }
+        Ok(finished)
+    }
+
+    /// This worker's share of the room on its fullest disk.
+    pub fn free_share(&self) -> u64 {
+        self.fullest_disk().1 / self.plan.suite.jobs as u64
+    }
+
+    fn fullest_disk(&self) -> (&Path, u64) {
+        let free = |folder| (folder, free_bytes(folder).unwrap_or(u64::MAX));
+        std::cmp::min_by_key(free(self.sandbox.mirror()), free(&self.sandbox.scratch.path), |(_, bytes)| *bytes)
     }
 
     pub async fn stop_parents(&mut self) {
@@ -114,30 +158,30 @@ impl<'a> Worker<'a> {
 
     /// A folder of this worker's, outside the copy.
     pub fn folder(&self, name: &str) -> PathBuf {
-        self.temp.path().join(name)
+        self.sandbox.scratch.path.join(name)
     }
 
     /// How to turn this worker's paths into another's.
     pub fn relocation(&self, other: &Worker) -> Option<Relocation> {
-        let [from, to] = [self, other].map(|worker| [worker.sandbox.home().to_owned(), worker.temp.path().to_owned()]);
+        let [from, to] = [self, other].map(|worker| [worker.sandbox.mirror().to_owned(), worker.sandbox.scratch.path.clone()]);
         Relocation::new(&from.into_iter().zip(to).collect::<Vec<_>>())
     }
 
     pub fn empty(&self, name: &str) -> Result<PathBuf, SystemError> {
-        let folder = self.folder(name);
-        match fs::read_dir(&folder) {
-            Ok(entries) => entries.flatten().try_for_each(|entry| sandbox::remove(&entry.path()))?,
-            Err(_) => sandbox::remove(&folder).and_then(|()| fs::create_dir_all(&folder).doing("create", &folder))?,
-        }
-        Ok(folder)
+        self.sandbox.scratch.empty(name)
     }
 
     pub fn job(&self, command: &CommandLine) -> Job {
         let suite = &self.plan.suite;
-        let mut job = Job { argv: command.argv(), dir: self.sandbox.path(&suite.dir), ..Job::default() };
+        let mut job = Job { argv: command.argv(), dir: self.sandbox.seen(&suite.dir), cap: self.cap, disks: self.sandbox.disks(), ..Job::default() };
         job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
-        job.set("GIT_CEILING_DIRECTORIES", self.sandbox.home());
+        job.set("GIT_CEILING_DIRECTORIES", self.sandbox.mirror());
         job.set("TMPDIR", self.folder("tmp"));
+        if self.plan.blueprint.mechanism != Mechanism::Off {
+            // A compiler cache may be read. What it would store is refused, or lost with the private layer.
+            ["CCACHE_READONLY", "CCACHE_NOSTATS"].iter().for_each(|name| job.set(name, "1"));
+            job.set("CCACHE_TEMPDIR", self.folder("tmp"));
+        }
         if job.variable("CMAKE_BUILD_PARALLEL_LEVEL").is_none() {
             job.set("CMAKE_BUILD_PARALLEL_LEVEL", cores().to_string());
         }
@@ -155,14 +199,6 @@ impl<'a> Worker<'a> {
     /// Tells a job which worker it runs in.
     pub fn sign(&self, job: &mut Job) {
         WORKER_VARIABLES.iter().for_each(|name| job.set(name, self.number.to_string()));
-    }
-
-    /// There is a build, and no command builds the worker's number into it.
-    pub fn builds_like_all(&self) -> bool {
-        let suite = &self.plan.suite;
-        let commands: String =
-            suite.setup.iter().chain(&suite.build).map(|command| command.value.to_string()).collect();
-        suite.build.is_some() && !WORKER_VARIABLES.iter().any(|name| commands.contains(name))
     }
 
     /// Puts `content` in place of a target's own.
@@ -191,13 +227,13 @@ impl<'a> Worker<'a> {
             .try_for_each(|target| self.write(target, &target.subject.source.bytes))
     }
 
-    fn write(&mut self, target: &Target, content: &[u8]) -> Result<(), SystemError> {
+    pub(super) fn write(&mut self, target: &Target, content: &[u8]) -> Result<(), SystemError> {
         self.sandbox.write(&target.path, content)?;
         let language = &target.subject.language;
         if language.is_header(&target.path)
             && !*self.tracks_headers.get_or_insert_with(|| self.sandbox.tracks_headers())
         {
-            let snapshot = self.sandbox.snapshot().clone();
+            let snapshot = &self.plan.blueprint.snapshot;
             let is_unit = |(path, entry): &(&PathBuf, &sandbox::Entry)| {
                 entry.kind == sandbox::Kind::File && has_extension(path, &language.spec.extensions)
             };
@@ -208,7 +244,7 @@ impl<'a> Worker<'a> {
 
     /// Makes files that were copied from the project hold what they should: the sources as they
     /// were read, whatever the user has done to them since, or our edit.
-    fn rewrite(&mut self, targets: impl Iterator<Item = &'a Target>) -> Result<(), SystemError> {
+    pub(super) fn rewrite(&mut self, targets: impl Iterator<Item = &'a Target>) -> Result<(), SystemError> {
         for target in targets {
             let edit = self.edits.get(&target.subject.source.path).cloned();
             let wanted = edit.as_deref().unwrap_or(&target.subject.source.bytes);
@@ -217,97 +253,6 @@ impl<'a> Worker<'a> {
             }
         }
         Ok(())
-    }
-
-    /// Runs `setup` unless the copy has had it. An old copy that it fails in is made anew.
-    pub async fn set_up(&mut self) -> Result<(), RunError> {
-        if self.sandbox.memory.is_set_up {
-            return Ok(());
-        }
-        let mut outcome = self.try_set_up().await;
-        if outcome.is_err() && !self.sandbox.memory.longest_build.is_zero() {
-            self.sandbox.reset()?;
-            self.rewrite(self.plan.targets.values())?;
-            outcome = self.try_set_up().await;
-        }
-        self.sandbox.memory.is_set_up = outcome.is_ok();
-        outcome
-    }
-
-    async fn try_set_up(&mut self) -> Result<(), RunError> {
-        // A stale build folder that the commands never use must not stop the run.
-        for command in self.sandbox.revivals() {
-            self.supervisor.run(&self.job(&command)).await?;
-        }
-        let outcome = match &self.plan.suite.setup {
-            Some(setup) => {
-                let finished = self.supervisor.run(&self.job(&setup.value)).await?;
-                self.require("setup", setup, &finished)
-            }
-            None => Ok(()),
-        };
-        self.sandbox.adopt();
-        outcome
-    }
-
-    /// An error unless a command succeeded on the unmutated code.
-    pub fn require(&self, key: &str, command: &Placed<CommandLine>, finished: &Finished) -> Result<(), RunError> {
-        let output = self.sandbox.unmirrored(&finished.output);
-        let last_words = output.lines().last().unwrap_or_default();
-        let is_shells_complaint = last_words.starts_with("sh:") && output.lines().count() < 500;
-        match finished.end {
-            End::Exited(0) => Ok(()),
-            End::NotFound | End::Exited(126 | 127) if finished.end == End::NotFound || is_shells_complaint => {
-                let help = format!(
-                    "install it or correct its name; commands start in a copy of {}",
-                    self.plan.suite.dir.display()
-                );
-                let problem = format!("the `{key}` command names a program that cannot be run: {last_words}");
-                Err(Diagnostic::new(problem).at(command.place.as_ref()).help(help).into())
-            }
-            ref end => {
-                Err(RunError::untrusted(format!("with no mutation, `{key}` ({}) {end}", command.value), &output))
-            }
-        }
-    }
-
-    /// `None` if there is nothing to build. `change` may adjust the job.
-    pub async fn build_with(&mut self, change: impl FnOnce(&mut Job)) -> Result<Option<Finished>, RunError> {
-        if self.sandbox.is_damaged {
-            // `setup` must never see a mutant.
-            let (edits, wrapper) = (std::mem::take(&mut self.edits), self.wrapper.take());
-            self.sandbox.reset()?;
-            self.rewrite(self.plan.targets.values())?;
-            self.set_up().await?;
-            (self.edits, self.wrapper) = (edits, wrapper);
-            self.rewrite(self.plan.targets.values())?;
-        }
-        let Some(build) = &self.plan.suite.build else { return Ok(None) };
-        let mut job = self.job(&build.value);
-        // A mutant can send the compiler into an endless evaluation.
-        job.timeout = Some(Duration::from_secs(60) + self.sandbox.memory.longest_build * 10);
-        job.memory = Some(physical_memory() / 4 * 3);
-        change(&mut job);
-        let finished = self.supervisor.run(&job).await?;
-        self.sandbox.adopt();
-        Ok(Some(finished))
-    }
-
-    pub async fn build(&mut self) -> Result<Option<Finished>, RunError> {
-        self.build_with(|_| {}).await
-    }
-
-    pub async fn build_unmutated(&mut self) -> Result<(), RunError> {
-        self.restore()?;
-        let started = Instant::now();
-        self.set_up().await?;
-        let built = self.build_with(|job| (job.timeout, job.memory) = (None, None)).await?;
-        self.sandbox.memory.longest_build = self.sandbox.memory.longest_build.max(started.elapsed());
-        self.tracks_headers = None;
-        match (&self.plan.suite.build, built) {
-            (Some(command), Some(finished)) => self.require("build", command, &finished),
-            _ => Ok(()),
-        }
     }
 
     pub fn test_command(&self) -> &'a Placed<CommandLine> {
@@ -328,16 +273,28 @@ impl<'a> Worker<'a> {
         Ok(job)
     }
 
-    /// Runs tests, and undoes what they did to the copy.
-    pub async fn test(&mut self, job: &Job, after: After) -> Result<Trial, SystemError> {
-        let trial = self.test_only(job).await?;
-        self.tidy(after)?;
-        Ok(trial)
+    /// Runs tests, and undoes what they did. If they could not be compiled for a fault of the machine, they are
+    /// tried again in a new copy.
+    pub async fn test(&mut self, job: &Job, after: After) -> Result<Trial, RunError> {
+        let mut cause = String::new();
+        for _ in 0..fault::TRIES {
+            let trial = self.test_only(job).await?;
+            self.tidy(after)?;
+            match fault::of_building_tests(&trial.finished, trial.did_not_build).filter(|_| self.plan.compiles()) {
+                Some(latest) => (cause, self.sandbox.is_damaged) = (latest, true),
+                None => return Ok(trial),
+            }
+            self.sandbox.discard()?;
+        }
+        Err(fault::lasting(cause).into())
     }
 
-    /// Runs tests, and leaves the copy as they did.
-    pub async fn test_only(&mut self, job: &Job) -> Result<Trial, SystemError> {
-        let finished = self.supervisor.run(job).await?;
+    /// Runs tests, and leaves the sandbox as they did.
+    pub async fn test_only(&mut self, job: &Job) -> Result<Trial, RunError> {
+        if self.sandbox.is_damaged {
+            self.build().await?;
+        }
+        let finished = self.run(job, self.access).await?;
         Ok(self.trial(finished))
     }
 
@@ -353,14 +310,20 @@ impl<'a> Worker<'a> {
 
     pub fn tidy(&mut self, after: After) -> Result<(), SystemError> {
         self.empty("tmp")?;
-        let restored = self.sandbox.repair(after)?;
-        self.rewrite(self.plan.targets.values().filter(|target| restored.contains(&target.path)))
+        self.sandbox.repair(after)?;
+        let changed: Vec<_> = self.plan.targets.values().filter(|target| self.sandbox.repaired.contains(&target.path)).collect();
+        self.rewrite(changed.into_iter())?;
+        // Tests fail on a full disk whatever the code.
+        match self.fullest_disk() {
+            (folder, ..LEAST_FREE_BYTES) => Err(rustix::io::Errno::NOSPC).doing("go on testing in", folder),
+            _ => Ok(()),
+        }
     }
 
     pub fn assistant(&mut self) -> Result<&mut Supervisor, SystemError> {
-        match &mut self.assistant {
-            Some(assistant) => Ok(assistant),
-            absent => Ok(absent.insert(Supervisor::start()?)),
+        if self.assistant.is_none() {
+            self.assistant = Some(self.start_supervisor(Access::Isolated)?);
         }
+        Ok(self.assistant.as_mut().expect("it was just started"))
     }
 }

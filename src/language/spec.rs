@@ -55,6 +55,22 @@ pub struct LanguageSpec {
     /// Variables that move build output, and where they must point, from the copy's root.
     #[serde(default)]
     pub output_variables: BTreeMap<String, String>,
+    #[serde(default, rename = "package_cache")]
+    pub package_caches: Vec<PackageCache>,
+}
+
+/// Where a package manager keeps its downloads. Unmutated builds really fill it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PackageCache {
+    pub program: String,
+    /// The variable that names its folder, and the folder if that is not set.
+    pub variable: String,
+    pub usual: String,
+    /// The parts of that folder that hold downloads, and the files that guard them.
+    pub folders: Vec<String>,
+    #[serde(default)]
+    pub locks: Vec<String>,
 }
 
 fn bare_fragment() -> Vec<String> {

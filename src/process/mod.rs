@@ -6,6 +6,7 @@
 
 mod capture;
 mod command;
+pub mod confine;
 #[cfg(target_os = "linux")]
 mod endless;
 pub mod note;
@@ -14,6 +15,7 @@ mod signals;
 mod statics;
 mod supervisor;
 mod tree;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -28,7 +30,9 @@ pub use command::CommandLine;
 pub use signals::Interrupt;
 pub use supervisor::{SUPERVISE, supervise};
 pub use tree::physical_memory;
+pub use usage::{Usage, free_bytes};
 
+use self::confine::{Attempts, Confinement};
 use crate::source::{Doing, SystemError};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,6 +51,14 @@ pub struct Job {
     pub watches_statics: bool,
     /// Resident bytes of the command and all its descendants.
     pub memory: Option<u64>,
+    /// The most threads that it may run, and bytes that it may write.
+    pub cap: Option<Usage>,
+    /// A folder on each file system that it writes to.
+    pub disks: Vec<PathBuf>,
+    /// Note what it tries beyond its confinement.
+    pub is_observed: bool,
+    /// End it once it is observed to reach outside.
+    pub stops_outside: bool,
     /// Output lines that match this regex are kept however much else is printed.
     pub marks: Option<String>,
     /// A marked line that matches this regex means that the command has failed, so it is ended.
@@ -85,6 +97,8 @@ pub enum End {
     /// It timed out, and is proved to be in a loop or a wait that it cannot leave in time.
     Endless,
     OutOfMemory,
+    TooManyProcesses,
+    TooMuchWritten,
     /// It printed the line at which it was to be stopped.
     Stopped,
     /// A parent is waiting for requests.
@@ -105,6 +119,8 @@ impl std::fmt::Display for End {
             End::TimedOut => write!(out, "did not end in time"),
             End::Endless => write!(out, "went into a loop or a wait that cannot end in time"),
             End::OutOfMemory => write!(out, "went over the memory limit"),
+            End::TooManyProcesses => write!(out, "started too many processes"),
+            End::TooMuchWritten => write!(out, "wrote too much to disk"),
             End::Stopped => write!(out, "failed"),
             End::Ready => write!(out, "is waiting"),
             End::NotFound | End::Declined => write!(out, "could not be started"),
@@ -119,6 +135,8 @@ pub struct Finished {
     /// Without the time that the command spent waiting for a processor.
     pub elapsed: Duration,
     pub peak_memory: u64,
+    pub usage: Usage,
+    pub attempts: Attempts,
     /// The start and the end of stdout and stderr together.
     pub output: String,
     pub marks: Vec<String>,
@@ -126,6 +144,20 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// A command that ended so, and left no trace.
+    pub fn bare(end: End) -> Self {
+        Self {
+            end,
+            elapsed: Duration::ZERO,
+            peak_memory: 0,
+            usage: Usage::default(),
+            attempts: Attempts::default(),
+            output: String::new(),
+            marks: Vec::new(),
+            writes: Vec::new(),
+        }
+    }
+
     pub fn succeeded(&self) -> bool {
         self.end == End::Exited(0)
     }
@@ -134,10 +166,15 @@ impl Finished {
 pub struct Supervisor {
     child: Child,
     replies: BufReader<ChildStdout>,
+    /// The confinement, which goes ahead of the first job.
+    unsent: Vec<u8>,
 }
 
 impl Supervisor {
-    pub fn start() -> Result<Self, SystemError> {
+    /// Without a confinement, its commands have the user's full rights.
+    pub fn start(confinement: Option<&Confinement>) -> Result<Self, SystemError> {
+        let mut unsent = serde_json::to_vec(&confinement).doing("start", Path::new("mutate"))?;
+        unsent.push(b'\n');
         let program = tree::own_program().doing("find", Path::new("mutate"))?;
         let mut child = tokio::process::Command::new(&program)
             .arg0("mutate")
@@ -148,7 +185,7 @@ impl Supervisor {
             .spawn()
             .doing("start", &program)?;
         let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        Ok(Self { child, replies })
+        Ok(Self { child, replies, unsent })
     }
 
     pub async fn run(&mut self, job: &Job) -> Result<Finished, SystemError> {
@@ -158,7 +195,8 @@ impl Supervisor {
 
     pub async fn begin(&mut self, job: &Job) -> Result<(), SystemError> {
         let program = Path::new(&job.argv[0]);
-        let mut request = serde_json::to_vec(job).doing("start", program)?;
+        let mut request = std::mem::take(&mut self.unsent);
+        serde_json::to_writer(&mut request, job).doing("start", program)?;
         request.push(b'\n');
         let requests = self.child.stdin.as_mut().expect("stdin is piped");
         requests.write_all(&request).await.doing("start", program)

@@ -1,6 +1,6 @@
 //! The process that runs one command at a time and ends all that it started.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, PipeReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -11,7 +11,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::capture::Capture;
+use super::confine::{Confinement, Monitor};
 use super::parent::Parent;
+use super::usage::Meter;
 use super::statics::{self, Statics};
 use super::{End, Finished, Job, Role, tree};
 
@@ -23,18 +25,32 @@ const TICK: Duration = Duration::from_millis(20);
 /// The time between TERM and KILL.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// Answers each job on stdin with its result on stdout, until stdin closes.
+/// Reads its confinement from stdin, and then answers each job there with its result, until stdin closes.
 pub fn supervise() -> io::Result<()> {
     // Outside the terminal's reach, Ctrl-C and Ctrl-Z touch neither the command nor its clock.
     let _ = process::setsid();
     let _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), ..process::getrlimit(Resource::Core) });
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let confinement: Option<Confinement> = serde_json::from_str(&line)?;
+    if let Some(Err(error)) = confinement.as_ref().map(Confinement::enter) {
+        // The error answers the first job.
+        io::stdin().read_line(&mut line)?;
+        return reply(&Finished::bare(End::Broken(error.to_string())));
+    }
     tree::adopt_orphans();
-    let outcome = serve();
+    let outcome = serve(confinement.as_ref());
     end_all(None, &[]);
     outcome
 }
 
-fn serve() -> io::Result<()> {
+fn reply(finished: &Finished) -> io::Result<()> {
+    let mut line = serde_json::to_vec(finished)?;
+    line.push(b'\n');
+    io::stdout().write_all(&line)
+}
+
+fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
     let mut patterns: HashMap<String, Regex> = HashMap::new();
     let mut parent = None;
     for request in io::stdin().lock().lines() {
@@ -46,20 +62,20 @@ fn serve() -> io::Result<()> {
         }
         let compiled = |pattern: &Option<String>| pattern.as_ref().map(|pattern| &patterns[pattern]);
         let mut watch = Watch::new(&job, compiled(&job.marks), compiled(&job.stop));
-        let end = watch.run(&mut parent).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
+        let end = watch.run(&mut parent, confinement).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
         let Some(end) = end else { break };
         let (output, marks) = watch.capture.finish();
         let finished = Finished {
             end,
             elapsed: watch.elapsed,
             peak_memory: watch.peak_memory,
+            usage: watch.meter.peak,
+            attempts: watch.monitor.as_ref().map(Monitor::attempts).unwrap_or_default(),
             output,
             marks,
             writes: watch.statics.writes,
         };
-        let mut reply = serde_json::to_vec(&finished)?;
-        reply.push(b'\n');
-        io::stdout().write_all(&reply)?;
+        reply(&finished)?;
     }
     Ok(())
 }
@@ -76,6 +92,8 @@ struct Watch<'a> {
     spared: Vec<Pid>,
     stalls: HashMap<Pid, Duration>,
     peak_memory: u64,
+    meter: Meter,
+    monitor: Option<Monitor>,
     statics: Statics,
 }
 
@@ -92,12 +110,14 @@ impl<'a> Watch<'a> {
             spared: Vec::new(),
             stalls: HashMap::new(),
             peak_memory: 0,
+            meter: Meter::start(&job.disks),
+            monitor: None,
             statics: Statics::default(),
         }
     }
 
     /// `None` if the order to stop came first.
-    fn run(&mut self, parent: &mut Option<Parent>) -> io::Result<Option<End>> {
+    fn run(&mut self, parent: &mut Option<Parent>, confinement: Option<&Confinement>) -> io::Result<Option<End>> {
         if let Role::Fork { .. } = self.job.role {
             let Some((child, parent)) = parent.as_mut().and_then(|parent| Some((parent.fork()?, parent))) else {
                 return Ok(Some(End::Declined));
@@ -116,8 +136,11 @@ impl<'a> Watch<'a> {
             Role::Parent(folder) => Some(Parent::new(folder, output.try_clone()?)?),
             _ => None,
         };
-        let child = match spawn(self.job, writer, &output) {
-            Ok(child) => Pid::from_child(&child),
+        let child = match spawn(self.job, writer, &output, confinement) {
+            Ok((child, monitor)) => {
+                self.monitor = monitor;
+                Pid::from_child(&child)
+            }
             Err(error) if is_missing_program(&error) => {
                 self.capture.push(format!("{}: {error}\n", self.job.argv[0]).as_bytes());
                 return Ok(Some(End::NotFound));
@@ -138,6 +161,9 @@ impl<'a> Watch<'a> {
     fn conclude(&mut self, group: Option<Pid>, output: &PipeReader) {
         self.elapsed += self.last_tick.elapsed().min(TICK * 4);
         end_all(group, &self.spared);
+        if self.job.is_observed {
+            self.meter.read(&[]);
+        }
         self.drain(output);
     }
 
@@ -204,6 +230,18 @@ impl<'a> Watch<'a> {
         let passed = self.last_tick.elapsed().min(TICK * 4);
         self.last_tick = Instant::now();
         let processes = others(&self.spared);
+        if self.job.stops_outside && self.monitor.as_ref().is_some_and(|monitor| !monitor.attempts().outside.is_empty()) {
+            return Some(End::Stopped);
+        }
+        self.meter.read(&processes);
+        if self.job.cap.is_some_and(|cap| self.meter.peak.threads > cap.threads) {
+            freeze_and_kill(&self.spared);
+            return Some(End::TooManyProcesses);
+        }
+        if self.job.cap.is_some_and(|cap| self.meter.has_filled(cap.written_bytes)) {
+            freeze_and_kill(&self.spared);
+            return Some(End::TooMuchWritten);
+        }
         let stalls: HashMap<Pid, Duration> = processes.iter().map(|&pid| (pid, tree::stalled(pid))).collect();
         let since_last =
             |(pid, total): (&Pid, &Duration)| total.saturating_sub(self.stalls.get(pid).copied().unwrap_or_default());
@@ -236,7 +274,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-fn spawn(job: &Job, output: io::PipeWriter, reader: &PipeReader) -> io::Result<Child> {
+fn spawn(job: &Job, output: io::PipeWriter, reader: &PipeReader, confinement: Option<&Confinement>) -> io::Result<(Child, Option<Monitor>)> {
     let program = &job.argv[0];
     let mut command = Command::new(if program.contains('/') { job.dir.join(program) } else { program.into() });
     command.args(&job.argv[1..]).current_dir(&job.dir).env("PWD", &job.dir).process_group(0);
@@ -249,7 +287,11 @@ fn spawn(job: &Job, output: io::PipeWriter, reader: &PipeReader) -> io::Result<C
     if job.watches_statics {
         statics::stop_at_output(&mut command, reader);
     }
-    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+    match confinement {
+        Some(confinement) => confinement.spawn(&mut command, job.is_observed),
+        None => Ok((command.spawn()?, None)),
+    }
 }
 
 fn is_missing_program(error: &io::Error) -> bool {
@@ -259,6 +301,26 @@ fn is_missing_program(error: &io::Error) -> bool {
 
 fn others(spared: &[Pid]) -> Vec<Pid> {
     tree::descendants().into_iter().filter(|pid| !spared.contains(pid)).collect()
+}
+
+/// Ends a runaway with no time of grace. All its processes are stopped first, so that none can fork meanwhile.
+fn freeze_and_kill(spared: &[Pid]) {
+    let mut stopped = HashSet::new();
+    loop {
+        let running: Vec<Pid> = others(spared).into_iter().filter(|pid| !stopped.contains(pid)).collect();
+        if running.is_empty() {
+            break;
+        }
+        for &pid in &running {
+            // A group is stopped in one step, which no fork can slip through. It exists only if this process made it.
+            let _ = process::kill_process_group(pid, Signal::STOP);
+            let _ = process::kill_process(pid, Signal::STOP);
+        }
+        stopped.extend(running);
+    }
+    for pid in others(spared) {
+        let _ = process::kill_process(pid, Signal::KILL);
+    }
 }
 
 /// Ends every descendant but the `spared`. Orphans come to this process, so none escapes.

@@ -52,7 +52,12 @@ impl Progress {
                 self.bar.set_message(printable_line(text));
                 self.bar.enable_steady_tick(Duration::from_millis(120));
             }
-            Event::Planned(count) => self.bar.set_length(count as u64),
+            Event::Planned(count) => {
+                // A run that starts again plans again.
+                self.tally.take();
+                self.bar.set_position(0);
+                self.bar.set_length(count as u64);
+            }
             Event::Judging => {
                 self.set_style("{bar:24} {pos}/{len}  {eta} left  {wide_msg}");
                 self.bar.set_message(self.counts());
@@ -115,7 +120,7 @@ impl Progress {
         let total = self.tally.borrow().total();
         if total > 0 {
             let reused = if self.reused.get() > 0 {
-                format!(", {} of them from stored verdicts", self.reused.get())
+                format!(", {} of them in the unfinished run before", self.reused.get())
             } else {
                 String::new()
             };

@@ -111,7 +111,8 @@ impl Runner for PhpUnit {
         // Opcache shares compiled code among the children. It leaves out files newer than the parent.
         let settings = format!(
             "auto_prepend_file = {:?}\nopcache.enable_cli = 1\nopcache.optimization_level = 0\nopcache.jit = off\n\
-             opcache.validate_timestamps = 1\nopcache.revalidate_freq = 0\nopcache.file_update_protection = 2\nopcache.file_cache =\n",
+             opcache.validate_timestamps = 1\nopcache.revalidate_freq = 0\nopcache.file_update_protection = 2\nopcache.file_cache =\n\
+             opcache.lockfile_path = {folder:?}\n",
             folder.join("warm.php")
         );
         let scripts = ["warm.php", "bootstrap.php", "preload.php", "selection.php", "state.php"];

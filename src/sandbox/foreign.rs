@@ -9,15 +9,15 @@ use super::snapshot::Kind;
 use crate::language::has_extension;
 use crate::process::CommandLine;
 
-const CMAKE_CACHE: &str = "CMakeCache.txt";
+pub const CMAKE_CACHE: &str = "CMakeCache.txt";
 /// What a separate CMake build folder holds that configuring it again would not bring back.
 const CMAKE_INPUTS: [&str; 5] = [CMAKE_CACHE, "_deps", "generators", "vcpkg_installed", "conan_toolchain.cmake"];
 /// What CMake writes among the sources when it builds in place.
 const CMAKE_OUTPUTS: [&str; 6] =
     ["CMakeFiles", "CTestTestfile.cmake", "Testing", "build.ninja", ".ninja_deps", ".ninja_log"];
 
-/// Cargo's output, which is large, is rebuilt in a copy anyway, and looks after itself.
-pub fn is_cargo_output(folder: &Path) -> bool {
+/// Cargo's output, which is large and is rebuilt in a copy anyway.
+fn is_cargo_output(folder: &Path) -> bool {
     folder.join(".rustc_info.json").exists()
         || std::fs::read(folder.join("CACHEDIR.TAG")).is_ok_and(|tag| memmem::find(&tag, b"created by cargo").is_some())
 }
@@ -30,9 +30,44 @@ pub fn is_build_folder(folder: &Path) -> bool {
     is_cargo_output(folder) || is_cmake_output(folder)
 }
 
-/// Whether a test command made this by building, so that it is worth keeping.
-pub fn is_build_output(path: &Path) -> bool {
-    has_extension(path, &["o", "d"]) && path.is_file() || is_build_folder(path) || path.join("build.ninja").exists()
+/// A folder such as `target/debug`. Cargo checks by itself that what it holds is up to date.
+pub fn is_cargo_profile(folder: &Path) -> bool {
+    folder.join(".fingerprint").exists() || folder.join(".cargo-lock").exists()
+}
+
+/// What cargo writes beside those.
+pub fn is_cargo_note(path: &Path) -> bool {
+    path.ends_with(".rustc_info.json") || path.ends_with("CACHEDIR.TAG")
+}
+
+pub fn is_object(path: &Path) -> bool {
+    has_extension(path, &["o", "d"])
+}
+
+/// Ninja builds everything again if it loses these.
+pub fn is_build_log(path: &Path) -> bool {
+    path.ends_with(".ninja_log") || path.ends_with(".ninja_deps")
+}
+
+/// Whether a command made this by building, and not by running tests. It lies below `top`.
+pub fn is_build_product(path: &Path, top: &Path) -> bool {
+    if super::files::is_folder(path) {
+        return is_cargo_profile(path);
+    }
+    let folders = || path.ancestors().skip(1).take_while(|folder| *folder != top);
+    let is_generated = || {
+        has_extension(path, &["a", "cmake", "ninja", "h", "hpp", "c", "cc", "cpp", "cxx"])
+            || path.ends_with(CMAKE_CACHE)
+            || path.ends_with("Makefile")
+            || folders().any(|folder| folder.ends_with("CMakeFiles") || folder.ends_with("_deps"))
+            || path.is_file() && is_binary(path)
+    };
+    is_object(path) || is_build_log(path) || is_cargo_note(path) || folders().any(is_cmake_output) && is_generated()
+}
+
+/// The large parts of a repository, which git only ever adds to.
+pub fn is_git_store(path: &Path) -> bool {
+    [".git/objects", ".git/lfs", ".git/modules"].iter().any(|store| path.ends_with(store))
 }
 
 /// Whether the build has recorded which headers each object depends on.
@@ -95,14 +130,14 @@ pub fn names_project_paths(file: &Path) -> bool {
 /// The content of `file` with each path in one of `trees` moved below `mirror`.
 pub fn relocate(file: &Path, content: &[u8], trees: &[PathBuf], mirror: &Path) -> Vec<u8> {
     let mut moves: Vec<(PathBuf, PathBuf)> =
-        trees.iter().map(|tree| (tree.clone(), super::below(mirror, tree))).collect();
+        trees.iter().map(|tree| (tree.clone(), super::files::below(mirror, tree))).collect();
     // The cache knows the project by the path that it had when it was configured.
     if let Some(configured) = cmake_value(content, "CMAKE_CACHEFILE_DIR:INTERNAL")
         && let Some(tree) = trees.iter().find(|tree| file.starts_with(tree))
     {
         let depth = file.strip_prefix(tree).map_or(0, |rest| rest.components().count() - 1);
         let then = Path::new(&configured).ancestors().nth(depth).filter(|then| then.parent().is_some());
-        moves.extend(then.map(|then| (then.to_owned(), super::below(mirror, tree))));
+        moves.extend(then.map(|then| (then.to_owned(), super::files::below(mirror, tree))));
     }
     let olds: Vec<String> = moves.iter().map(|(old, _)| regex::escape(&old.to_string_lossy())).collect();
     let pattern = format!(r#"(?m)([='";]|-[IL])({})([/'";\r]|$)"#, olds.join("|"));
@@ -119,11 +154,12 @@ fn cmake_value(cache: &[u8], key: &str) -> Option<String> {
 }
 
 /// The command that makes a copied CMake cache a working build folder again.
-pub fn revival(file: &Path) -> Option<CommandLine> {
+/// The command sees `file` as `seen`.
+pub fn revival(file: &Path, seen: &Path) -> Option<CommandLine> {
     let folder = file.parent().filter(|_| file.ends_with(CMAKE_CACHE))?;
     let program =
         cmake_value(&std::fs::read(file).ok()?, "CMAKE_COMMAND:INTERNAL").filter(|path| Path::new(path).exists());
-    let mut words = vec![program.unwrap_or("cmake".into()), folder.to_string_lossy().into_owned()];
+    let mut words = vec![program.unwrap_or("cmake".into()), seen.parent()?.to_string_lossy().into_owned()];
     words.extend(folder.join("_deps").exists().then(|| "-DFETCHCONTENT_FULLY_DISCONNECTED=ON".to_owned()));
     Some(CommandLine::Words(words))
 }

@@ -3,24 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::ops::Bound;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::foreign::is_cargo_output;
+use super::backups::{Maker, Shelf};
+use super::foreign::is_cargo_profile;
 use super::snapshot::Stamp;
 use super::watch::Watch;
-use crate::source::{Doing, SystemError};
+
+/// An inventory as it is stored.
+pub type Saved = Vec<(OsString, Item)>;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Item {
     pub stamp: Stamp,
-    /// For one of the project's files; what the commands made has none.
+    /// For one of the project's files.
     pub origin: Option<Origin>,
-    /// The unmutated tests write here, so a change is no damage.
-    pub written_by_tests: bool,
+    /// The command that made or changed it.
+    pub maker: Option<Maker>,
+    pub backup: Option<Shelf>,
+    /// A folder that cargo looks after, and whose content is not listed.
+    pub is_opaque: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -40,12 +45,12 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn new(top: &Path, saved: Vec<(OsString, Item)>) -> Self {
+    pub fn new(top: &Path, saved: Saved) -> Self {
         let items = saved.into_iter().map(|(path, item)| (path.into(), item)).collect();
         Self { top: top.to_owned(), items, watch: Watch::new(), has_looked: false }
     }
 
-    pub fn saved(&self) -> Vec<(OsString, Item)> {
+    pub fn saved(&self) -> Saved {
         self.items.iter().map(|(path, item)| (path.clone().into(), *item)).collect()
     }
 
@@ -54,23 +59,19 @@ impl Inventory {
         after.map(|(path, _)| path).take_while(move |path| path.starts_with(top))
     }
 
-    pub fn forget(&mut self, top: &Path) {
-        for path in self.below(top).cloned().collect::<Vec<_>>() {
-            self.items.remove(&path);
-        }
-    }
-
     /// Takes `path` as it is now.
     pub fn accept(&mut self, path: &Path) -> Option<&mut Item> {
         let Some(stamp) = Stamp::at(path) else {
             self.items.remove(path);
             return None;
         };
-        if stamp.is_folder() && !is_cargo_output(path) {
+        let is_opaque = stamp.is_folder() && is_cargo_profile(path);
+        if stamp.is_folder() && !is_opaque {
             self.watch.add(path);
         }
-        let item = self.items.entry(path.to_owned()).or_insert(Item { stamp, origin: None, written_by_tests: false });
-        item.stamp = stamp;
+        let new = Item { stamp, origin: None, maker: None, backup: None, is_opaque };
+        let item = self.items.entry(path.to_owned()).or_insert(new);
+        (item.stamp, item.is_opaque) = (stamp, is_opaque);
         Some(item)
     }
 
@@ -95,12 +96,13 @@ impl Inventory {
                 let Ok((Ok(metadata), path)) = found.map(|entry| (entry.metadata(), entry.into_path())) else {
                     continue;
                 };
-                if metadata.is_dir() && is_cargo_output(&path) {
+                let is_opaque = metadata.is_dir() && is_cargo_profile(&path);
+                if is_opaque {
                     walk.skip_current_dir();
                 } else if metadata.is_dir() {
                     self.watch.add(&path);
                 }
-                if self.items.get(&path).is_none_or(|item| item.stamp != Stamp::of(&metadata)) {
+                if self.items.get(&path).is_none_or(|item| (item.stamp, item.is_opaque) != (Stamp::of(&metadata), is_opaque)) {
                     changed.insert(path.clone());
                 }
                 present.insert(path);
@@ -118,26 +120,6 @@ impl Inventory {
             .take_while(|folder| {
                 self.items.get(*folder).is_none_or(|item| item.origin.is_none()) && *folder != self.top
             })
-            .any(is_cargo_output)
+            .any(is_cargo_profile)
     }
-}
-
-/// Removes a file, a link, or a folder with all in it, read-only or not. No link is followed.
-pub fn remove(path: &Path) -> Result<(), SystemError> {
-    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
-    if !metadata.is_dir() {
-        return std::fs::remove_file(path).doing("remove", path);
-    }
-    if std::fs::remove_dir_all(path).is_ok() {
-        return Ok(());
-    }
-    let mut folders = vec![path.to_owned()];
-    while let Some(folder) = folders.pop() {
-        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o700)).doing("remove", &folder)?;
-        let entries = std::fs::read_dir(&folder).doing("remove", &folder)?.flatten();
-        folders.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-        );
-    }
-    std::fs::remove_dir_all(path).doing("remove", path)
 }

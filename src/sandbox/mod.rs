@@ -1,334 +1,260 @@
-//! Copies of the project, kept between runs so that builds stay incremental.
-//!
-//! A copy mirrors absolute paths: `/home/a/p` lies at `COPY/fs/home/a/p`. Whatever the project
-//! reaches by a relative path or a link is then at the same place in the copy.
+//! The place in which one worker runs commands: a copy of the project, confined, and put right after each test.
 
+mod backups;
+mod blueprint;
+pub mod cache;
+mod copy;
+mod files;
 mod foreign;
 mod inventory;
+mod layer;
+mod originals;
 mod relocate;
+mod scratch;
 mod snapshot;
+mod uncopied;
 mod watch;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use backups::Maker;
+use backups::{Backups, Shelf};
+pub use blueprint::{Blueprint, Needs};
+use copy::ProjectCopy;
+pub use files::remove;
 pub use foreign::is_build_folder;
-pub use inventory::remove;
-use inventory::{Inventory, Item, Origin};
+use inventory::Saved;
+use layer::Layer;
 pub use relocate::Relocation;
+use scratch::Scratch;
 pub use snapshot::{Entry, Kind, Snapshot, Stamp};
 
-use crate::process::CommandLine;
+use crate::process::confine::{Confinement, Mechanism, View};
+use crate::process::{CommandLine, Usage};
 use crate::source::{Doing, SystemError, write_atomically};
 
-const STATE_FILE: &str = "state-1";
+const STATE_FILE: &str = "state-2";
 
-/// Where a project's copies are.
-pub fn cache_folder(project: &Path) -> Result<PathBuf, SystemError> {
-    let missing = || std::io::Error::other("neither XDG_CACHE_HOME nor HOME is set");
-    let cache = dirs::cache_dir().ok_or_else(missing).doing("find a cache folder for", project)?;
-    let cache = fs::create_dir_all(&cache).and_then(|()| cache.canonicalize()).doing("create", &cache)?;
-    Ok(cache.join("mutate").join(&blake3::hash(project.as_os_str().as_encoded_bytes()).to_hex()[..12]))
-}
-
-fn below(mirror: &Path, original: &Path) -> PathBuf {
-    mirror.join(original.strip_prefix("/").unwrap_or(original))
-}
-
-/// What is remembered of a copy besides its files.
+/// What is remembered of a copy between runs, besides its files.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Memory {
     /// What the commands and tools were when the copy was last built.
-    pub recipe: String,
-    pub is_set_up: bool,
+    recipe: String,
     pub longest_build: Duration,
-    /// Files that may hold a mutant, or have been built with one.
-    edited: BTreeSet<OsString>,
+    pub largest_build: Usage,
 }
 
-/// What a command left in a copy.
+/// Which tests a repair comes after.
 #[derive(Clone, Copy, PartialEq)]
 pub enum After {
     UnmutatedTests,
     MutatedTests,
-    /// An earlier run, which may have been killed at any moment.
-    EarlierRun,
+}
+
+/// What commands may reach besides their sandbox.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Isolated,
+    /// The network and the machine's sockets.
+    Network,
+    /// Those, and the user's package caches. No mutant ever has this.
+    Downloads,
 }
 
 pub struct Sandbox {
     home: PathBuf,
-    mirror: PathBuf,
-    snapshot: Arc<Snapshot>,
-    inventory: Inventory,
+    pub blueprint: Arc<Blueprint>,
+    copy: ProjectCopy,
+    layer: Option<Layer>,
+    backups: Backups,
+    pub scratch: Scratch,
     pub memory: Memory,
-    /// A file had to be copied again and was no longer what the snapshot saw.
-    pub has_drifted: bool,
-    /// Whether something that the commands made has been lost or spoilt.
+    /// The copy holds what an earlier run built.
+    pub is_reused: bool,
+    /// Something that could not be put right has been lost or spoilt, so it must be reset.
     pub is_damaged: bool,
     /// What the last repair found changed, by the paths of the originals.
     pub repaired: Vec<PathBuf>,
 }
 
 impl Sandbox {
-    /// Makes or updates the copy in `home`. What it has built is dropped if `recipe` is new.
-    pub fn open(
-        home: &Path,
-        snapshot: Arc<Snapshot>,
-        recipe: &str,
-        is_source: impl Fn(&Path) -> bool,
-    ) -> Result<Self, SystemError> {
-        let saved = fs::read(home.join(STATE_FILE))
-            .ok()
-            .and_then(|bytes| postcard::from_bytes::<(Memory, Vec<(OsString, Item)>)>(&bytes).ok());
-        let saved = saved.filter(|(memory, _)| memory.recipe == recipe);
-        if saved.is_none() {
-            remove(home)?;
-        }
-        let (mut memory, items) = saved.unwrap_or_default();
-        memory.recipe = recipe.to_owned();
-        let mirror = home.join("fs");
-        let inventory = Inventory::new(&mirror, items);
+    /// Makes or updates a worker's copy. What it has built is dropped if `recipe` is new.
+    pub fn open(blueprint: Arc<Blueprint>, number: usize, recipe: &str) -> Result<Self, SystemError> {
+        let home = blueprint.home(number);
+        // Builds hold the paths at which they saw the files.
+        let recipe = format!("{recipe} {}", blueprint.has_view());
+        let state = fs::read(home.join(STATE_FILE)).ok();
+        let state = state.and_then(|bytes| postcard::from_bytes::<(Memory, BTreeSet<OsString>, Saved)>(&bytes).ok());
+        let state = state.filter(|(memory, ..)| memory.recipe == recipe);
+        scratch::remove_left_behind(&home)?;
+        // Until it is saved again, the state no longer describes the copy.
+        remove(&if state.is_some() { home.join(STATE_FILE) } else { home.clone() })?;
+        let is_reused = state.is_some();
+        let (memory, wanted, saved) = state.unwrap_or_default();
+        let backups = Backups::open(home.join("backups"), wanted)?;
         let mut sandbox = Self {
-            home: home.to_owned(),
-            mirror,
-            snapshot,
-            inventory,
-            memory,
-            has_drifted: false,
+            scratch: Scratch::new(&home)?,
+            copy: ProjectCopy::open(home.join("fs"), blueprint.clone(), saved, &backups)?,
+            home,
+            blueprint,
+            layer: None,
+            backups,
+            memory: Memory { recipe, ..memory },
+            is_reused,
             is_damaged: false,
             repaired: Vec::new(),
         };
-        sandbox.update(is_source)?;
+        sandbox.open_view()?;
         Ok(sandbox)
     }
 
-    pub fn home(&self) -> &Path {
-        &self.home
+    fn open_view(&mut self) -> Result<(), SystemError> {
+        let blueprint = &self.blueprint;
+        if !blueprint.has_view() {
+            return Ok(());
+        }
+        let ours = [self.scratch.path.clone(), blueprint.support(), blueprint.notes()];
+        for folder in ours.iter().filter(|folder| uncopied::is_among(&blueprint.tops, folder)) {
+            self.copy.make_folders(folder)?;
+        }
+        let usual = [dirs::home_dir(), dirs::runtime_dir(), Some(std::env::temp_dir()), Some("/var/tmp".into())];
+        let mut written: Vec<PathBuf> = usual.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+        written.extend(blueprint.tops.iter().filter(|top| top.is_dir()).chain(&ours).cloned());
+        self.layer = Some(Layer::new(View::start(&self.home.join("stage"), &written, blueprint.layer_bytes)?));
+        Ok(())
+    }
+
+    /// For a supervisor of this sandbox. It is of no use after a reset.
+    pub fn confinement(&self, access: Access) -> Option<Confinement> {
+        let blueprint = &self.blueprint;
+        let caches = blueprint.package_caches.iter().filter(|_| access == Access::Downloads);
+        (blueprint.mechanism != Mechanism::Off).then(|| Confinement {
+            view: self.layer.as_ref().map(|layer| layer.view.address()),
+            copies: match self.layer {
+                Some(_) => blueprint.tops.iter().map(|top| (self.path(top), top.clone())).collect(),
+                None => vec![(self.copy.mirror.clone(), "/".into())],
+            },
+            uncopied: blueprint.uncopied.clone(),
+            writable: blueprint.writable.iter().chain(caches).cloned().collect(),
+            scratch: vec![self.scratch.path.clone(), blueprint.notes()],
+            support: vec![blueprint.support()],
+            has_network: access != Access::Isolated,
+            machine: blueprint.machine.clone(),
+        })
+    }
+
+    /// The folder that holds the copy.
+    pub fn mirror(&self) -> &Path {
+        &self.copy.mirror
     }
 
     /// Where the copy of `original` is.
     pub fn path(&self, original: &Path) -> PathBuf {
-        below(&self.mirror, original)
+        self.copy.path(original)
+    }
+
+    /// Where commands see the copy of `original`.
+    pub fn seen(&self, original: &Path) -> PathBuf {
+        if self.blueprint.has_view() { original.to_owned() } else { self.path(original) }
+    }
+
+    /// The folder in which commands see all that is copied.
+    pub fn seen_top(&self) -> PathBuf {
+        let tops = &self.blueprint.tops;
+        let common = tops[0].ancestors().find(|folder| tops.iter().all(|top| top.starts_with(folder)));
+        self.seen(common.unwrap_or(Path::new("/")))
+    }
+
+    /// A folder on each file system that commands can fill, as they see it.
+    pub fn disks(&self) -> Vec<PathBuf> {
+        let layer = self.layer.as_ref().map(|_| PathBuf::from("/"));
+        [self.seen(&self.blueprint.snapshot.trees[0]), self.scratch.path.clone()].into_iter().chain(layer).collect()
     }
 
     /// Text with the copy's paths turned into the project's.
     pub fn unmirrored(&self, text: &str) -> String {
-        text.replace(&*self.mirror.to_string_lossy(), "")
+        text.replace(&*self.copy.mirror.to_string_lossy(), "")
     }
 
-    fn original(&self, path: &Path) -> PathBuf {
-        Path::new("/").join(path.strip_prefix(&self.mirror).unwrap_or(path))
-    }
-
-    fn update(&mut self, is_source: impl Fn(&Path) -> bool) -> Result<(), SystemError> {
-        let is_new = self.inventory.items.is_empty();
-        self.repair(After::EarlierRun)?;
-        let snapshot = self.snapshot.clone();
-        let is_gone = |(path, item): &(&PathBuf, &Item)| {
-            item.origin.is_some() && !snapshot.entries.contains_key(&self.original(path))
-        };
-        let gone: Vec<PathBuf> = self.inventory.items.iter().filter(is_gone).map(|(path, _)| path.clone()).collect();
-        for path in
-            gone.iter().filter(|path| !snapshot.trees.iter().any(|tree| below(&self.mirror, tree).starts_with(path)))
-        {
-            remove(path)?;
-            self.inventory.forget(path);
-            self.memory.is_set_up &= is_version_control(path);
+    /// Records the copy as it is before any mutant, for the next run to go back to.
+    pub fn save(&mut self) -> Result<(), SystemError> {
+        if self.is_damaged {
+            return Ok(());
         }
-        self.make_parents()?;
-        let origin = |original: &Path| self.inventory.items.get(&self.path(original)).and_then(|item| item.origin);
-        let mut stale: Vec<_> =
-            snapshot.entries.iter().map(|(original, entry)| (original, entry, origin(original))).collect();
-        stale.retain(|(_, entry, origin)| origin.is_none_or(|origin| origin.stamp != entry.stamp));
-        // Oldest first, so that what was built in the project stays as fresh or as stale as it was.
-        stale.sort_by_key(|(_, entry, _)| (entry.kind != Kind::Folder).then_some(entry.stamp.modified));
-        for (original, entry, origin) in stale {
-            self.memory.is_set_up &= is_version_control(original) || origin.is_some() && is_source(original);
-            self.place(original, entry, if is_new { entry.stamp.modified.min(now()) } else { now() })?;
-        }
-        self.inventory.settle();
-        self.is_damaged = false;
-        self.save()
-    }
-
-    fn make_parents(&mut self) -> Result<(), SystemError> {
-        for tree in self.snapshot.trees.clone() {
-            let parent = self.path(tree.parent().unwrap_or(&tree));
-            fs::create_dir_all(&parent).doing("create", &parent)?;
-            for folder in parent.ancestors().take_while(|folder| folder.starts_with(&self.mirror)) {
-                self.inventory.accept(folder);
-            }
-        }
-        Ok(())
-    }
-
-    pub fn save(&self) -> Result<(), SystemError> {
         let path = self.home.join(STATE_FILE);
-        let state = postcard::to_stdvec(&(&self.memory, self.inventory.saved())).map_err(std::io::Error::other);
-        write_atomically(&path, &state.doing("write", &path)?)
+        let state = postcard::to_stdvec(&(&self.memory, &self.backups.wanted, self.copy.inventory.saved()));
+        write_atomically(&path, &state.map_err(std::io::Error::other).doing("write", &path)?)
     }
 
-    /// Empties the copy and makes it anew.
+    /// From now on, what commands build is of no use to the next run.
+    pub fn expect_mutants(&mut self) {
+        self.backups.shelf = Shelf::Latest;
+    }
+
+    /// Keeps the next run from using anything that this one has built.
+    pub fn discard(&self) -> Result<(), SystemError> {
+        remove(&self.home.join(STATE_FILE))
+    }
+
+    /// Makes the copy and the view anew. No command may be running.
     pub fn reset(&mut self) -> Result<(), SystemError> {
-        remove(&self.mirror)?;
-        self.inventory = Inventory::new(&self.mirror, Vec::new());
-        self.memory.is_set_up = false;
-        self.update(|_| false)
-    }
-
-    fn place(&mut self, original: &Path, entry: &Entry, modified: (i64, i64)) -> Result<(), SystemError> {
-        let path = self.path(original);
-        if entry.kind != Kind::Folder || !Stamp::at(&path).is_some_and(|stamp| stamp.is_folder()) {
-            remove(&path)?;
-        }
-        let written = match &entry.kind {
-            Kind::Folder => fs::create_dir_all(&path)
-                .and_then(|()| fs::set_permissions(&path, PermissionsExt::from_mode(entry.stamp.mode | 0o700))),
-            Kind::Link(target) => std::os::unix::fs::symlink(target, &path),
-            Kind::Made(content) => fs::write(&path, content),
-            Kind::Relocated => fs::read(original).and_then(|content| {
-                fs::write(&path, foreign::relocate(original, &content, &self.snapshot.trees, &self.mirror))
-            }),
-            Kind::File => reflink_copy::reflink_or_copy(original, &path)
-                .and_then(|_| File::open(&path)?.set_modified(time(modified))),
-        };
-        match written {
-            Err(error) if snapshot::is_unavailable(&error) && File::open(original).is_err() => {}
-            other => other.doing("copy", original)?,
-        }
-        self.has_drifted |=
-            entry.kind == Kind::File && !is_version_control(original) && Stamp::at(original) != Some(entry.stamp);
-        if let Some(item) = self.inventory.accept(&path) {
-            item.origin = Some(Origin { stamp: entry.stamp, modified });
-        }
+        self.discard()?;
+        self.layer = None;
+        remove(&self.copy.mirror)?;
+        self.copy = ProjectCopy::open(self.copy.mirror.clone(), self.blueprint.clone(), Vec::new(), &self.backups)?;
+        self.open_view()?;
+        (self.is_damaged, self.is_reused) = (false, false);
         Ok(())
-    }
-
-    /// Notes on disk that these files are about to be edited, in case the run is killed.
-    pub fn will_edit(&mut self, originals: impl IntoIterator<Item = PathBuf>) {
-        self.memory.edited.extend(originals.into_iter().map(PathBuf::into_os_string));
     }
 
     /// Replaces a file of the project with one that is newer than anything built so far.
     pub fn write(&mut self, original: &Path, content: &[u8]) -> Result<(), SystemError> {
-        let path = self.path(original);
-        let mode = self.snapshot.entries.get(original).map_or(0o644, |entry| entry.stamp.mode);
-        remove(&path)?;
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(&path).doing("write", &path)?;
-        file.write_all(content).doing("write", &path)?;
-        drop(file);
-        self.touch(original)
+        self.copy.write(original, content)
     }
 
     pub fn touch(&mut self, original: &Path) -> Result<(), SystemError> {
-        let path = self.path(original);
-        let set = |when| File::open(&path).and_then(|file| file.set_modified(time(when))).doing("write", &path);
-        let mut modified = now();
-        set(modified)?;
-        // A file system that keeps whole seconds needs a new second.
-        if Stamp::at(&path).is_some_and(|stamp| stamp.modified.1 == 0) {
-            std::thread::sleep(Duration::from_secs(1));
-            modified = now();
-            set(modified)?;
-        }
-        if let Some(origin) = self.inventory.accept(&path).and_then(|item| item.origin.as_mut()) {
-            origin.modified = modified;
+        self.copy.touch(original)
+    }
+
+    /// Keeps whatever `setup` or `build` has done.
+    pub fn adopt(&mut self, maker: Maker) -> Result<(), SystemError> {
+        self.copy.adopt(maker, &self.backups)?;
+        self.layer.as_mut().map_or(Ok(()), |layer| layer.adopt(maker, &self.backups))
+    }
+
+    /// Undoes whatever the tests have done, or finds that only a reset can.
+    pub fn repair(&mut self, after: After) -> Result<(), SystemError> {
+        let (changed, is_whole) = self.copy.repair(after, &mut self.backups)?;
+        self.repaired = changed;
+        self.is_damaged |= !is_whole;
+        if let Some(layer) = &mut self.layer {
+            match layer.repair(&mut self.backups) {
+                Some(changed) => self.repaired.extend(changed),
+                None => self.is_damaged = true,
+            }
         }
         Ok(())
     }
 
-    /// Keeps whatever `setup` or `build` has done to the copy.
-    pub fn adopt(&mut self) {
-        for path in self.inventory.changes() {
-            self.inventory.accept(&path);
-        }
-    }
-
-    /// Undoes whatever the tests have done to the copy. Returns the originals that were restored.
-    pub fn repair(&mut self, after: After) -> Result<Vec<PathBuf>, SystemError> {
-        let snapshot = self.snapshot.clone();
-        let mut restored = Vec::new();
-        self.repaired.clear();
-        for path in self.inventory.changes() {
-            let original = self.original(&path);
-            self.repaired.push(original.clone());
-            let known = self.inventory.items.get(&path).copied();
-            let folder = path.parent().and_then(|folder| self.inventory.items.get(folder));
-            let is_tests_own = known.as_ref().or(folder).is_some_and(|item| item.written_by_tests);
-            let exists = Stamp::at(&path).is_some();
-            match (known.and_then(|item| item.origin), snapshot.entries.get(&original)) {
-                (Some(origin), Some(entry)) => {
-                    // Its old time makes a build redo what it had made of it; a mutant must be outdone.
-                    let was_edited = self.memory.edited.contains(original.as_os_str()) || origin.stamp != entry.stamp;
-                    self.place(&original, entry, if was_edited { now() } else { origin.modified })?;
-                    self.memory.is_set_up &= after != After::EarlierRun || was_edited && origin.stamp == entry.stamp;
-                    restored.push(original);
-                }
-                (Some(_), None) => {}
-                _ if snapshot.trees.iter().any(|tree| tree.starts_with(&original)) => {
-                    if !Stamp::at(&path).is_some_and(|stamp| stamp.is_folder()) {
-                        remove(&path)?;
-                    }
-                    fs::create_dir_all(&path).doing("create", &path)?;
-                    self.inventory.accept(&path);
-                }
-                _ if known.is_none()
-                    && !is_tests_own
-                    && !(after != After::MutatedTests && foreign::is_build_output(&path)) =>
-                {
-                    // A folder that is gone may have become a link, so look at nothing below it.
-                    if folder.is_some_and(|folder| folder.stamp.is_folder()) {
-                        remove(&path)?;
-                    }
-                }
-                _ => {
-                    let is_harmless = after != After::MutatedTests
-                        || is_tests_own && (exists || !known.is_some_and(|item| item.stamp.is_folder()));
-                    self.is_damaged |= !is_harmless;
-                    self.memory.is_set_up &= after != After::EarlierRun || exists;
-                    if let Some(item) = self.inventory.accept(&path) {
-                        item.written_by_tests = is_tests_own
-                            || after == After::UnmutatedTests && (known.is_none() || !item.stamp.is_folder());
-                    }
-                }
-            }
-        }
-        Ok(restored)
-    }
-
     /// Commands that finish moving the build folders that were copied from the project.
     pub fn revivals(&self) -> Vec<CommandLine> {
-        let relocated = self.snapshot.entries.iter().filter(|(_, entry)| entry.kind == Kind::Relocated);
-        relocated.filter_map(|(original, _)| foreign::revival(&self.path(original))).collect()
+        let relocated = self.blueprint.snapshot.entries.iter().filter(|(_, entry)| entry.kind == Kind::Relocated);
+        relocated.filter_map(|(original, _)| foreign::revival(&self.path(original), &self.seen(original))).collect()
     }
 
     /// Whether the build notices an edit to a header by itself.
     pub fn tracks_headers(&self) -> bool {
-        self.inventory.items.iter().any(|(path, item)| item.origin.is_none() && foreign::tracks_headers(path))
-    }
-
-    pub fn snapshot(&self) -> &Arc<Snapshot> {
-        &self.snapshot
+        self.copy.tracks_headers()
     }
 }
 
 pub fn is_version_control(path: &Path) -> bool {
     path.components().any(|part| [".git", ".hg", ".svn", ".jj"].iter().any(|name| part.as_os_str() == *name))
-}
-
-fn now() -> (i64, i64) {
-    let since = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    (since.as_secs() as i64, since.subsec_nanos().into())
-}
-
-fn time((seconds, nanoseconds): (i64, i64)) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32)
 }

@@ -19,7 +19,7 @@ const BINARIES: [&[u8]; 2] = [b"\x7fELF", b"!<ar"];
 /// Fewer bytes than this would be found in any large file by chance.
 const PIECE: usize = 6;
 
-/// Pairs of one worker's folder and the other's, the homes of their copies first.
+/// Pairs of one worker's folder and the other's, their copies first.
 pub struct Relocation(Vec<(String, String)>);
 
 impl Relocation {
@@ -44,6 +44,9 @@ impl Relocation {
             let mut bytes = fs::read(found.path()).doing("read", found.path())?;
             let Some(path) = found.path().to_str().filter(|_| self.patch(&mut bytes)) else { return Ok(false) };
             let path = PathBuf::from(self.text(path));
+            if path.ancestors().skip(1).any(Path::is_symlink) {
+                return Ok(false);
+            }
             remove(&path)?;
             fs::create_dir_all(path.parent().unwrap_or(&path))
                 .and_then(|()| fs::write(&path, bytes))
@@ -60,7 +63,7 @@ impl Relocation {
                 bytes[start..start + to.len()].copy_from_slice(to.as_bytes());
             }
         }
-        let [from, to] = [&self.0[0].0, &self.0[0].1].map(|home| format!("{home}/fs/").into_bytes());
+        let [from, to] = [&self.0[0].0, &self.0[0].1].map(|home| format!("{home}/").into_bytes());
         let last_difference = from.iter().zip(&to).rposition(|(one, other)| one != other).unwrap_or(0);
         let pieces = [&from[last_difference.saturating_sub(PIECE - 1)..=last_difference], &from[last_difference..]];
         pieces.iter().all(|piece| memmem::find(bytes, piece).is_none())
@@ -78,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_path_in_pieces_cannot_be_moved() {
-        let relocation = Relocation::new(&[("/c/copy001".into(), "/c/copy002".into())]).unwrap();
+        let relocation = Relocation::new(&[("/c/copy001/fs".into(), "/c/copy002/fs".into())]).unwrap();
         let mut whole = *b"\0/c/copy001/fs/a\0";
         assert!(relocation.patch(&mut whole));
         assert_eq!(&whole, b"\0/c/copy002/fs/a\0");

@@ -62,6 +62,11 @@ impl Stamp {
     pub fn is_folder(&self) -> bool {
         rustix::fs::FileType::from_raw_mode(self.mode as _).is_dir()
     }
+
+    pub fn is_file_or_link(&self) -> bool {
+        let kind = rustix::fs::FileType::from_raw_mode(self.mode as _);
+        kind.is_file() || kind.is_symlink()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,31 +87,50 @@ pub struct Entry {
     pub stamp: Stamp,
 }
 
+#[derive(Default)]
 pub struct Snapshot {
     /// The folders and files that are copied: the root first, then what it links to or depends on.
     pub trees: Vec<PathBuf>,
     /// By absolute path.
     pub entries: BTreeMap<PathBuf, Entry>,
+    /// What commands must find, though it is not listed.
+    pub skipped: Vec<PathBuf>,
+    /// Other tools' output, which a copy goes without.
+    pub omitted: Vec<PathBuf>,
 }
 
 impl Snapshot {
     /// All paths must be canonical.
-    pub fn take(trees: &[PathBuf], left_out: &[PathBuf]) -> Result<Self, SystemError> {
-        let mut snapshot = Self { trees: Vec::new(), entries: BTreeMap::new() };
+    pub fn take(trees: &[PathBuf], left_out: &[PathBuf], is_skipped: &dyn Fn(&Path) -> bool) -> Result<Self, SystemError> {
+        let mut snapshot = Self::default();
         let mut waiting: Vec<PathBuf> = trees.iter().rev().cloned().collect();
         while let Some(tree) = waiting.pop() {
             if !snapshot.entries.contains_key(&tree) {
                 snapshot.trees.push(tree.clone());
-                snapshot.add_tree(&tree, left_out, &mut waiting)?;
+                snapshot.add_tree(&tree, left_out, is_skipped, &mut waiting)?;
             }
         }
         Ok(snapshot)
     }
 
-    fn add_tree(&mut self, tree: &Path, left_out: &[PathBuf], linked: &mut Vec<PathBuf>) -> Result<(), SystemError> {
+    fn add_tree(&mut self, tree: &Path, left_out: &[PathBuf], is_skipped: &dyn Fn(&Path) -> bool, linked: &mut Vec<PathBuf>) -> Result<(), SystemError> {
         let mut filter = foreign::Filter::default();
-        let wanted =
-            |entry: &walkdir::DirEntry| !left_out.iter().any(|path| path == entry.path()) && filter.wants(entry);
+        let (mut skipped, mut omitted) = (Vec::new(), Vec::new());
+        let wanted = |entry: &walkdir::DirEntry| {
+            let path = entry.path();
+            if left_out.iter().any(|left_out| left_out == path) {
+                return false;
+            }
+            if !entry.path_is_symlink() && is_skipped(path) {
+                skipped.push(path.to_owned());
+                return false;
+            }
+            let is_wanted = filter.wants(entry);
+            if !is_wanted && !super::is_version_control(path) {
+                omitted.push(path.to_owned());
+            }
+            is_wanted
+        };
         for found in WalkDir::new(tree).into_iter().filter_entry(wanted) {
             let (metadata, path) = match found.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok(found) => found,
@@ -130,6 +154,8 @@ impl Snapshot {
             };
             self.entries.insert(path, Entry { kind, stamp });
         }
+        self.skipped.append(&mut skipped);
+        self.omitted.append(&mut omitted);
         Ok(())
     }
 

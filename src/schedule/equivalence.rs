@@ -20,7 +20,7 @@ pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: &[usize
         let queue = Queue::new(mutants.iter().map(|(index, _)| *index).collect());
         let prove = async |worker: &mut Worker| {
             let mut prover = None;
-            while let Some(index) = next(ledger, &queue, worker) {
+            while let Some(index) = next(ledger, &queue) {
                 if let Some(spec) = spec.as_ref().filter(|_| prover.is_none()) {
                     prover = Some(Prover::new(worker, spec, target, &mutants).await?);
                 }

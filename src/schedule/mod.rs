@@ -2,6 +2,7 @@
 //!
 //! The workers are futures on one thread: they only wait for processes, so they need no more.
 
+mod baseline;
 mod equivalence;
 mod grid;
 mod ledger;
@@ -17,19 +18,14 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use rayon::prelude::*;
-use tokio::sync::Semaphore;
 
 pub use ledger::{Ledger, Observer, Timings};
 
-use crate::config::cores;
 use crate::discover::Subject;
 use crate::judge::{Baseline, RunError, Worker};
-use crate::mutant::{Status, Tally};
+use crate::mutant::{Status, Tally, Verdict};
 use crate::process::Interrupt;
 use crate::switch::{Schema, Switching};
-
-/// Quick tests may miss each other by chance, so they are run side by side this often.
-const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
 
 /// A shortcut begins with about so many runs of the tests, which matters if one takes this long.
 const SHORTCUT_RUNS: u32 = 3;
@@ -39,12 +35,13 @@ const SLOW_SUITE: Duration = Duration::from_millis(1500);
 type Queue = RefCell<VecDeque<usize>>;
 
 /// Judges the mutants at `order`. Those that an interrupt or the budget leaves stay pending.
-pub fn run(ledger: &Ledger, order: Vec<usize>, interrupt: &Interrupt) -> Result<(), RunError> {
+/// The `resumed` verdicts, from an unfinished run, count once the baseline has passed again.
+pub fn run(ledger: &Ledger, order: Vec<usize>, resumed: Vec<(usize, Verdict)>, interrupt: &Interrupt) -> Result<(), RunError> {
     let plan = ledger.plan;
     ledger.phase("copying the project");
     let open = |index| Worker::open_sandbox(plan, index + 1);
     let sandboxes: Vec<_> =
-        (0..plan.suite.jobs.min(order.len())).into_par_iter().map(open).collect::<Result<_, _>>()?;
+        (0..plan.suite.jobs.min(order.len().max(1))).into_par_iter().map(open).collect::<Result<_, _>>()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime =
         runtime.map_err(|cause| crate::source::SystemError { action: "start the scheduler".into(), cause })?;
@@ -54,22 +51,44 @@ pub fn run(ledger: &Ledger, order: Vec<usize>, interrupt: &Interrupt) -> Result<
             .map(|(number, sandbox)| Worker::new(plan, number, sandbox))
             .collect::<Result<_, _>>()?;
         ledger.lap("copying");
-        let outcome = interrupt.guard(judge_all(ledger, &mut workers, order)).await;
+        let outcome = interrupt.guard(judge_all(ledger, &mut workers, order, resumed)).await;
         ledger
             .timings
             .add("(timeouts)", workers.iter().map(|worker| worker.hung_time).sum::<Duration>() / workers.len() as u32);
-        join_all(workers.into_iter().map(Worker::close)).await;
+        // Whatever broke the run may have spoilt a build too.
+        let is_suspect = matches!(outcome, Some(Err(_))) && !ledger.provisional.borrow().is_empty();
+        join_all(workers.into_iter().map(|worker| worker.close(is_suspect))).await;
         outcome.unwrap_or(Ok(()))
     });
+    ledger.drop_provisional();
+    let outcome = match plan.blueprint.changed_part() {
+        Some(part) if interrupt.exit_code().is_some() => {
+            ledger.note(&format!("{} changed during the run, so its verdicts are dropped", part.display()));
+            ledger.drop_all();
+            return Ok(ledger.journal.borrow_mut().retract()?);
+        }
+        Some(part) => Err(RunError::NeedsCopies(format!("{} is too large to be kept aside, and changed during the run", part.display()))),
+        None => outcome,
+    };
     if outcome.is_err() {
         ledger.journal.borrow_mut().retract()?;
     }
     outcome
 }
 
-async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<usize>) -> Result<(), RunError> {
+async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<usize>, resumed: Vec<(usize, Verdict)>) -> Result<(), RunError> {
     ledger.phase("building and testing the unmutated code");
-    let (baseline, count) = baseline(ledger, workers).await?;
+    let (baseline, count) = match (baseline::run(ledger, workers).await, ledger.plan.blueprint.watched.first()) {
+        // An overlay cannot rename a folder that it has not copied, for one.
+        (Err(RunError::Untrusted { .. }), Some((part, _))) => {
+            return Err(RunError::NeedsCopies(format!("the commands fail where {} is not copied", part.display())));
+        }
+        (outcome, _) => outcome?,
+    };
+    for (index, verdict) in resumed {
+        ledger.loaded.borrow_mut().extend(verdict.status.is_detected().then(|| (ledger.mutants[index].file.clone(), true)));
+        ledger.announce(index, verdict);
+    }
     let workers = &mut workers[..count];
     ledger.lap("the baseline");
     if !ledger.plan.plain {
@@ -146,43 +165,6 @@ async fn shortcuts(
     Ok(())
 }
 
-/// Tests the unmutated code in all workers at once. Returns how many of them can be used.
-async fn baseline(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
-    let error = match side_by_side(workers).await {
-        Err(error @ RunError::Untrusted { .. }) if workers.len() > 1 => error,
-        other => return other.map(|baseline| (baseline, workers.len())),
-    };
-    let alone = side_by_side(&mut workers[..1]).await?;
-    let RunError::Untrusted { problem, .. } = error else { unreachable!("matched above") };
-    ledger.note(&format!(
-        "going on with one worker: the tests pass alone but fail side by side ({problem}). \
-         They may share a port, a database or a fixed path; MUTATE_WORKER can give each its own."
-    ));
-    Ok((alone, 1))
-}
-
-async fn side_by_side(workers: &mut [Worker<'_>]) -> Result<Baseline, RunError> {
-    // A first build may use every core by itself.
-    let builds = Semaphore::new((cores() / 4).max(2));
-    let build = async |worker: &mut Worker| {
-        let _turn = builds.acquire().await;
-        worker.build_unmutated().await
-    };
-    // Every command is awaited, failed or not, so that each worker is idle afterwards.
-    join_all(workers.iter_mut().map(build)).await.into_iter().collect::<Result<(), _>>()?;
-    let mut rounds = Vec::new();
-    loop {
-        let measured: Vec<Baseline> =
-            join_all(workers.iter_mut().map(Baseline::measure)).await.into_iter().collect::<Result<_, _>>()?;
-        let is_quick = measured.iter().all(|baseline| baseline.time < QUICK_BASELINE.0);
-        rounds.push(measured);
-        if workers.len() == 1 || !is_quick || rounds.len() == QUICK_BASELINE.1 {
-            workers.iter().try_for_each(|worker| worker.sandbox.save())?;
-            return Ok(rounds.into_iter().flatten().reduce(Baseline::widened).expect("at least one worker"));
-        }
-    }
-}
-
 /// Runs one task in each worker, until all are done or one fails.
 async fn in_each<'w, 'p, T>(
     workers: &'w mut [Worker<'p>],
@@ -208,9 +190,6 @@ async fn share<A, T>(
 }
 
 /// The next mutant for a worker, unless the budget is spent.
-fn next(ledger: &Ledger, queue: &Queue, worker: &Worker) -> Option<usize> {
-    if worker.sandbox.has_drifted && ledger.fingerprint.take().is_some() {
-        ledger.note("the project changed during the run, so the verdicts from here on will not be reused");
-    }
+fn next(ledger: &Ledger, queue: &Queue) -> Option<usize> {
     queue.borrow_mut().pop_front().filter(|_| !ledger.is_out_of_time())
 }

@@ -6,8 +6,8 @@ use crate::mutant::{Event, Status, Verdict};
 
 const NOT_LOADED: &str = "the tests never load this file: they pass when it is broken on purpose";
 
-/// After this many failures in a row, a worker checks that the unmutated code still passes.
-pub const SUSPICIOUS_STREAK: usize = 50;
+/// After this many failures, a worker checks that the unmutated code still passes.
+pub const FAILURES_PER_CONTROL: usize = 50;
 
 pub async fn run(
     ledger: &Ledger<'_>,
@@ -18,8 +18,9 @@ pub async fn run(
     (ledger.observer)(Event::Judging);
     let queue = Queue::new(order.into());
     let loaded = &ledger.loaded;
+    let control = async |worker: &mut Worker| baseline.control(worker).await.map(|()| true);
     let work = async |worker: &mut Worker| {
-        while let Some(index) = next(ledger, &queue, worker) {
+        while let Some(index) = next(ledger, &queue) {
             let mutant = &ledger.mutants[index];
             let known = || loaded.borrow().get(&mutant.file).copied();
             if known() == Some(false) {
@@ -40,14 +41,12 @@ pub async fn run(
                 }
             }
             ruling.log = worker.sandbox.unmirrored(&ruling.log);
-            ledger.record(index, ruling)?;
-            if worker.failure_streak >= SUSPICIOUS_STREAK {
-                baseline.control(worker).await?;
+            ledger.record_from(Some(worker.number), index, ruling)?;
+            if ledger.is_control_due(worker, FAILURES_PER_CONTROL) {
+                ledger.control(worker, control).await?;
             }
         }
-        if worker.failure_streak > 0 {
-            baseline.control(worker).await?;
-        }
+        ledger.control(worker, control).await?;
         Ok(worker.restore()?)
     };
     in_each(workers, work).await?;
@@ -79,7 +78,7 @@ pub async fn require_loaded(ledger: &Ledger<'_>, worker: &mut Worker<'_>, baseli
         .map(ToString::to_string)
         .chain(plan.suite.env.values().cloned())
         .any(|text| text.contains(&*root));
-    let cause = if names_root {
+    let cause = if names_root && !plan.blueprint.has_view() {
         format!("A command or variable names {root}, the original and not the copy: use relative paths.")
     } else {
         "They may use an installed copy of the code, the files may be in no build target, or no test may use them yet."

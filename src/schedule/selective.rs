@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::plain::SUSPICIOUS_STREAK;
+use super::plain::FAILURES_PER_CONTROL;
 use super::{Ledger, Queue, grid, next, share};
 use crate::judge::reach::{Audience, Reach};
 use crate::judge::selective::{Case, Selective, Step};
@@ -74,22 +74,22 @@ impl<'a, 'run> Round<'a, 'run> {
         (ledger.observer)(Event::Judging);
         let queue = Queue::new(drop_unreached(ledger, self.reach, self.seats, order)?.into());
         let unconfirmed = RefCell::new(Vec::new());
+        let control = async |(worker, harness): (&mut Worker, &mut H)| {
+            ledger.control(worker, async |worker| selective.control(worker, harness).await).await
+        };
         let judge = async |(worker, harness): (&mut Worker, &mut H)| {
-            while let Some(index) = next(ledger, &queue, worker) {
+            while let Some(index) = next(ledger, &queue) {
                 let mutant = &ledger.mutants[index];
                 let history = ledger.journal.borrow().history(mutant).map(|verdict| verdict.killed_by.clone());
                 let case =
                     Case { index, mutant, probe: self.seats[&index].probe, history: &history.unwrap_or_default() };
                 match selective.judge(worker, harness, &case).await? {
-                    Step::Unconfirmed => {
-                        worker.failure_streak = 0;
-                        unconfirmed.borrow_mut().push(index);
-                    }
+                    Step::Unconfirmed => unconfirmed.borrow_mut().push(index),
                     step => self.settle(worker, index, step)?,
                 }
                 // Most of these cost a fraction of a control run.
-                if worker.failure_streak >= SUSPICIOUS_STREAK * 4 {
-                    selective.control(worker, harness).await?;
+                if ledger.is_control_due(worker, FAILURES_PER_CONTROL * 4) {
+                    control((worker, harness)).await?;
                 }
             }
             Ok::<_, RunError>(())
@@ -98,8 +98,7 @@ impl<'a, 'run> Round<'a, 'run> {
         ledger.lap("tests");
 
         self.confirm(&selective, workers, harnesses, unconfirmed.take()).await?;
-        let failing = workers.iter_mut().zip(harnesses.iter_mut()).filter(|(worker, _)| worker.failure_streak > 0);
-        try_join_all(failing.map(|(worker, harness)| selective.control(worker, harness))).await?;
+        try_join_all(workers.iter_mut().zip(harnesses.iter_mut()).map(control)).await?;
         self.prove_loaded(&mut workers[0], &mut harnesses[0]).await?;
         ledger.lap("confirming survivors");
         Ok(self.handed_back.take())
@@ -172,7 +171,6 @@ impl<'a, 'run> Round<'a, 'run> {
             return Ok(());
         };
         let (probe, verdict) = (self.seats[&index].probe, &mut ruling.verdict);
-        worker.failure_streak = if verdict.status == Status::Survived { 0 } else { worker.failure_streak + 1 };
         let file = &self.ledger.mutants[index].file;
         if verdict.status.is_detected() || probe.is_some() {
             self.ledger.loaded.borrow_mut().insert(file.clone(), true);
@@ -183,6 +181,6 @@ impl<'a, 'run> Round<'a, 'run> {
         verdict.reached_by = self.reach.names(probe);
         verdict.reached = Some(verdict.reached_by.len()).filter(|&count| count > 0);
         ruling.log = worker.sandbox.unmirrored(&ruling.log);
-        Ok(self.ledger.record(index, ruling)?)
+        Ok(self.ledger.record_from(Some(worker.number), index, ruling)?)
     }
 }

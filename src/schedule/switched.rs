@@ -175,7 +175,7 @@ async fn open<'a>(
     let Some(model) = Switched::open(first, schema, baseline, controls.remove(0)).await? else { return Ok(None) };
     let open = async |(worker, mut control): (&mut Worker, Control)| {
         instrument::install(worker, schema, &control)?;
-        if let Some(relocation) = first.relocation(worker).filter(|_| worker.builds_like_all()) {
+        if let Some(relocation) = first.relocation(worker).filter(|_| worker.plan.can_share_build) {
             match model.twin(worker, &relocation, began, control).await? {
                 Ok(twin) => return Ok(Some(twin)),
                 Err(unused) => control = unused,

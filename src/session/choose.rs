@@ -35,6 +35,13 @@ pub struct Selection {
     pub shard: Option<ShardChoice>,
 }
 
+impl Selection {
+    /// Whether it names mutants of an earlier run.
+    pub fn retests(&self) -> bool {
+        self.survivors || !self.ids.is_empty()
+    }
+}
+
 pub struct SuitePart<'a> {
     pub suite: &'a Suite,
     pub languages: Vec<Arc<Language>>,

@@ -2,6 +2,7 @@
 
 mod choose;
 mod merge;
+mod plan;
 mod run;
 
 use std::path::{Path, PathBuf};

@@ -1,69 +1,54 @@
-//! One hash of everything that a verdict could depend on.
+//! Hashes of all that a verdict is known to depend on. An unfinished run is resumed only if they are the same.
 
-use std::collections::HashMap;
-use std::fs::File;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::SystemTime;
 
 use rayon::prelude::*;
 
 use crate::config::Suite;
 use crate::language::Language;
-use crate::sandbox::{Kind, Snapshot, Stamp, is_version_control};
-use crate::source::{Doing, SystemError, write_atomically};
+use crate::mutant::Mutant;
+use crate::sandbox::{Blueprint, Kind, Stamp, is_version_control};
 
-/// A file changed this recently could change again without its stamp showing it.
-const SETTLED_SECONDS: i64 = 2;
+/// Variables that differ from one terminal or one command to the next, by how their names begin.
+const PASSING_VARIABLES: [&str; 14] = [
+    "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TERM_", "TMUX", "SSH_", "GPG_TTY", "XDG_SESSION_",
+    "GNOME_TERMINAL_", "KONSOLE_", "VSCODE_",
+];
 
-/// The names, modes and contents of the project's files, but for `irrelevant` ones.
-pub fn of_files(snapshot: &Snapshot, irrelevant: &[PathBuf], cache: &Path) -> Result<String, SystemError> {
-    let known: HashMap<Stamp, [u8; 32]> =
-        std::fs::read(cache).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
-    let entries: Vec<_> =
-        snapshot.entries.iter().filter(|(path, _)| !is_version_control(path) && !irrelevant.contains(path)).collect();
-    let content = |path: &Path| {
-        File::open(path).and_then(|file| Ok(*blake3::Hasher::new().update_reader(file)?.finalize().as_bytes()))
-    };
-    let hashes: Vec<Option<[u8; 32]>> = entries
-        .par_iter()
-        .map(|(path, entry)| match entry.kind {
-            Kind::File | Kind::Relocated => known.get(&entry.stamp).copied().or_else(|| content(path).ok()),
-            _ => None,
-        })
-        .collect();
+fn hash(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
 
-    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64);
-    let mut settled = HashMap::new();
-    let mut all = blake3::Hasher::new();
-    for ((path, entry), hash) in entries.iter().zip(hashes) {
-        // A folder that holds only our own reports is no change to the project.
-        if entry.kind == Kind::Folder && irrelevant.iter().any(|file| file.starts_with(path)) {
-            continue;
-        }
-        all.update(path.as_os_str().as_encoded_bytes()).update(&[0]).update(&entry.stamp.mode.to_le_bytes());
-        all.update(&hash.unwrap_or_default());
-        if let Kind::Link(target) = &entry.kind {
-            all.update(format!("{target:?} {:?}", target.is_absolute().then(|| Stamp::at(target))).as_bytes());
-        }
-        settled.extend(hash.filter(|_| entry.stamp.changed.0 + SETTLED_SECONDS < now).map(|hash| (entry.stamp, hash)));
-    }
-    if settled != known {
-        write_atomically(cache, &postcard::to_stdvec(&settled).map_err(std::io::Error::other).doing("write", cache)?)?;
-    }
-    Ok(all.finalize().to_hex().to_string())
+/// The state of the project's files, but for `irrelevant` ones.
+pub fn of_files(blueprint: &Blueprint, irrelevant: &[PathBuf]) -> String {
+    // A folder that holds only our own reports is no change to the project.
+    let is_relevant = |path: &PathBuf| !is_version_control(path) && !irrelevant.iter().any(|file| file.starts_with(path));
+    let entries = blueprint.snapshot.entries.iter().filter(|(path, _)| is_relevant(path));
+    let states = entries.map(|(path, entry)| match &entry.kind {
+        Kind::Link(target) if target.is_absolute() => (path, entry.stamp, Stamp::at(target)),
+        _ => (path, entry.stamp, None),
+    });
+    hash((states.collect::<Vec<_>>(), &blueprint.watched))
+}
+
+/// Which mutants a run is about.
+pub fn of_mutants<'a>(mutants: impl Iterator<Item = &'a Mutant>) -> String {
+    hash(mutants.map(|mutant| &mutant.id).collect::<Vec<_>>())
 }
 
 /// How the project is built: the commands, their variables, and the programs behind them.
 pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
-    let variable = |name: &str| suite.env.get(name).cloned().or_else(|| std::env::var(name).ok());
     let mut hasher = DefaultHasher::new();
     let commands =
         [&suite.setup, &suite.build].map(|command| command.as_ref().map(|command| command.value.to_string()));
     (commands, &suite.env, &suite.dir).hash(&mut hasher);
     for toolchain in languages.iter().map(|language| &language.spec.toolchain) {
-        for value in toolchain.variables.iter().map(|name| variable(name)) {
+        for value in toolchain.variables.iter().map(|name| suite.variable(name)) {
             (value.as_deref().and_then(|value| outside_program(value, suite)), value).hash(&mut hasher);
         }
         toolchain.programs.iter().for_each(|name| outside_program(name, suite).hash(&mut hasher));
@@ -88,26 +73,31 @@ pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-/// How the project is tested, and by which build of this tool.
+/// How the project is tested: the settings, the inherited variables, the files that commands name, and this tool.
 pub fn of_tests(suite: &Suite) -> String {
-    let mut hasher = DefaultHasher::new();
-    (env!("MUTATE_BUILD"), env!("CARGO_PKG_VERSION"), settings(suite)).hash(&mut hasher);
-    for command in suite.commands() {
-        let text = command.to_string();
-        let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        for name in
-            text.split('$').skip(1).filter_map(|rest| rest.trim_start_matches('{').split(|c| !is_name(c)).next())
-        {
-            let value =
-                std::env::var(name).ok().filter(|_| !name.is_empty() && !["PWD", "OLDPWD", "TMPDIR"].contains(&name));
-            (value.as_deref().and_then(|value| outside_program(value, suite)), value).hash(&mut hasher);
-        }
-        for word in command.words().iter().flat_map(|word| word.split([';', '&', '|', '(', '=']).chain([word.as_str()]))
-        {
-            outside_program(word, suite).hash(&mut hasher);
-        }
-    }
-    format!("{:016x}", hasher.finish())
+    let is_lasting = |name: &str| name != "_" && !PASSING_VARIABLES.iter().any(|start| name.starts_with(start));
+    let variables: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_lasting(&name.to_string_lossy())).collect();
+    let files: Vec<_> = outside_files(suite, &[]).into_iter().map(|path| (Stamp::at(&path), path)).collect();
+    let writable: Vec<&String> = suite.writable.iter().map(|path| &path.value).collect();
+    hash((env!("MUTATE_BUILD"), env!("CARGO_PKG_VERSION"), settings(suite), suite.confine, writable, variables, files))
+}
+
+/// The programs and files outside the project that the commands, or the toolchains' variables, name.
+pub fn outside_files(suite: &Suite, languages: &[&Language]) -> Vec<PathBuf> {
+    let mention = regex::Regex::new(r"\$\{?(\w+)\}?").expect("a valid regex");
+    let value = |found: &regex::Captures| suite.variable(&found[1]).unwrap_or_default();
+    let words = suite.commands().flat_map(|command| command.words());
+    let words = words.map(|word| mention.replace_all(&word, value).into_owned());
+    let variables = languages.iter().flat_map(|language| &language.spec.toolchain.variables);
+    let words: Vec<String> = words.chain(variables.filter_map(|name| suite.variable(name))).collect();
+    let parts = words.iter().flat_map(|word| word.split([';', '&', '|', '(', '=', ' ']).chain([word.as_str()]));
+    let find = |word: &str| {
+        let file = || suite.dir.join(word).canonicalize().ok().filter(|path| path.is_file() && !path.starts_with(&suite.root));
+        outside_program(word, suite).map(|(path, _)| path).or_else(file)
+    };
+    let is_written = |path: &PathBuf| suite.writable.iter().any(|folder| path.starts_with(suite.dir.join(&folder.value)));
+    // Commands change what is writable themselves, unless it is a program.
+    parts.filter_map(find).filter(|path| !is_written(path) || which::which(path).is_ok()).collect()
 }
 
 /// The settings that decide verdicts, the same on every machine.

@@ -1,4 +1,4 @@
-//! Verdicts, appended as they arrive, one JSON record to a line.
+//! Final verdicts, appended as they arrive, one JSON record to a line.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::mutant::{Mutant, Verdict};
+use crate::mutant::{Judged, Mutant, Verdict};
 use crate::source::{Doing, SystemError, write_atomically};
 
 #[derive(Serialize, Deserialize)]
@@ -48,12 +48,13 @@ impl Journal {
         if lines().count() != earlier.len() {
             write_atomically(&path, &earlier.values().flat_map(Record::line).collect::<Vec<u8>>())?;
         }
+        fs::create_dir_all(folder).doing("create", folder)?;
         let file = File::options().create(true).append(true).open(&path).doing("open", &path)?;
         let opened_length = file.metadata().doing("open", &path)?.len();
         Ok(Self { path, file, opened_length, earlier })
     }
 
-    /// The stored verdict, if nothing has changed since.
+    /// The verdict from an unfinished run, if nothing is seen to have changed since.
     pub fn reusable(&self, mutant: &Mutant, fingerprint: &str) -> Option<Verdict> {
         let record = self.earlier.get(&mutant.id).filter(|record| record.key == Some(key(mutant, fingerprint)))?;
         Some(Verdict { cached: true, ..record.verdict.clone() })
@@ -62,6 +63,17 @@ impl Journal {
     /// The last verdict, however stale.
     pub fn history(&self, mutant: &Mutant) -> Option<&Verdict> {
         self.earlier.get(&mutant.id).map(|record| &record.verdict)
+    }
+
+    /// Ends a finished run. Its verdicts become history, which orders later work and is never reused.
+    pub fn close(folder: &Path, mutants: &[Judged]) -> Result<(), SystemError> {
+        let Self { path, mut earlier, .. } = Self::open(folder)?;
+        for judged in mutants {
+            if let Some(record) = earlier.get_mut(&judged.mutant.id) {
+                record.key = None;
+            }
+        }
+        write_atomically(&path, &earlier.values().flat_map(Record::line).collect::<Vec<u8>>())
     }
 
     /// Takes back all that was appended, which works on a full disk too.

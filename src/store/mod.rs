@@ -6,7 +6,7 @@ mod journal;
 mod results;
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,28 +30,19 @@ impl Store {
         Self { project: project.to_owned(), dir: project.join(".mutate") }
     }
 
-    /// Makes the folder, and keeps other runs out of it until the file is dropped.
+    /// Keeps other runs out of the project until the file is dropped.
     pub fn lock(&self, on_wait: impl Fn()) -> Result<File, SystemError> {
-        let path = self.dir.join("lock");
-        loop {
-            for folder in ["logs", "sources"].map(|name| self.dir.join(name)) {
-                fs::create_dir_all(&folder).doing("create", &folder)?;
-            }
-            let file = File::options().create(true).append(true).open(&path).doing("open", &path)?;
-            match file.try_lock() {
-                Ok(()) => {}
-                Err(TryLockError::WouldBlock) => {
-                    on_wait();
-                    file.lock().doing("lock", &path)?;
-                }
-                Err(TryLockError::Error(error)) => return Err(error).doing("lock", &path),
-            }
-            // `mutate clean` may have removed the file while we waited for it.
-            if crate::sandbox::Stamp::at(&path) == file.metadata().ok().as_ref().map(crate::sandbox::Stamp::of) {
-                write_atomically(&self.dir.join(".gitignore"), b"*\n")?;
-                return Ok(file);
-            }
+        let lock = crate::sandbox::cache::lock_folder(&self.project, on_wait)?;
+        self.make_folders()?;
+        Ok(lock)
+    }
+
+    /// The user may remove the folder at any time, as `git clean` does.
+    fn make_folders(&self) -> Result<(), SystemError> {
+        for folder in ["logs", "sources"].map(|name| self.dir.join(name)) {
+            fs::create_dir_all(&folder).doing("create", &folder)?;
         }
+        write_atomically(&self.dir.join(".gitignore"), b"*\n")
     }
 
     fn log_path(&self, id: &str) -> PathBuf {
@@ -60,7 +51,12 @@ impl Store {
 
     pub fn write_log(&self, id: &str, log: &str) -> Result<(), SystemError> {
         let path = self.log_path(id);
-        fs::write(&path, &log[log.ceil_char_boundary(log.len().saturating_sub(LOG_BYTES))..]).doing("write", &path)
+        let end = &log[log.ceil_char_boundary(log.len().saturating_sub(LOG_BYTES))..];
+        if fs::write(&path, end).is_err() {
+            self.make_folders()?;
+            fs::write(&path, end).doing("write", &path)?;
+        }
+        Ok(())
     }
 
     pub fn read_log(&self, id: &str) -> Option<String> {
@@ -69,6 +65,7 @@ impl Store {
 
     /// Keeps a run as the last one, with its sources as they were tested.
     pub fn save(&self, results: &Results, sources: &[Arc<Source>]) -> Result<(), SystemError> {
+        self.make_folders()?;
         let folder = self.dir.join("sources");
         for source in sources {
             let path = folder.join(source.hash());

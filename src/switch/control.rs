@@ -3,7 +3,7 @@
 //! Their paths are built into the code, so a process needs no environment to find them.
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -66,6 +66,11 @@ impl Control {
         }
         control.start_trace()?;
         Ok(control)
+    }
+
+    /// A mutant that clears temporary files may have removed the control file.
+    pub fn is_in_place(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() > 0)
     }
 
     pub(super) fn values(&self) -> Vec<(&str, &str)> {

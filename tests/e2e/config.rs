@@ -102,7 +102,7 @@ fn commands_see_their_worker_and_a_private_temp_folder() {
         seen.lines().all(|line| (line.starts_with("1 1 /") || line.starts_with("2 2 /")) && !line.contains("litter")),
         "{seen}"
     );
-    assert_eq!((seen.lines().count(), project.count("setups")), (4, 2));
+    assert_eq!((seen.lines().count(), project.count("setups")), (4, 4));
 }
 
 #[test]

@@ -9,7 +9,7 @@ const STRAY: &str = r#"setsid sh -c 'trap "" TERM; echo $$ >>$OUT/pids; exec sle
 
 fn strays(project: &Project) -> usize {
     assert!(project.count("pids") > 0);
-    project.sh("cat $OUT/pids").lines().filter(|pid| std::path::Path::new("/proc").join(pid).exists()).count()
+    project.processes()
 }
 
 #[test]
@@ -48,20 +48,18 @@ fn runaway_memory_and_output_are_capped() {
 }
 
 #[test]
-fn a_second_run_waits_for_the_first() {
+fn a_second_run_waits_for_the_first_even_if_the_state_was_removed() {
     needs!("php");
     let project = Project::price("echo >>$OUT/runs; until [ -e $OUT/go ]; do sleep 0.02; done; php test.php");
     let first = project.spawn("run --format json");
     wait_until(|| project.count("runs") > 0);
+    project.sh("rm -rf .mutate");
     let mut second = project.spawn("run --format json");
     let mut notice = String::new();
     std::io::BufRead::read_line(&mut std::io::BufReader::new(second.stderr.as_mut().unwrap()), &mut notice).unwrap();
     assert!(notice.contains("waiting"), "{notice}");
     project.sh("touch $OUT/go");
-    for (child, cached) in [(first, "false"), (second, "true")] {
-        assert_eq!(
-            Ran::from(child.wait_with_output().unwrap()).exits(0).has_weak_verdicts().distinct("cached"),
-            [cached]
-        );
+    for child in [first, second] {
+        Ran::from(child.wait_with_output().unwrap()).exits(0).has_weak_verdicts();
     }
 }

@@ -63,7 +63,20 @@ impl Project {
     pub fn price(test: &str) -> Self {
         let project = Self::new(&[("price.php", PRICE), ("test.php", WEAK_TEST)]);
         project.write("mutate.toml", format!("sources = ['price.php']\ntest = '''{test}'''\n"));
-        project
+        if test.contains("$OUT") { project.sharing() } else { project }
+    }
+
+    /// Lets the commands really write to `$OUT`.
+    pub fn sharing(self) -> Self {
+        self.write("mutate.toml", format!("writable = ['..']\n{}", self.read("mutate.toml")));
+        self
+    }
+
+    /// How many processes that this project's runs have started are still there.
+    pub fn processes(&self) -> usize {
+        let variable = format!("OUT={}\0", self.temp.path().display());
+        let environments = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("environ")).ok());
+        environments.filter(|environment| String::from_utf8_lossy(environment).contains(&variable)).count()
     }
 
     pub fn example(name: &str) -> Self {

@@ -47,7 +47,10 @@ impl Switched<'_> {
         tests: Option<&[usize]>,
         limit: Limit,
     ) -> Result<(Outcome, Duration), RunError> {
-        if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
+        // Without its control file, a switched program fails whichever mutant is on.
+        if !self.control.is_in_place()
+            || worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded())
+        {
             return Ok((Outcome::Doubtful, Duration::ZERO));
         }
         let (mut outcome, mut time) = (Outcome::Passed, Duration::ZERO);
@@ -73,9 +76,12 @@ impl Switched<'_> {
         let temporary =
             worker.folder("tmp").read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name().into());
         let mut paths: Vec<PathBuf> = temporary.collect();
+        if !self.control.is_in_place() {
+            outcome = Outcome::Doubtful;
+        }
         worker.tidy(After::MutatedTests)?;
         paths.append(&mut worker.sandbox.repaired);
-        let is_new = |path: &PathBuf| !worker.sandbox.snapshot().entries.contains_key(path);
+        let is_new = |path: &PathBuf| !worker.plan.blueprint.snapshot.entries.contains_key(path);
         let change =
             |path: PathBuf| Change { place: path.display().to_string(), fills: is_new(&path), is_in_memory: false };
         self.files = paths.into_iter().map(change).collect();

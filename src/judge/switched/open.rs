@@ -9,7 +9,7 @@ use crate::judge::{Baseline, Outcome, RunError, Worker};
 use crate::mutant::Status;
 use crate::process::Job;
 use crate::runner::selector::{FirstRun, Listed};
-use crate::sandbox::{After, Relocation};
+use crate::sandbox::{After, Maker, Relocation};
 use crate::switch::{Control, Schema};
 
 impl<'a> Switched<'a> {
@@ -71,7 +71,7 @@ impl<'a> Switched<'a> {
         control: Control,
     ) -> Result<Result<Self, Control>, RunError> {
         let is_moved = relocation.binaries(since)?;
-        worker.sandbox.adopt();
+        worker.sandbox.adopt(Maker::Build)?;
         if !is_moved {
             return Ok(Err(control));
         }
@@ -79,6 +79,7 @@ impl<'a> Switched<'a> {
         for job in programs.iter_mut().flat_map(|program| program.lister.iter_mut().chain([&mut program.job])) {
             job.argv.iter_mut().chain(job.env.values_mut().flatten()).for_each(|text| *text = relocation.text(text));
             job.dir = relocation.text(&job.dir.to_string_lossy()).into();
+            job.disks = worker.sandbox.disks();
             worker.sign(job);
         }
         let (tests, hits, replayed) = (self.tests.clone(), self.hits.clone(), HashSet::new());
@@ -91,7 +92,7 @@ impl<'a> Switched<'a> {
 
     async fn traced(&mut self, worker: &mut Worker<'_>, job: &Job) -> Result<Trial, RunError> {
         self.control.start_trace()?;
-        Ok(worker.test(job, After::UnmutatedTests).await?)
+        worker.test(job, After::UnmutatedTests).await
     }
 
     async fn list(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {

@@ -1,0 +1,167 @@
+//! `setup` and `build` in a worker's sandbox.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use regex::Regex;
+
+use super::{RunError, Worker, fault};
+use crate::config::Placed;
+use crate::process::{CommandLine, End, Finished, Job, Usage, physical_memory};
+use crate::sandbox::{Access, After, Maker};
+use crate::source::Diagnostic;
+
+/// The file of a compiler's `FILE:LINE:COLUMN`.
+static PLACE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([^\s/:]+):\d+:\d+").expect("a valid regex"));
+
+impl Worker<'_> {
+    /// Runs `setup` and `build` on the unmutated code. Only these may fill the user's package caches.
+    pub async fn prepare(&mut self) -> Result<(), RunError> {
+        let mut outcome = self.first_build().await;
+        // An error in the user's code is no reason to build everything again. Any other may be an old build's doing.
+        if self.sandbox.is_reused
+            && matches!(&outcome, Err(RunError::Untrusted { output, .. }) if !self.blames_project(output))
+        {
+            self.reset().await?;
+            outcome = self.first_build().await;
+        }
+        if !matches!(outcome, Err(RunError::System(_))) {
+            self.sandbox.save()?;
+        }
+        outcome
+    }
+
+    fn blames_project(&self, output: &str) -> bool {
+        let names: Vec<&str> = PLACE.captures_iter(output).filter_map(|found| Some(found.get(1)?.as_str())).collect();
+        self.sandbox.blueprint.snapshot.entries.keys().any(|path| names.iter().any(|name| path.ends_with(name)))
+    }
+
+    async fn first_build(&mut self) -> Result<(), RunError> {
+        let started = Instant::now();
+        let observed = |job: &mut Job| (job.timeout, job.memory, job.cap, job.is_observed) = (None, None, None, true);
+        let built = self.build_as(Access::Downloads, observed).await?;
+        if let Some((command, built)) = self.plan.suite.build.as_ref().zip(built) {
+            self.sandbox.memory.largest_build = self.sandbox.memory.largest_build.max(built.usage);
+            self.require("build", command, &built)?;
+        } else if self.plan.tests_build() && self.sandbox.blueprint.has_package_caches() {
+            // The baseline will tell whether the tests pass. This run only fetches what they need.
+            self.run(&self.test_job(true)?, Access::Downloads).await?;
+            self.tidy(After::UnmutatedTests)?;
+        }
+        self.sandbox.memory.longest_build = self.sandbox.memory.longest_build.max(started.elapsed());
+        self.tracks_headers = None;
+        Ok(())
+    }
+
+    /// Runs `setup`, which must never see a mutant. Returns the cause if the machine failed it.
+    async fn set_up(&mut self) -> Result<Option<String>, RunError> {
+        let (edits, wrapper) = (std::mem::take(&mut self.edits), self.wrapper.take());
+        self.rewrite(self.plan.targets.values())?;
+        // A stale build folder that the commands never use must not stop the run.
+        for command in self.sandbox.revivals() {
+            self.run(&self.job(&command), Access::Downloads).await?;
+        }
+        let mut cause = None;
+        if let Some(setup) = &self.plan.suite.setup {
+            let job = Job { is_observed: true, cap: None, ..self.job(&setup.value) };
+            let finished = self.run(&job, Access::Downloads).await?;
+            cause = fault::of_build(&finished);
+            if cause.is_none() {
+                self.sandbox.adopt(Maker::Setup)?;
+                self.require("setup", setup, &finished)?;
+            }
+        } else {
+            self.sandbox.adopt(Maker::Setup)?;
+        }
+        self.is_set_up = cause.is_none();
+        (self.edits, self.wrapper) = (edits, wrapper);
+        for (file, content) in self.edits.clone() {
+            self.write(&self.plan.targets[&file], &content)?;
+        }
+        Ok(cause)
+    }
+
+    /// An error unless a command succeeded on the unmutated code.
+    pub fn require(&self, key: &str, command: &Placed<CommandLine>, finished: &Finished) -> Result<(), RunError> {
+        let output = self.sandbox.unmirrored(&finished.output);
+        let last_words = output.lines().last().unwrap_or_default();
+        let is_shells_complaint = last_words.starts_with("sh:") && output.lines().count() < 500;
+        match finished.end {
+            End::Exited(0) => Ok(()),
+            End::NotFound | End::Exited(126 | 127) if finished.end == End::NotFound || is_shells_complaint => {
+                let help = format!(
+                    "install it or correct its name; commands start in a copy of {}",
+                    self.plan.suite.dir.display()
+                );
+                let problem = format!("the `{key}` command names a program that cannot be run: {last_words}");
+                Err(Diagnostic::new(problem).at(command.place.as_ref()).help(help).into())
+            }
+            ref end => {
+                let refusal = finished.attempts.refusal().map(|text| format!(". {text}")).unwrap_or_default();
+                let problem = format!("with no mutation, `{key}` ({}) {end}{refusal}", command.value);
+                Err(RunError::untrusted(problem, &output))
+            }
+        }
+    }
+
+    /// `None` if there is nothing to build. `change` may adjust the job.
+    pub async fn build_with(&mut self, change: impl Fn(&mut Job)) -> Result<Option<Finished>, RunError> {
+        self.build_as(Access::Network, change).await
+    }
+
+    /// A build that the machine failed may have left files cut short, so it is tried again in a new copy.
+    async fn build_as(&mut self, access: Access, change: impl Fn(&mut Job)) -> Result<Option<Finished>, RunError> {
+        let mut cause = String::new();
+        for _ in 0..fault::TRIES {
+            match self.try_build(access, &change).await? {
+                Ok(built) => return Ok(built),
+                Err(latest) => cause = latest,
+            }
+            self.sandbox.is_damaged = true;
+            self.sandbox.discard()?;
+        }
+        Err(fault::lasting(cause).into())
+    }
+
+    /// The inner error is the cause of a fault of the machine.
+    async fn try_build(&mut self, access: Access, change: impl Fn(&mut Job)) -> Result<Result<Option<Finished>, String>, RunError> {
+        if self.sandbox.is_damaged {
+            self.reset().await?;
+        }
+        if !self.is_set_up
+            && let Some(cause) = self.set_up().await?
+        {
+            return Ok(Err(cause));
+        }
+        let Some(build) = &self.plan.suite.build else { return Ok(Ok(None)) };
+        let mut job = self.job(&build.value);
+        // A mutant can send the compiler into an endless evaluation.
+        job.timeout = Some(Duration::from_secs(60) + self.sandbox.memory.longest_build * 10);
+        job.memory = Some(physical_memory() / 4 * 3);
+        // A build with all mutants in it writes far more than the first, and may start a compiler for each file.
+        let usual = Usage { threads: 4096, written_bytes: self.free_share().min(8 << 30) };
+        job.cap = Some(usual.max(self.sandbox.memory.largest_build.cap(0)));
+        change(&mut job);
+        let finished = self.run(&job, access).await?;
+        if let Some(cause) = fault::of_build(&finished) {
+            return Ok(Err(cause));
+        }
+        self.sandbox.adopt(Maker::Build)?;
+        // What a build that was cut off has left cannot be trusted.
+        self.sandbox.is_damaged |= matches!(finished.end, End::TooMuchWritten | End::TooManyProcesses);
+        Ok(Ok(Some(finished)))
+    }
+
+    pub async fn build(&mut self) -> Result<Option<Finished>, RunError> {
+        self.build_with(|_| {}).await
+    }
+
+    pub async fn build_unmutated(&mut self) -> Result<(), RunError> {
+        self.restore()?;
+        let built = self.build_with(|job| (job.timeout, job.memory, job.cap) = (None, None, None)).await?;
+        match (&self.plan.suite.build, built) {
+            (Some(command), Some(finished)) => self.require("build", command, &finished),
+            _ => Ok(()),
+        }
+    }
+}

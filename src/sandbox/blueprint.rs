@@ -1,0 +1,154 @@
+//! What all the sandboxes of a suite are made from.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use super::originals::Originals;
+use super::snapshot::{Entry, Kind, Snapshot, Stamp};
+use super::{foreign, uncopied};
+use crate::process::confine::{Machine, Mechanism, can_overlay};
+use crate::source::{Doing, SystemError};
+
+/// What a suite asks of its sandboxes. All paths are canonical.
+pub struct Needs<'a> {
+    /// The suite's own folder in the cache.
+    pub folder: PathBuf,
+    pub mechanism: Mechanism,
+    /// The folders and files to copy.
+    pub trees: Vec<PathBuf>,
+    pub left_out: Vec<PathBuf>,
+    /// Inodes of files that lie in the project and are no part of it.
+    pub ignored: Vec<(u64, u64)>,
+    /// Files that will be edited, and folders in which commands start.
+    pub edited: Vec<PathBuf>,
+    pub no_copy: &'a dyn Fn(&Path) -> bool,
+    /// Even the largest parts must be copied, but for `no_copy`.
+    pub copies_all: bool,
+    pub is_code: &'a dyn Fn(&Path) -> bool,
+    pub compiled_sources: BTreeSet<PathBuf>,
+    pub has_no_build: bool,
+    pub writable: Vec<PathBuf>,
+    pub package_caches: Vec<PathBuf>,
+    /// The most that each worker's private layer may hold.
+    pub layer_bytes: u64,
+}
+
+pub struct Blueprint {
+    pub folder: PathBuf,
+    pub mechanism: Mechanism,
+    /// What each copy holds.
+    pub snapshot: Snapshot,
+    /// The trees of the snapshot that lie in no other.
+    pub tops: Vec<PathBuf>,
+    pub(super) originals: Originals,
+    /// What a view shows in place of a copy.
+    pub(super) uncopied: Vec<PathBuf>,
+    /// Those of them that the user has not named in `no_copy`, each with a hash of its state at the start.
+    pub watched: Vec<(PathBuf, u64)>,
+    ignored: Vec<(u64, u64)>,
+    changed: OnceLock<PathBuf>,
+    pub(super) compiled_sources: BTreeSet<PathBuf>,
+    pub(super) has_no_build: bool,
+    pub(super) writable: Vec<PathBuf>,
+    pub(super) package_caches: Vec<PathBuf>,
+    pub(super) layer_bytes: u64,
+    pub(super) machine: Machine,
+}
+
+impl Blueprint {
+    pub fn new(needs: Needs) -> Result<Self, SystemError> {
+        let has_view = needs.mechanism == Mechanism::Namespaces;
+        let holds_edits = |path: &Path| needs.edited.iter().any(|edited| edited.starts_with(path));
+        // With no confinement, a write could reach what is not copied.
+        let is_skipped = |path: &Path| {
+            let is_named = needs.mechanism != Mechanism::Off && (needs.no_copy)(path) && !holds_edits(path);
+            is_named || has_view && foreign::is_git_store(path)
+        };
+        let mut snapshot = Snapshot::take(&needs.trees, &needs.left_out, &is_skipped)?;
+        snapshot.entries.retain(|_, entry| !needs.ignored.contains(&entry.stamp.inode) || entry.kind != Kind::File);
+
+        let mut large = Vec::new();
+        if has_view && !needs.copies_all {
+            large = uncopied::choose(&snapshot.entries, &needs.edited, needs.is_code);
+            // A view shows the machine as it is, so a part must hold nothing that a copy would leave out or change.
+            let altered = snapshot.omitted.iter().chain(&needs.left_out).collect::<Vec<_>>();
+            large.retain(|part| !altered.iter().any(|path| path.starts_with(part)) && can_overlay(part));
+        }
+        let ignored = needs.ignored.clone();
+        let watched = large.par_iter().map(|part| (part.clone(), uncopied::digest(part, &ignored))).collect();
+        let mut uncopied = uncopied::outermost([large, std::mem::take(&mut snapshot.skipped)].concat());
+        snapshot.entries.retain(|path, _| !uncopied::is_among(&uncopied, path));
+        for path in &uncopied {
+            let stamp = Stamp::at(path).unwrap_or_default();
+            let kind = match (has_view, stamp.is_folder()) {
+                // Landlock lets commands read the original through a link, and refuses to write to it.
+                (false, _) => Kind::Link(path.clone()),
+                (true, true) => Kind::Folder,
+                (true, false) => Kind::Made(Vec::new()),
+            };
+            snapshot.entries.insert(path.clone(), Entry { kind, stamp });
+        }
+        uncopied.retain(|_| has_view);
+
+        let tops = uncopied::outermost(snapshot.trees.clone());
+        let blueprint = Self {
+            originals: Originals::keep(needs.folder.with_extension("originals"), &snapshot)?,
+            folder: needs.folder,
+            mechanism: needs.mechanism,
+            snapshot,
+            tops,
+            uncopied,
+            watched,
+            ignored,
+            changed: OnceLock::new(),
+            compiled_sources: needs.compiled_sources,
+            has_no_build: needs.has_no_build,
+            writable: needs.writable,
+            package_caches: needs.package_caches,
+            layer_bytes: needs.layer_bytes,
+            machine: Machine::look(),
+        };
+        // A test may have left anything among the notes.
+        super::remove(&blueprint.notes())?;
+        for folder in [blueprint.support(), blueprint.notes()] {
+            std::fs::create_dir_all(&folder).doing("create", &folder)?;
+        }
+        Ok(blueprint)
+    }
+
+    pub fn has_view(&self) -> bool {
+        self.mechanism == Mechanism::Namespaces
+    }
+
+    pub fn has_package_caches(&self) -> bool {
+        !self.package_caches.is_empty()
+    }
+
+    /// The folder of a worker. All have paths of the same length.
+    pub fn home(&self, number: usize) -> PathBuf {
+        self.folder.with_extension(format!("{number:03}"))
+    }
+
+    /// Scripts that all workers' commands read.
+    pub fn support(&self) -> PathBuf {
+        self.folder.with_extension("support")
+    }
+
+    /// What one worker's tests note for the others'.
+    pub fn notes(&self) -> PathBuf {
+        self.folder.with_extension("notes")
+    }
+
+    pub(super) fn note_change(&self, path: &Path) {
+        let _ = self.changed.set(path.to_owned());
+    }
+
+    /// A part that was read from the project itself, and has changed since the run began.
+    pub fn changed_part(&self) -> Option<&PathBuf> {
+        let has_changed = |(part, digest): &&(PathBuf, u64)| uncopied::digest(part, &self.ignored) != *digest;
+        self.changed.get().or_else(|| self.watched.par_iter().find_first(has_changed).map(|(part, _)| part))
+    }
+}

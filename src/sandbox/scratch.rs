@@ -1,0 +1,64 @@
+//! A worker's temporary folder, which holds its `TMPDIR` and the files through which it steers the tests.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::files::{is_folder, make_folder, remove};
+use crate::source::{Doing, SystemError};
+
+const PREFIX: &str = "mutate-";
+/// A file in the worker's home names the folder, so that it can be removed after a run that was killed.
+const RECORD: &str = "scratch";
+/// A mutant that clears all temporary files takes this one too.
+const WITNESS: &str = "intact";
+
+pub struct Scratch {
+    pub path: PathBuf,
+}
+
+impl Scratch {
+    /// It is not in the cache folder: sockets need a short path, and R one without spaces.
+    pub fn new(home: &Path) -> Result<Self, SystemError> {
+        let temp = std::env::temp_dir();
+        let made = temp.canonicalize().and_then(|temp| tempfile::Builder::new().prefix(PREFIX).tempdir_in(temp));
+        let scratch = Self { path: made.doing("create a folder in", &temp)?.keep() };
+        fs::write(home.join(RECORD), scratch.path.as_os_str().as_encoded_bytes()).doing("write", home)?;
+        scratch.renew()?;
+        Ok(scratch)
+    }
+
+    /// For the caller that makes its files in the folder again.
+    pub fn renew(&self) -> Result<(), SystemError> {
+        self.empty(WITNESS).map(drop)
+    }
+
+    /// Makes `name` an empty folder. A link that a test has put in its place, or on the way to it, is removed.
+    pub fn empty(&self, name: &str) -> Result<PathBuf, SystemError> {
+        let mut folder = self.path.clone();
+        make_folder(&folder, 0o700)?;
+        for part in name.split('/') {
+            folder.push(part);
+            make_folder(&folder, 0o755)?;
+        }
+        folder.read_dir().doing("read", &folder)?.flatten().try_for_each(|entry| remove(&entry.path()))?;
+        Ok(folder)
+    }
+
+    pub fn is_intact(&self) -> bool {
+        is_folder(&self.path.join(WITNESS))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = remove(&self.path);
+    }
+}
+
+/// Removes the folder of the worker that last used `home`.
+pub fn remove_left_behind(home: &Path) -> Result<(), SystemError> {
+    let path = PathBuf::from(fs::read_to_string(home.join(RECORD)).unwrap_or_default());
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // A record that was cut short could name another folder.
+    if name.starts_with(PREFIX) && is_folder(&path.join(WITNESS)) { remove(&path) } else { Ok(()) }
+}

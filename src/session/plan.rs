@@ -1,0 +1,179 @@
+//! From a suite's settings to what its workers share.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::choose::SuitePart;
+use super::{Project, RunOptions};
+use crate::config::{Placed, Suite};
+use crate::discover::files;
+use crate::judge::{Plan, RunError, Target, WORKER_VARIABLES};
+use crate::language::Language;
+use crate::language::spec::PackageCache;
+use crate::process::confine::{Mechanism, scopes_signals};
+use crate::process::physical_memory;
+use crate::runner;
+use crate::sandbox::{Blueprint, Needs, Stamp};
+use crate::source::{Diagnostic, Doing};
+use crate::store::{accepted, fingerprint};
+
+/// Where and how the sandboxes of a run are made.
+pub struct Site<'a> {
+    /// The project's folder in the cache.
+    pub cache: &'a Path,
+    pub mechanism: Mechanism,
+    pub copies_all: bool,
+}
+
+/// The mechanism for the suites that are confined, and a note if it has gaps.
+pub fn find_mechanism(cache: &Path) -> Result<(Mechanism, Option<&'static str>), RunError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start a scheduler for", cache)?;
+    let mechanism = runtime.block_on(Mechanism::find(&cache.join("stage"))).map_err(|cause| {
+        Diagnostic::new(format!("mutants cannot be confined on this system: {cause}"))
+            .help("set `confine = false` in mutate.toml to run them with your full rights, best in a container")
+    })?;
+    let gap = "this system forbids namespaces, and its Landlock is too old to keep mutants from signalling your other processes";
+    Ok((mechanism, (mechanism == Mechanism::Landlock && !scopes_signals()).then_some(gap)))
+}
+
+impl Project {
+    /// The plan for a suite's workers, and the fingerprint of all that its verdicts are known to depend on.
+    pub(super) fn plan(&self, part: &SuitePart, options: &RunOptions, site: &Site) -> Result<(Plan, String), RunError> {
+        let (dir, suite) = (&self.settings.dir, part.suite);
+        let mut targets = BTreeMap::new();
+        for subject in &part.subjects {
+            let written = dir.join(&*subject.source.path);
+            let path = written.canonicalize().doing("read", &written)?;
+            targets.insert(subject.source.path.clone(), Target { subject: subject.clone(), path });
+        }
+        let languages: Vec<_> = part.languages.iter().map(Arc::as_ref).collect();
+        let (blueprint, recipe) =
+            rayon::join(|| blueprint(dir, suite, &languages, &targets, site), || fingerprint::of_build(suite, &languages));
+        let blueprint = blueprint?;
+        if let Some((name, _)) = targets.iter().find(|(_, target)| !blueprint.snapshot.entries.contains_key(&target.path)) {
+            let problem = format!("{name} is outside the folder that is copied, {}", suite.root.display());
+            return Err(Diagnostic::new(problem).help("set `root` to a folder that holds all the sources").into());
+        }
+        let reports = self.settings.reports.iter().map(|(_, file)| path_clean::clean(file));
+        let irrelevant: Vec<PathBuf> =
+            reports.chain([dir.join(accepted::FILE_NAME)]).chain(self.config.clone()).collect();
+        let files = fingerprint::of_files(&blueprint, &irrelevant);
+        let mutants = fingerprint::of_mutants(part.mutants.iter().map(|judged| &judged.mutant));
+        let fingerprint = format!("{files} {mutants} {recipe} {} {}", fingerprint::of_tests(suite), options.prove_equivalent);
+        let own_rules = self.catalogue.own_rules().map(|rule| rule.id.clone());
+        let plan = Plan {
+            suite: suite.clone(),
+            runner: runner::of(suite)?,
+            targets,
+            languages: part.languages.clone(),
+            can_share_build: suite.build.is_some() && !may_build_in_worker(suite, &languages, &blueprint),
+            blueprint: Arc::new(blueprint),
+            recipe,
+            foreign_rules: own_rules.chain([crate::discover::ready::RULE.into()]).collect(),
+            plain: options.plain,
+            matrix: options.matrix,
+            proves_equivalence: options.prove_equivalent,
+        };
+        Ok((plan, fingerprint))
+    }
+}
+
+fn blueprint(
+    dir: &Path,
+    suite: &Suite,
+    languages: &[&Language],
+    targets: &BTreeMap<Arc<str>, Target>,
+    site: &Site,
+) -> Result<Blueprint, RunError> {
+    let mut trees: Vec<PathBuf> = runner::ALL.iter().flat_map(|runner| runner.dependencies(&suite.dir)).collect();
+    trees.insert(0, suite.root.clone());
+    let name = suite.name.as_ref().map(|name| format!("{}-", &blake3::hash(name.as_bytes()).to_hex()[..6]));
+    let units = targets.values().filter(|target| !target.subject.language.is_header(&target.path));
+    let caches = languages.iter().flat_map(|language| &language.spec.package_caches).filter(|_| suite.confine);
+    // `data/**` names the folder itself too, so that it need not be read.
+    let whole = |glob: &Placed<String>| Placed { value: glob.value.trim_end_matches("/**").to_owned(), ..glob.clone() };
+    let globs: Vec<_> = suite.no_copy.iter().map(whole).collect();
+    let no_copy = files::matcher(dir, &globs)?;
+    Ok(Blueprint::new(Needs {
+        folder: site.cache.join(name.unwrap_or_default() + "copy"),
+        mechanism: if suite.confine { site.mechanism } else { Mechanism::Off },
+        trees,
+        left_out: site.cache.parent().into_iter().map(Path::to_owned).collect(),
+        ignored: own_outputs(),
+        edited: targets.values().map(|target| target.path.clone()).chain([suite.dir.clone(), dir.to_owned()]).collect(),
+        no_copy: &no_copy,
+        copies_all: site.copies_all,
+        is_code: &|path| languages.iter().any(|language| crate::language::has_extension(path, &language.spec.extensions) || language.is_header(path)),
+        compiled_sources: units.map(|target| target.path.clone()).collect(),
+        has_no_build: suite.build.is_none(),
+        writable: suite.writable.iter().map(|path| writable(dir, &suite.root, path)).collect::<Result<_, _>>()?,
+        package_caches: caches.flat_map(|cache| package_cache(cache, suite)).collect(),
+        layer_bytes: (physical_memory() / (4 * suite.jobs as u64)).max(256 << 20),
+    })?)
+}
+
+fn writable(dir: &Path, root: &Path, written: &Placed<String>) -> Result<PathBuf, Diagnostic> {
+    let error = |problem: String| Diagnostic::new(problem).at(written.place.as_ref());
+    let path = dir.join(expanded(&written.value)).canonicalize().map_err(|cause| {
+        error(format!("cannot open `{}`: {cause}", written.value)).help("a `writable` path must exist before the run")
+    })?;
+    if path.starts_with(root) {
+        return Err(error(format!("`{}` is in the project, which is never changed", written.value))
+            .help("commands can write to all of their copy, so leave it out"));
+    }
+    Ok(path)
+}
+
+/// A path may begin with `~` for the home folder.
+fn expanded(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), dirs::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+/// The parts of a package cache that exist. If a command names its program, they are made first.
+fn package_cache(cache: &PackageCache, suite: &Suite) -> Vec<PathBuf> {
+    let usual = || match (cache.usual.strip_prefix("~/.cache/"), suite.variable("XDG_CACHE_HOME")) {
+        (Some(rest), Some(caches)) => Path::new(&caches).join(rest),
+        _ => expanded(&cache.usual),
+    };
+    let folder = suite.variable(&cache.variable).map_or_else(usual, |folder| suite.dir.join(folder));
+    if folder.starts_with(&suite.root) {
+        return Vec::new();
+    }
+    if suite.commands().any(|command| command.to_string().contains(&cache.program)) {
+        // Where these fail, the program could not have filled the cache either.
+        for name in &cache.folders {
+            let _ = std::fs::create_dir_all(folder.join(name));
+        }
+        for name in &cache.locks {
+            let _ = std::fs::File::create_new(folder.join(name));
+        }
+    }
+    cache.folders.iter().chain(&cache.locks).filter_map(|name| folder.join(name).canonicalize().ok()).collect()
+}
+
+/// Whether a command, or any file that it may run, names a variable that differs between workers.
+fn may_build_in_worker(suite: &Suite, languages: &[&Language], blueprint: &Blueprint) -> bool {
+    /// Build scripts are smaller than this.
+    const LARGEST: u64 = 1 << 20;
+    let names_one = |text: &[u8]| WORKER_VARIABLES.iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some());
+    let commands = suite.setup.iter().chain(&suite.build).map(|command| command.value.to_string());
+    if commands.chain(suite.env.values().cloned()).any(|text| names_one(text.as_bytes())) {
+        return true;
+    }
+    let mut files: Vec<PathBuf> = blueprint.snapshot.entries.keys().filter(|path| !crate::sandbox::is_version_control(path)).cloned().collect();
+    files.extend(fingerprint::outside_files(suite, languages));
+    let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST);
+    files.par_iter().filter(is_small).any(|path| std::fs::read(path).is_ok_and(|text| names_one(&text)))
+}
+
+/// The files that our stdout and stderr go to, which are no part of the project even if they lie in it.
+fn own_outputs() -> Vec<(u64, u64)> {
+    let files = ["/dev/stdout", "/dev/stderr"].iter().filter_map(|path| std::fs::metadata(path).ok());
+    files.map(|file| Stamp::of(&file).inode).collect()
+}
