@@ -131,10 +131,7 @@ fn changed_lines() {
     let project = Project::new(&[("a.cpp", &source), ("t.cpp", &test), ("mutate.toml", &config)]);
     let dir = project.dir();
     sh(dir, "git init -qb main; git add -A; git -c user.name=a -c user.email=a commit -qm first");
-    let (first, _) = mutate(dir, "run -j2");
-    let (again, _) = mutate(dir, "run -j2");
-    report("an unchanged rerun, in percent of the first run", 100.0 * again / first, "at most 5");
-
+    mutate(dir, "run -j2");
     sh(dir, "sed -i 's/a > 7 ?/a >= 8 ?/' a.cpp");
     let (changed, mutants) = mutate(dir, "run -j2 --changed");
     let (own, _) = shell_loop(dir, &mutants, build, run);
@@ -146,10 +143,35 @@ fn changed_lines() {
     );
 }
 
+/// A run of one mutant, in projects with much beside their code.
+fn large_projects() {
+    for (what, script) in [
+        ("nothing else", "true"),
+        ("5 GB of data", "for f in 1 2 3 4 5; do fallocate -l 1G data/$f; done"),
+        ("200,000 files", "for d in $(seq 400); do mkdir data/$d; (cd data/$d; seq 500 | xargs touch); done"),
+    ] {
+        let config = "sources = ['a.R']\ntest = 'ls data/1 || true; Rscript a.R'";
+        let project = Project::new(&[("a.R", "stopifnot(2 > 1)\n"), ("mutate.toml", config)]);
+        sh(project.dir(), &format!("mkdir data; {script}"));
+        let (seconds, _) = mutate(project.dir(), "run --plain --rule direction");
+        report(&format!("seconds for one mutant beside {what}"), seconds, "no copying");
+        let listing = sh(project.dir(), &format!("'{MUTATE}' clean --dry-run")).1;
+        println!(
+            "  its copies: {}",
+            listing.lines().next().unwrap_or_default().split("kept").next().unwrap_or_default().trim()
+        );
+    }
+}
+
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 4] =
-        [("scheduling", scheduling), ("listing", listing), ("memory", memory), ("changed", changed_lines)];
+    let parts: [(&str, fn()); 5] = [
+        ("scheduling", scheduling),
+        ("listing", listing),
+        ("memory", memory),
+        ("changed", changed_lines),
+        ("large", large_projects),
+    ];
     parts
         .into_iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))

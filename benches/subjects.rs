@@ -1,8 +1,8 @@
 //! Speed and exactness on real projects: `cargo bench --bench subjects -- [CHECK...] DIR[:SAMPLE]...`
 //!
-//! Each DIR holds a project with a `mutate.toml`. The default run is always timed, on all mutants. The checks are
-//! `plain` (on SAMPLE mutants, if that is given), `peer` (cargo-mutants), `switch`, `shell` and `equivalence`,
-//! and all are made if none is named.
+//! Each DIR holds a project with a `mutate.toml`. The default run is timed on all mutants. The checks are
+//! `plain` (on SAMPLE mutants, if that is given), `peer` (cargo-mutants), `switch`, `shell`, `equivalence` and
+//! `confinement` (on SAMPLE mutants too), and all are made if none is named.
 
 mod common;
 
@@ -13,7 +13,7 @@ use std::path::Path;
 use common::{MUTATE, mutate, sh, shell_loop};
 use serde_json::Value;
 
-const CHECKS: [&str; 6] = ["default", "plain", "peer", "switch", "shell", "equivalence"];
+const CHECKS: [&str; 7] = ["default", "plain", "peer", "switch", "shell", "equivalence", "confinement"];
 /// How many mutants the slow checks take.
 const SPREAD: usize = 30;
 /// How often the tests are run to time them with and without the switch.
@@ -86,9 +86,31 @@ fn switch(dir: &Path, config: &toml::Table, is_crate: bool) {
     println!("  the tests take {with:.3} s with the switch and {without:.3} s without");
 }
 
+/// The same run from cold with `confine = false`, and then confined.
+fn confinement(dir: &Path, config: &toml::Table, sample: &str) {
+    let timed = |confine: bool| {
+        let mut changed = config.clone();
+        changed.insert("confine".into(), confine.into());
+        let file = tempfile::NamedTempFile::new_in(dir).expect("a temporary file");
+        fs::write(&file, changed.to_string()).expect("a config");
+        sh(dir, &format!("'{MUTATE}' clean"));
+        mutate(dir, &format!("run -j2 --config {} {sample}", file.path().display()))
+    };
+    let ((free_seconds, free), (seconds, confined)) = (timed(false), timed(true));
+    let cost = 100.0 * (seconds / free_seconds - 1.0);
+    println!("{}: {seconds:.1} s confined and {free_seconds:.1} s not, {cost:+.1}%", dir.display());
+    report_differences("a run that is not confined", &confined, free.iter().map(class));
+}
+
 fn subject(dir: &Path, sample: &str, wants: impl Fn(&str) -> bool) {
     let config: toml::Table =
         fs::read_to_string(dir.join("mutate.toml")).expect("a mutate.toml").parse().expect("TOML");
+    if wants("confinement") {
+        confinement(dir, &config, sample);
+    }
+    if !CHECKS.iter().any(|check| *check != "confinement" && wants(check)) {
+        return;
+    }
     let is_crate = dir.join("Cargo.toml").exists();
     // Crates start from cold, as cargo-mutants does. Other projects have their dependencies built.
     if is_crate {

@@ -20,15 +20,26 @@ impl Worker<'_> {
         let mut outcome = self.first_build().await;
         // An error in the user's code is no reason to build everything again. Any other may be an old build's doing.
         if self.sandbox.is_reused
+            && self.attempts.service.is_none()
             && matches!(&outcome, Err(RunError::Untrusted { output, .. }) if !self.blames_project(output))
         {
             self.reset().await?;
             outcome = self.first_build().await;
         }
+        self.require_no_service()?;
         if !matches!(outcome, Err(RunError::System(_))) {
             self.sandbox.save()?;
         }
         outcome
+    }
+
+    /// The run must start again if a command that knows the copy by the project's path has called a service.
+    pub fn require_no_service(&self) -> Result<(), RunError> {
+        if self.attempts.service.is_some() && self.plan.blueprint.starts_in_project {
+            self.plan.blueprint.note_service()?;
+            return Err(RunError::NeedsOwnPath);
+        }
+        Ok(())
     }
 
     fn blames_project(&self, output: &str) -> bool {
@@ -45,7 +56,7 @@ impl Worker<'_> {
             self.require("build", command, &built)?;
         } else if self.plan.tests_build() && self.sandbox.blueprint.has_package_caches() {
             // The baseline will tell whether the tests pass. This run only fetches what they need.
-            self.run(&self.test_job(true)?, Access::Downloads).await?;
+            self.run(&Job { is_observed: true, ..self.test_job(true)? }, Access::Downloads).await?;
             self.tidy(After::UnmutatedTests)?;
         }
         self.sandbox.memory.longest_build = self.sandbox.memory.longest_build.max(started.elapsed());
@@ -124,7 +135,13 @@ impl Worker<'_> {
     }
 
     /// The inner error is the cause of a fault of the machine.
-    async fn try_build(&mut self, access: Access, change: impl Fn(&mut Job)) -> Result<Result<Option<Finished>, String>, RunError> {
+    async fn try_build(
+        &mut self,
+        access: Access,
+        change: impl Fn(&mut Job),
+    ) -> Result<Result<Option<Finished>, String>, RunError> {
+        self.sandbox.undo_build()?;
+        self.rewrite_repaired()?;
         if self.sandbox.is_damaged {
             self.reset().await?;
         }
@@ -142,7 +159,10 @@ impl Worker<'_> {
         let usual = Usage { threads: 4096, written_bytes: self.free_share().min(8 << 30) };
         job.cap = Some(usual.max(self.sandbox.memory.largest_build.cap(0)));
         change(&mut job);
-        let finished = self.run(&job, access).await?;
+        let mut finished = self.run(&job, access).await?;
+        if fault::is_shortage(&finished) {
+            finished = self.run(&job, access).await?;
+        }
         if let Some(cause) = fault::of_build(&finished) {
             return Ok(Err(cause));
         }

@@ -16,15 +16,23 @@ static KILLED_COMPILER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid regex")
 });
 
-/// The system's own messages, and those of shells and of make for a killed child. A test may cause these too.
+/// The system's words for a failing disk, and those of shells and of make for a killed child.
+static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"No space left on device|Disk quota exceeded|Input/output error|^Killed$|\] (?:Killed|Error 137)$|\d+ Killed\b|\[code=137\]";
+    Regex::new(pattern).expect("a valid regex")
+});
+
+/// What a busy machine can cause, and so can a mutant that the build runs.
 static SHORTAGE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"No space left on device|Disk quota exceeded|Input/output error|Cannot allocate memory|Too many open files|fork.*Resource temporarily unavailable|Cannot fork|out of memory allocating|^Killed$|\] (?:Killed|Error 137)$|\d+ Killed\b|\[code=137\]";
+    let pattern = r"Cannot allocate memory|Too many open files|fork.*Resource temporarily unavailable|Cannot fork|out of memory allocating";
     Regex::new(pattern).expect("a valid regex")
 });
 
 /// A line of source that a compiler quotes, or a diagnostic that may quote a string from it.
-static QUOTATION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"^\s*\d*\s*\||"[^"]*(?:space left|quota|output error|allocate memory|open files)[^"]*""#).expect("a valid regex"));
+static QUOTATION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"^\s*\d*\s*\||"[^"]*(?:space left|quota|output error|allocate memory|open files)[^"]*""#)
+        .expect("a valid regex")
+});
 
 fn line_with(pattern: &Regex, output: &str) -> Option<String> {
     output.lines().find(|line| pattern.is_match(line) && !QUOTATION.is_match(line)).map(|line| line.trim().to_owned())
@@ -35,13 +43,18 @@ pub fn of_build(built: &Finished) -> Option<String> {
     match built.end {
         End::Signalled(libc::SIGKILL | libc::SIGTERM) | End::Exited(137 | 143) => Some("it was killed".into()),
         End::Exited(1..) | End::Signalled(_) => {
-            line_with(&KILLED_COMPILER, &built.output).or_else(|| line_with(&SHORTAGE, &built.output))
+            line_with(&KILLED_COMPILER, &built.output).or_else(|| line_with(&FAILURE, &built.output))
         }
         _ => None,
     }
 }
 
-/// The same for a test command that builds too.
+/// Whether a failed build is worth one more try, although its failure may be the mutant's.
+pub fn is_shortage(built: &Finished) -> bool {
+    !built.succeeded() && line_with(&SHORTAGE, &built.output).is_some()
+}
+
+/// The same as [`of_build`] for a test command that builds too.
 pub fn of_building_tests(finished: &Finished, did_not_build: bool) -> Option<String> {
     if did_not_build {
         return of_build(finished);
@@ -52,7 +65,7 @@ pub fn of_building_tests(finished: &Finished, did_not_build: bool) -> Option<Str
 }
 
 pub fn lasting(cause: String) -> SystemError {
-    let cause = format!("the machine failed it in {TRIES} tries, whatever the code: {cause}");
+    let cause = format!("the machine failed it in {TRIES} tries: {cause}");
     SystemError { action: "finish the build".into(), cause: std::io::Error::other(cause) }
 }
 

@@ -46,6 +46,8 @@ pub enum RunError {
     /// Part of the project was read in place, which did not do.
     #[error("no verdict can be trusted: {0}")]
     NeedsCopies(String),
+    #[error("the commands call a service, which must not be given the project's path")]
+    NeedsOwnPath,
     #[error(transparent)]
     System(#[from] SystemError),
 }

@@ -86,7 +86,14 @@ impl<'a> Warm<'a> {
             let words = started.output.lines().last().filter(|_| started.marks.is_empty());
             return Ok(Err(words.unwrap_or("the runner did not wait to be forked").to_owned()));
         }
-        let fork = Job { argv: job.argv, marks: job.marks, memory: Some(self.baseline.memory), cap: job.cap, disks: job.disks, ..Job::default() };
+        let fork = Job {
+            argv: job.argv,
+            marks: job.marks,
+            memory: Some(self.baseline.memory),
+            cap: job.cap,
+            disks: job.disks,
+            ..Job::default()
+        };
         self.parents.push((folder, fork));
         Ok(Ok(()))
     }

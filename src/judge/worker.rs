@@ -50,6 +50,7 @@ pub struct Worker<'a> {
     /// For the parents of warm forks.
     pub parents: Vec<Supervisor>,
     pub(super) is_set_up: bool,
+    temp_in_copy: Option<PathBuf>,
     /// Files that differ from the project's, with what they hold now.
     pub(super) edits: BTreeMap<Arc<str>, Arc<[u8]>>,
     /// While the edits are in place, a variable that names a script to compile through.
@@ -57,6 +58,7 @@ pub struct Worker<'a> {
     pub(super) tracks_headers: Option<bool>,
     /// When the unmutated tests last passed here, and how long that took.
     pub last_control: (Instant, Duration),
+    pub controls: usize,
     /// Spent on tests that did not end.
     pub hung_time: Duration,
 }
@@ -78,10 +80,12 @@ impl<'a> Worker<'a> {
             assistant: None,
             parents: Vec::new(),
             is_set_up: false,
+            temp_in_copy: None,
             edits: BTreeMap::new(),
             wrapper: None,
             tracks_headers: None,
             last_control: (Instant::now(), Duration::ZERO),
+            controls: 0,
             hung_time: Duration::ZERO,
         };
         worker.empty("tmp")?;
@@ -115,6 +119,7 @@ impl<'a> Worker<'a> {
         self.stop().await;
         self.is_set_up = false;
         self.sandbox.reset()?;
+        self.keep_temp_in_copy(self.temp_in_copy.is_some())?;
         self.empty("tmp").map(drop)
     }
 
@@ -128,12 +133,17 @@ impl<'a> Worker<'a> {
 
     /// Runs a command, and leaves the sandbox as it did.
     pub async fn run(&mut self, job: &Job, access: Access) -> Result<Finished, SystemError> {
-        let position = self.supervisors.iter().position(|(known, _)| *known == access).unwrap_or(self.supervisors.len());
+        let position =
+            self.supervisors.iter().position(|(known, _)| *known == access).unwrap_or(self.supervisors.len());
         if position == self.supervisors.len() {
             self.supervisors.push((access, self.start_supervisor(access)?));
         }
-        let finished = self.supervisors[position].1.run(job).await?;
+        let mut finished = self.supervisors[position].1.run(job).await?;
         if job.is_observed {
+            let caches = self.plan.languages.iter().flat_map(|language| &language.spec.package_caches);
+            for name in caches.flat_map(|cache| &cache.optional) {
+                finished.attempts.refused_writes.retain(|path| !Path::new(path).ends_with(name));
+            }
             self.attempts.add(&finished.attempts);
         }
         Ok(finished)
@@ -163,7 +173,8 @@ impl<'a> Worker<'a> {
 
     /// How to turn this worker's paths into another's.
     pub fn relocation(&self, other: &Worker) -> Option<Relocation> {
-        let [from, to] = [self, other].map(|worker| [worker.sandbox.mirror().to_owned(), worker.sandbox.scratch.path.clone()]);
+        let [from, to] =
+            [self, other].map(|worker| [worker.sandbox.mirror().to_owned(), worker.sandbox.scratch.path.clone()]);
         Relocation::new(&from.into_iter().zip(to).collect::<Vec<_>>())
     }
 
@@ -173,10 +184,19 @@ impl<'a> Worker<'a> {
 
     pub fn job(&self, command: &CommandLine) -> Job {
         let suite = &self.plan.suite;
-        let mut job = Job { argv: command.argv(), dir: self.sandbox.seen(&suite.dir), cap: self.cap, disks: self.sandbox.disks(), ..Job::default() };
+        let mut job = Job {
+            argv: command.argv(),
+            dir: self.sandbox.seen(&suite.dir),
+            cap: self.cap,
+            disks: self.sandbox.disks(),
+            ..Job::default()
+        };
         job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
         job.set("GIT_CEILING_DIRECTORIES", self.sandbox.mirror());
-        job.set("TMPDIR", self.folder("tmp"));
+        job.set(
+            "TMPDIR",
+            self.temp_in_copy.as_ref().map_or_else(|| self.folder("tmp"), |folder| self.sandbox.seen(folder)),
+        );
         if self.plan.blueprint.mechanism != Mechanism::Off {
             // A compiler cache may be read. What it would store is refused, or lost with the private layer.
             ["CCACHE_READONLY", "CCACHE_NOSTATS"].iter().for_each(|name| job.set(name, "1"));
@@ -255,6 +275,18 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
+    pub(super) fn rewrite_repaired(&mut self) -> Result<(), SystemError> {
+        let targets = self.plan.targets.values();
+        let repaired: Vec<_> = targets.filter(|target| self.sandbox.repaired.contains(&target.path)).collect();
+        self.rewrite(repaired.into_iter())
+    }
+
+    /// Moves `TMPDIR` into the copy, or out again. In a view, a file can be renamed from one to the other only so.
+    pub fn keep_temp_in_copy(&mut self, is_wanted: bool) -> Result<(), SystemError> {
+        self.temp_in_copy = is_wanted.then(|| self.plan.suite.root.join(".mutate/tmp"));
+        self.temp_in_copy.as_ref().map_or(Ok(()), |folder| self.sandbox.make_folder(folder))
+    }
+
     pub fn test_command(&self) -> &'a Placed<CommandLine> {
         self.plan.suite.test.as_ref().expect("a suite that runs has a test command")
     }
@@ -311,8 +343,7 @@ impl<'a> Worker<'a> {
     pub fn tidy(&mut self, after: After) -> Result<(), SystemError> {
         self.empty("tmp")?;
         self.sandbox.repair(after)?;
-        let changed: Vec<_> = self.plan.targets.values().filter(|target| self.sandbox.repaired.contains(&target.path)).collect();
-        self.rewrite(changed.into_iter())?;
+        self.rewrite_repaired()?;
         // Tests fail on a full disk whatever the code.
         match self.fullest_disk() {
             (folder, ..LEAST_FREE_BYTES) => Err(rustix::io::Errno::NOSPC).doing("go on testing in", folder),

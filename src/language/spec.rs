@@ -71,6 +71,9 @@ pub struct PackageCache {
     pub folders: Vec<String>,
     #[serde(default)]
     pub locks: Vec<String>,
+    /// The names of files that the program writes if it can. Refusing those is not worth a word.
+    #[serde(default)]
+    pub optional: Vec<String>,
 }
 
 fn bare_fragment() -> Vec<String> {

@@ -13,8 +13,8 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use super::capture::Capture;
 use super::confine::{Confinement, Monitor};
 use super::parent::Parent;
-use super::usage::Meter;
 use super::statics::{self, Statics};
+use super::usage::Meter;
 use super::{End, Finished, Job, Role, tree};
 
 /// The first argument that turns the binary into a supervisor.
@@ -230,7 +230,8 @@ impl<'a> Watch<'a> {
         let passed = self.last_tick.elapsed().min(TICK * 4);
         self.last_tick = Instant::now();
         let processes = others(&self.spared);
-        if self.job.stops_outside && self.monitor.as_ref().is_some_and(|monitor| !monitor.attempts().outside.is_empty()) {
+        if self.job.stops_outside && self.monitor.as_ref().is_some_and(|monitor| !monitor.attempts().outside.is_empty())
+        {
             return Some(End::Stopped);
         }
         self.meter.read(&processes);
@@ -274,7 +275,12 @@ impl<'a> Watch<'a> {
     }
 }
 
-fn spawn(job: &Job, output: io::PipeWriter, reader: &PipeReader, confinement: Option<&Confinement>) -> io::Result<(Child, Option<Monitor>)> {
+fn spawn(
+    job: &Job,
+    output: io::PipeWriter,
+    reader: &PipeReader,
+    confinement: Option<&Confinement>,
+) -> io::Result<(Child, Option<Monitor>)> {
     let program = &job.argv[0];
     let mut command = Command::new(if program.contains('/') { job.dir.join(program) } else { program.into() });
     command.args(&job.argv[1..]).current_dir(&job.dir).env("PWD", &job.dir).process_group(0);

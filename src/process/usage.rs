@@ -49,7 +49,8 @@ impl Meter {
 
     /// Output and files that it has deleted again fill no disk, so the room must be gone too.
     pub fn has_filled(&self, bytes: u64) -> bool {
-        let has_shrunk = |(folder, before): &(PathBuf, u64)| free_bytes(folder).is_some_and(|now| now + bytes / 2 < *before);
+        let has_shrunk =
+            |(folder, before): &(PathBuf, u64)| free_bytes(folder).is_some_and(|now| now + bytes / 2 < *before);
         self.peak.written_bytes > bytes && self.disks.iter().any(has_shrunk)
     }
 }

@@ -1,16 +1,19 @@
 //! What all the sandboxes of a suite are made from.
 
-use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use rayon::prelude::*;
+use walkdir::WalkDir;
 
 use super::originals::Originals;
 use super::snapshot::{Entry, Kind, Snapshot, Stamp};
 use super::{foreign, uncopied};
 use crate::process::confine::{Machine, Mechanism, can_overlay};
 use crate::source::{Doing, SystemError};
+
+/// The ending of a file in the cache, which records that a suite's commands call a service of the machine.
+const CALLS_SERVICE: &str = "calls-service";
 
 /// What a suite asks of its sandboxes. All paths are canonical.
 pub struct Needs<'a> {
@@ -28,7 +31,6 @@ pub struct Needs<'a> {
     /// Even the largest parts must be copied, but for `no_copy`.
     pub copies_all: bool,
     pub is_code: &'a dyn Fn(&Path) -> bool,
-    pub compiled_sources: BTreeSet<PathBuf>,
     pub has_no_build: bool,
     pub writable: Vec<PathBuf>,
     pub package_caches: Vec<PathBuf>,
@@ -49,8 +51,10 @@ pub struct Blueprint {
     /// Those of them that the user has not named in `no_copy`, each with a hash of its state at the start.
     pub watched: Vec<(PathBuf, u64)>,
     ignored: Vec<(u64, u64)>,
-    changed: OnceLock<PathBuf>,
-    pub(super) compiled_sources: BTreeSet<PathBuf>,
+    /// A view shows the copy at the project's path, and commands start there.
+    pub starts_in_project: bool,
+    /// Folders in which commands are likely to write.
+    pub(super) open_folders: Vec<PathBuf>,
     pub(super) has_no_build: bool,
     pub(super) writable: Vec<PathBuf>,
     pub(super) package_caches: Vec<PathBuf>,
@@ -89,11 +93,14 @@ impl Blueprint {
                 (true, true) => Kind::Folder,
                 (true, false) => Kind::Made(Vec::new()),
             };
+            // A stand-in must never be taken for a copy of the original.
+            let stamp = if kind == Kind::Folder { stamp } else { Stamp::default() };
             snapshot.entries.insert(path.clone(), Entry { kind, stamp });
         }
         uncopied.retain(|_| has_view);
 
         let tops = uncopied::outermost(snapshot.trees.clone());
+        let starts_in_project = has_view && !needs.folder.with_extension(CALLS_SERVICE).exists();
         let blueprint = Self {
             originals: Originals::keep(needs.folder.with_extension("originals"), &snapshot)?,
             folder: needs.folder,
@@ -103,8 +110,8 @@ impl Blueprint {
             uncopied,
             watched,
             ignored,
-            changed: OnceLock::new(),
-            compiled_sources: needs.compiled_sources,
+            starts_in_project,
+            open_folders: if has_view { open_folders() } else { Vec::new() },
             has_no_build: needs.has_no_build,
             writable: needs.writable,
             package_caches: needs.package_caches,
@@ -142,13 +149,27 @@ impl Blueprint {
         self.folder.with_extension("notes")
     }
 
-    pub(super) fn note_change(&self, path: &Path) {
-        let _ = self.changed.set(path.to_owned());
+    /// A service that is given the project's path would work on the real project, so from now on commands
+    /// start at the copy's own path.
+    pub fn note_service(&self) -> Result<(), SystemError> {
+        std::fs::write(self.folder.with_extension(CALLS_SERVICE), "").doing("write", &self.folder)
     }
 
     /// A part that was read from the project itself, and has changed since the run began.
     pub fn changed_part(&self) -> Option<&PathBuf> {
         let has_changed = |(part, digest): &&(PathBuf, u64)| uncopied::digest(part, &self.ignored) != *digest;
-        self.changed.get().or_else(|| self.watched.par_iter().find_first(has_changed).map(|(part, _)| part))
+        self.watched.par_iter().find_first(has_changed).map(|(part, _)| part)
     }
+}
+
+/// The user's own folders, and those that the system keeps open to all, such as that of PHP's sessions.
+fn open_folders() -> Vec<PathBuf> {
+    let own = [dirs::home_dir(), dirs::runtime_dir(), Some(std::env::temp_dir())].into_iter().flatten();
+    let walks = [("/var", 3), ("/run", 1), ("/srv", 1)]
+        .map(|(top, depth)| WalkDir::new(top).max_depth(depth).same_file_system(true));
+    let is_open = |entry: &walkdir::DirEntry| {
+        entry.file_type().is_dir() && entry.metadata().is_ok_and(|folder| folder.mode() & 0o002 != 0)
+    };
+    let shared = walks.into_iter().flatten().flatten().filter(is_open).map(walkdir::DirEntry::into_path);
+    own.filter_map(|folder| folder.canonicalize().ok()).chain(shared).collect()
 }

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use walkdir::WalkDir;
 
 use super::files::remove;
+use super::scratch::remove_left_behind;
 use crate::source::{Diagnostic, Doing, SystemError};
 
 const LIMIT_VARIABLE: &str = "MUTATE_CACHE_LIMIT";
@@ -75,6 +76,7 @@ impl Cache {
             let lock = lock_folder(&folder, || {})?;
             // Another run may have pruned the folder while this one waited for it.
             if folder.metadata().is_ok_and(|now| lock.metadata().is_ok_and(|locked| locked.ino() == now.ino())) {
+                remove_left_behind(&folder)?;
                 remove(&folder.join("size"))?;
                 fs::write(folder.join("project"), project.as_os_str().as_encoded_bytes()).doing("write", &folder)?;
                 return Ok(Claim { folder, _lock: lock });
@@ -110,9 +112,11 @@ impl Cache {
 }
 
 impl Claim {
-    /// Notes the folder's size, so that pruning need not measure it again.
-    pub fn release(self) -> Result<(), SystemError> {
-        fs::write(self.folder.join("size"), size(&self.folder).to_string()).doing("write", &self.folder)
+    /// Returns the folder's size, and notes it so that pruning need not measure it again.
+    pub fn release(self) -> Result<ByteSize, SystemError> {
+        let bytes = size(&self.folder);
+        fs::write(self.folder.join("size"), bytes.to_string()).doing("write", &self.folder)?;
+        Ok(ByteSize(bytes))
     }
 }
 
@@ -134,9 +138,7 @@ impl Stored {
         if lock.try_lock().is_err() {
             return Ok(false);
         }
-        for home in self.folder.read_dir().doing("read", &self.folder)?.flatten() {
-            super::scratch::remove_left_behind(&home.path())?;
-        }
+        remove_left_behind(&self.folder)?;
         remove(&self.folder).map(|()| true)
     }
 }

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::backups::{Backups, Maker, Shelf};
-use super::files::{below, duplicate, is_inside, make_folder, original, remove};
-use super::inventory::{Inventory, Origin, Saved};
+use super::files::{below, duplicate, is_folder, is_inside, make_folder, original, remove};
+use super::inventory::{Inventory, Item, Origin, Saved};
 use super::snapshot::{self, Entry, Kind, Stamp};
-use super::{After, Blueprint, foreign, is_version_control, originals};
+use super::{After, Blueprint, foreign};
 use crate::source::{Doing, SystemError};
 
 pub struct ProjectCopy {
@@ -23,13 +23,21 @@ pub struct ProjectCopy {
     pub inventory: Inventory,
     /// The test command builds too, so what it builds is kept for the next time.
     tests_build: bool,
+    /// What the files that the last build with a mutant changed were before.
+    before_build: BTreeMap<PathBuf, Option<Item>>,
 }
 
 impl ProjectCopy {
     /// Makes the copy, or updates the one that held the `saved` items before an earlier run's first mutant.
-    pub fn open(mirror: PathBuf, blueprint: Arc<Blueprint>, saved: Saved, backups: &Backups) -> Result<Self, SystemError> {
+    pub fn open(
+        mirror: PathBuf,
+        blueprint: Arc<Blueprint>,
+        saved: Saved,
+        backups: &Backups,
+    ) -> Result<Self, SystemError> {
         let (is_new, inventory) = (saved.is_empty(), Inventory::new(&mirror, saved));
-        let mut copy = Self { mirror, tests_build: blueprint.has_no_build, blueprint, inventory };
+        let mut copy =
+            Self { mirror, tests_build: blueprint.has_no_build, blueprint, inventory, before_build: BTreeMap::new() };
         let times = copy.drop_leftovers(backups)?;
         copy.make_parents()?;
         let blueprint = copy.blueprint.clone();
@@ -51,32 +59,33 @@ impl ProjectCopy {
         below(&self.mirror, original)
     }
 
-    /// Leaves only the project's unchanged files, and what a build tool made of the unmutated code and will
-    /// keep up to date. Returns the times that project files had before a command replaced them.
+    /// Leaves only the project's unchanged files, and what CMake or Cargo made of the unmutated code. A
+    /// Makefile may not know all that its objects depend on. Returns the times that project files had before a command replaced them.
     fn drop_leftovers(&mut self, backups: &Backups) -> Result<BTreeMap<PathBuf, (i64, i64)>, SystemError> {
         let blueprint = self.blueprint.clone();
         let changes: BTreeSet<PathBuf> = self.inventory.changes().into_iter().collect();
         let items = self.inventory.items.clone();
-        let stamp_now = |path: &Path| blueprint.snapshot.entries.get(&original(&self.mirror, path)).map(|entry| entry.stamp);
-        let outdated: BTreeSet<&PathBuf> =
-            items.iter().filter(|(path, item)| item.origin.map(|origin| origin.stamp) != stamp_now(path)).map(|(path, _)| path).collect();
-        // A Makefile may not know all that its objects depend on, but it knows their sources.
-        let keeps_objects = outdated.iter().map(|path| original(&self.mirror, path)).all(|path| {
-            is_version_control(&path) || blueprint.compiled_sources.contains(&path)
-        });
-        let is_build_folder = |folder: &Path| {
-            items.contains_key(&folder.join(foreign::CMAKE_CACHE)) && foreign::is_build_folder(folder)
-        };
+        let stamp_now =
+            |path: &Path| blueprint.snapshot.entries.get(&original(&self.mirror, path)).map(|entry| entry.stamp);
+        let outdated: BTreeSet<&PathBuf> = items
+            .iter()
+            .filter(|(path, item)| item.origin.map(|origin| origin.stamp) != stamp_now(path))
+            .map(|(path, _)| path)
+            .collect();
+        // CMake's cache would keep the old default of an option.
+        let keeps_settings = !outdated.iter().any(|path| foreign::is_cmake_script(path));
+        let is_build_folder =
+            |folder: &Path| items.contains_key(&folder.join(foreign::CMAKE_CACHE)) && foreign::is_build_folder(folder);
         let mut kept: BTreeSet<&Path> = BTreeSet::new();
         for (path, item) in items.iter().filter(|(path, _)| !outdated.contains(path)) {
             let is_product = || {
                 item.stamp.is_folder() && foreign::is_cargo_profile(path)
                     || foreign::is_cargo_note(path)
-                    || keeps_objects && foreign::is_object(path)
                     || path.ancestors().take_while(|folder| *folder != self.mirror).any(is_build_folder)
             };
             let is_whole = !changes.contains(path) || item.backup == Some(Shelf::Unmutated);
-            if is_whole && (item.maker.is_none() || is_product()) {
+            let is_current = keeps_settings || !path.ends_with(foreign::CMAKE_CACHE);
+            if is_whole && is_current && (item.maker.is_none() || is_product()) {
                 kept.insert(path);
             }
         }
@@ -119,7 +128,9 @@ impl ProjectCopy {
     /// Makes room for a file. One that is a tree by itself stays, since a view has it mounted.
     fn clear(&self, original: &Path) -> Result<(), SystemError> {
         let path = self.path(original);
-        if self.blueprint.tops.iter().any(|top| top == original) && path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+        if self.blueprint.tops.iter().any(|top| top == original)
+            && path.symlink_metadata().is_ok_and(|file| file.is_file())
+        {
             return fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).doing("write", &path);
         }
         remove(&path)
@@ -136,7 +147,7 @@ impl ProjectCopy {
             Kind::Link(target) => std::os::unix::fs::symlink(target, &path),
             Kind::Made(content) => fs::write(&path, content),
             Kind::Relocated => fs::read(&content).and_then(|content| {
-                let mirror = if blueprint.has_view() { Path::new("/") } else { &self.mirror };
+                let mirror = if blueprint.starts_in_project { Path::new("/") } else { &self.mirror };
                 fs::write(&path, foreign::relocate(original, &content, &blueprint.snapshot.trees, mirror))
             }),
             Kind::File => fs::copy(&content, &path).and_then(|_| File::open(&path)?.set_modified(time(modified))),
@@ -144,9 +155,6 @@ impl ProjectCopy {
         match written {
             Err(error) if snapshot::is_unavailable(&error) && File::open(&content).is_err() => {}
             other => other.doing("copy", original)?,
-        }
-        if entry.kind == Kind::File && !originals::is_held(entry) && Stamp::at(original) != Some(entry.stamp) {
-            blueprint.note_change(original);
         }
         if let Some(item) = self.inventory.accept(&path) {
             (item.origin, item.maker, item.backup) = (Some(Origin { stamp: entry.stamp, modified }), None, None);
@@ -178,7 +186,8 @@ impl ProjectCopy {
         if is_inside(&self.mirror, path) {
             return Ok(());
         }
-        Err(std::io::Error::other("`setup` or `build` has removed a folder above it, or made it a link")).doing("write", path)
+        Err(std::io::Error::other("`setup` or `build` has removed a folder above it, or made it a link"))
+            .doing("write", path)
     }
 
     pub fn touch(&mut self, original: &Path) -> Result<(), SystemError> {
@@ -203,7 +212,19 @@ impl ProjectCopy {
 
     /// Keeps whatever a command has done to the copy.
     pub fn adopt(&mut self, maker: Maker, backups: &Backups) -> Result<(), SystemError> {
-        self.inventory.changes().iter().try_for_each(|path| self.keep(path, maker, backups))
+        for path in self.inventory.changes() {
+            let before = self.inventory.items.get(&path).copied();
+            let can_undo = match before {
+                Some(item) => item.maker.is_none() || item.backup == Some(Shelf::Unmutated),
+                None => !is_folder(&path),
+            };
+            let is_mutated = maker == Maker::Build && backups.shelf == Shelf::Latest;
+            if is_mutated && can_undo && !foreign::is_build_product(&path, &self.mirror) {
+                self.before_build.insert(path.clone(), before);
+            }
+            self.keep(&path, maker, backups)?;
+        }
+        Ok(())
     }
 
     fn keep(&mut self, path: &Path, maker: Maker, backups: &Backups) -> Result<(), SystemError> {
@@ -221,7 +242,7 @@ impl ProjectCopy {
     /// Undoes whatever the tests have done to the copy. Returns what they had changed, by the paths of the
     /// originals, and whether all of it could be undone.
     pub fn repair(&mut self, after: After, backups: &mut Backups) -> Result<(Vec<PathBuf>, bool), SystemError> {
-        let (blueprint, changes) = (self.blueprint.clone(), self.inventory.changes());
+        let changes = self.inventory.changes();
         let is_built = |path: &&PathBuf| {
             is_inside(&self.mirror, path) && Stamp::at(path).is_some() && foreign::is_build_product(path, &self.mirror)
         };
@@ -234,38 +255,58 @@ impl ProjectCopy {
         let mut is_whole = true;
         // A folder comes before what it holds, so a link in its place is gone before anything below is touched.
         for path in &changes {
-            let original = original(&self.mirror, path);
             if kept.contains(path.as_path()) {
                 self.keep(path, Maker::Tests, backups)?;
-                continue;
-            }
-            if !is_inside(&self.mirror, path) {
-                continue;
-            }
-            let Some(item) = self.inventory.items.get(path).copied() else {
-                remove(path)?;
-                continue;
-            };
-            match (item.maker, item.backup, item.origin.zip(blueprint.snapshot.entries.get(&original))) {
-                (None, _, Some((origin, entry))) => self.place(&original, entry, origin.modified)?,
-                (_, Some(shelf), _) => self.restore_backup(path, shelf, backups)?,
-                _ if item.stamp.is_folder() => {
-                    // Cargo's own folders are not looked into, so only a build can bring back what one held.
-                    is_whole &= !item.is_opaque || item.maker == Some(Maker::Tests);
-                    make_folder(path, item.stamp.mode)?;
-                    self.inventory.accept(path);
-                }
-                (maker, ..) => {
-                    if maker != Some(Maker::Tests) {
-                        is_whole = false;
-                        backups.wanted.insert(original.into());
-                    }
-                    remove(path)?;
-                    self.inventory.items.remove(path);
-                }
+            } else {
+                is_whole &= self.undo(path, backups)?;
             }
         }
         Ok((changes.iter().map(|path| original(&self.mirror, path)).collect(), is_whole))
+    }
+
+    /// Undoes what the last build with a mutant did, but for its objects and the like, since it may have run
+    /// the mutant. Returns the same as [`Self::repair`].
+    pub fn undo_build(&mut self, backups: &mut Backups) -> Result<(Vec<PathBuf>, bool), SystemError> {
+        let (mut changed, mut is_whole) = (Vec::new(), true);
+        for (path, before) in std::mem::take(&mut self.before_build) {
+            match before {
+                Some(item) => self.inventory.items.insert(path.clone(), item),
+                None => self.inventory.items.remove(&path),
+            };
+            is_whole &= self.undo(&path, backups)?;
+            changed.push(original(&self.mirror, &path));
+        }
+        Ok((changed, is_whole))
+    }
+
+    /// Makes `path` what the inventory says it is. False if only a new copy can.
+    fn undo(&mut self, path: &Path, backups: &mut Backups) -> Result<bool, SystemError> {
+        let (blueprint, original) = (self.blueprint.clone(), original(&self.mirror, path));
+        if !is_inside(&self.mirror, path) {
+            return Ok(true);
+        }
+        let Some(item) = self.inventory.items.get(path).copied() else { return remove(path).map(|()| true) };
+        match (item.maker, item.backup, item.origin.zip(blueprint.snapshot.entries.get(&original))) {
+            (None, _, Some((origin, entry))) => self.place(&original, entry, origin.modified)?,
+            (_, Some(shelf), _) => self.restore_backup(path, shelf, backups)?,
+            _ if item.stamp.is_folder() => {
+                make_folder(path, item.stamp.mode)?;
+                self.inventory.accept(path);
+                // Cargo's own folders are not looked into, so only a build can bring back what one held.
+                return Ok(!item.is_opaque || item.maker == Some(Maker::Tests));
+            }
+            (maker, ..) => {
+                remove(path)?;
+                self.inventory.items.remove(path);
+                if maker != Some(Maker::Tests) {
+                    backups.wanted.insert(original.into());
+                    return Ok(false);
+                }
+            }
+        }
+        // What a view had mounted here has gone with the old folder.
+        let was_top = blueprint.has_view() && item.stamp.is_folder() && blueprint.tops.contains(&original);
+        Ok(!was_top && blueprint.uncopied.binary_search(&original).is_err())
     }
 
     /// Whether the build notices an edit to a header by itself.

@@ -40,8 +40,12 @@ pub fn is_cargo_note(path: &Path) -> bool {
     path.ends_with(".rustc_info.json") || path.ends_with("CACHEDIR.TAG")
 }
 
-pub fn is_object(path: &Path) -> bool {
+fn is_object(path: &Path) -> bool {
     has_extension(path, &["o", "d"])
+}
+
+pub fn is_cmake_script(path: &Path) -> bool {
+    has_extension(path, &["cmake"]) || ["CMakeLists.txt", "CMakePresets.json"].iter().any(|name| path.ends_with(name))
 }
 
 /// Ninja builds everything again if it loses these.

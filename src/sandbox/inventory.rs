@@ -102,7 +102,11 @@ impl Inventory {
                 } else if metadata.is_dir() {
                     self.watch.add(&path);
                 }
-                if self.items.get(&path).is_none_or(|item| (item.stamp, item.is_opaque) != (Stamp::of(&metadata), is_opaque)) {
+                if self
+                    .items
+                    .get(&path)
+                    .is_none_or(|item| (item.stamp, item.is_opaque) != (Stamp::of(&metadata), is_opaque))
+                {
                     changed.insert(path.clone());
                 }
                 present.insert(path);

@@ -22,6 +22,8 @@ pub struct Layer {
     inventory: Inventory,
     /// Files that commands have put in the layer. Before Linux 6.5, inotify misses writes to them.
     files: BTreeSet<PathBuf>,
+    /// The machine's files that the last build with a mutant changed.
+    built_over: BTreeSet<PathBuf>,
     /// What the current repair has copied back.
     restored: (usize, u64),
 }
@@ -33,7 +35,7 @@ impl Layer {
         for path in inventory.changes() {
             inventory.accept(&path);
         }
-        Self { view, top, root, inventory, files: BTreeSet::new(), restored: (0, 0) }
+        Self { view, top, root, inventory, files: BTreeSet::new(), built_over: BTreeSet::new(), restored: (0, 0) }
     }
 
     fn changes(&mut self) -> BTreeSet<PathBuf> {
@@ -54,6 +56,13 @@ impl Layer {
     /// Keeps what a command has changed, so that later ones see it.
     pub fn adopt(&mut self, maker: Maker, backups: &Backups) -> Result<(), SystemError> {
         for path in self.changes() {
+            let is_mutated = maker == Maker::Build && backups.shelf == Shelf::Latest;
+            if is_mutated
+                && self.inventory.items.get(&path).is_none_or(|item| item.maker.is_none())
+                && Stamp::at(&original(&self.top, &path)).is_some()
+            {
+                self.built_over.insert(path.clone());
+            }
             self.accept(&path);
             let backup = backups.take(&path, &self.backup_name(&path), maker, Shelf::Latest)?;
             if let Some(item) = self.inventory.items.get_mut(&path) {
@@ -66,6 +75,19 @@ impl Layer {
     /// Undoes all other changes. Returns the paths that had changed, or `None` if only a new view will do.
     pub fn repair(&mut self, backups: &mut Backups) -> Option<Vec<PathBuf>> {
         let changes = self.changes();
+        self.restore_all(changes, backups)
+    }
+
+    /// Brings back the machine's files that the last build with a mutant changed or removed.
+    pub fn undo_build(&mut self, backups: &mut Backups) -> Option<Vec<PathBuf>> {
+        let changes = std::mem::take(&mut self.built_over);
+        for path in &changes {
+            self.inventory.items.remove(path);
+        }
+        self.restore_all(changes, backups)
+    }
+
+    fn restore_all(&mut self, changes: BTreeSet<PathBuf>, backups: &mut Backups) -> Option<Vec<PathBuf>> {
         self.restored = (0, 0);
         for path in &changes {
             let place = original(&self.top, path);
@@ -74,7 +96,7 @@ impl Layer {
             }
         }
         if !changes.is_empty() {
-            self.changes().iter().for_each(|path| self.accept(path));
+            self.changes().iter().chain(&changes).for_each(|path| self.accept(path));
         }
         Some(changes.iter().map(|path| original(&self.top, path)).collect())
     }

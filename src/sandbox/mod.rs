@@ -89,11 +89,10 @@ impl Sandbox {
     pub fn open(blueprint: Arc<Blueprint>, number: usize, recipe: &str) -> Result<Self, SystemError> {
         let home = blueprint.home(number);
         // Builds hold the paths at which they saw the files.
-        let recipe = format!("{recipe} {}", blueprint.has_view());
+        let recipe = format!("{recipe} {}", blueprint.starts_in_project);
         let state = fs::read(home.join(STATE_FILE)).ok();
         let state = state.and_then(|bytes| postcard::from_bytes::<(Memory, BTreeSet<OsString>, Saved)>(&bytes).ok());
         let state = state.filter(|(memory, ..)| memory.recipe == recipe);
-        scratch::remove_left_behind(&home)?;
         // Until it is saved again, the state no longer describes the copy.
         remove(&if state.is_some() { home.join(STATE_FILE) } else { home.clone() })?;
         let is_reused = state.is_some();
@@ -121,11 +120,12 @@ impl Sandbox {
             return Ok(());
         }
         let ours = [self.scratch.path.clone(), blueprint.support(), blueprint.notes()];
-        for folder in ours.iter().filter(|folder| uncopied::is_among(&blueprint.tops, folder)) {
-            self.copy.make_folders(folder)?;
+        let mounted = ours.iter().cloned().chain([self.copy.mirror.clone()]);
+        for folder in mounted.filter(|folder| uncopied::is_among(&blueprint.tops, folder)) {
+            self.copy.make_folders(&folder)?;
         }
-        let usual = [dirs::home_dir(), dirs::runtime_dir(), Some(std::env::temp_dir()), Some("/var/tmp".into())];
-        let mut written: Vec<PathBuf> = usual.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+        let mut written = blueprint.open_folders.clone();
+        written.push(self.copy.mirror.clone());
         written.extend(blueprint.tops.iter().filter(|top| top.is_dir()).chain(&ours).cloned());
         self.layer = Some(Layer::new(View::start(&self.home.join("stage"), &written, blueprint.layer_bytes)?));
         Ok(())
@@ -135,17 +135,25 @@ impl Sandbox {
     pub fn confinement(&self, access: Access) -> Option<Confinement> {
         let blueprint = &self.blueprint;
         let caches = blueprint.package_caches.iter().filter(|_| access == Access::Downloads);
+        let mut copies = vec![(self.copy.mirror.clone(), self.copy.mirror.clone())];
+        let mut uncopied: Vec<_> = blueprint.uncopied.iter().map(|part| (part.clone(), part.clone())).collect();
+        if blueprint.starts_in_project {
+            copies.clear();
+        } else {
+            uncopied.extend(blueprint.uncopied.iter().map(|part| (part.clone(), self.path(part))));
+        }
+        if blueprint.has_view() {
+            copies.splice(..0, blueprint.tops.iter().map(|top| (self.path(top), top.clone())));
+        }
         (blueprint.mechanism != Mechanism::Off).then(|| Confinement {
             view: self.layer.as_ref().map(|layer| layer.view.address()),
-            copies: match self.layer {
-                Some(_) => blueprint.tops.iter().map(|top| (self.path(top), top.clone())).collect(),
-                None => vec![(self.copy.mirror.clone(), "/".into())],
-            },
-            uncopied: blueprint.uncopied.clone(),
+            copies,
+            uncopied,
             writable: blueprint.writable.iter().chain(caches).cloned().collect(),
             scratch: vec![self.scratch.path.clone(), blueprint.notes()],
             support: vec![blueprint.support()],
             has_network: access != Access::Isolated,
+            refuses_services: blueprint.starts_in_project,
             machine: blueprint.machine.clone(),
         })
     }
@@ -162,7 +170,7 @@ impl Sandbox {
 
     /// Where commands see the copy of `original`.
     pub fn seen(&self, original: &Path) -> PathBuf {
-        if self.blueprint.has_view() { original.to_owned() } else { self.path(original) }
+        if self.blueprint.starts_in_project { original.to_owned() } else { self.path(original) }
     }
 
     /// The folder in which commands see all that is copied.
@@ -241,6 +249,20 @@ impl Sandbox {
             }
         }
         Ok(())
+    }
+
+    /// Undoes what the last build with a mutant did besides building, ahead of the next.
+    pub fn undo_build(&mut self) -> Result<(), SystemError> {
+        let (changed, is_whole) = self.copy.undo_build(&mut self.backups)?;
+        self.repaired = changed;
+        self.is_damaged |=
+            !is_whole || self.layer.as_mut().is_some_and(|layer| layer.undo_build(&mut self.backups).is_none());
+        Ok(())
+    }
+
+    /// Gives the copy a folder that the project lacks.
+    pub fn make_folder(&mut self, original: &Path) -> Result<(), SystemError> {
+        self.copy.make_folders(original)
     }
 
     /// Commands that finish moving the build folders that were copied from the project.

@@ -11,9 +11,6 @@ use super::files::remove;
 use super::snapshot::{Entry, Kind, Snapshot, Stamp, is_unavailable};
 use crate::source::{Doing, SystemError};
 
-/// Larger files are not worth holding once more. They are read from the project, and checked for changes.
-const LARGEST: u64 = 16 << 20;
-
 pub struct Originals {
     folder: PathBuf,
 }
@@ -47,13 +44,10 @@ impl Originals {
 
     /// Where the content of a file of the project is.
     pub fn path(&self, original: &Path, entry: &Entry) -> PathBuf {
-        if !is_held(entry) {
-            return original.to_owned();
-        }
         self.folder.join(&blake3::hash(format!("{original:?}{:?}", entry.stamp).as_bytes()).to_hex()[..32])
     }
 }
 
-pub fn is_held(entry: &Entry) -> bool {
-    matches!(entry.kind, Kind::File | Kind::Relocated) && entry.stamp.size <= LARGEST
+fn is_held(entry: &Entry) -> bool {
+    matches!(entry.kind, Kind::File | Kind::Relocated)
 }

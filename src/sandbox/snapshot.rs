@@ -101,7 +101,11 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// All paths must be canonical.
-    pub fn take(trees: &[PathBuf], left_out: &[PathBuf], is_skipped: &dyn Fn(&Path) -> bool) -> Result<Self, SystemError> {
+    pub fn take(
+        trees: &[PathBuf],
+        left_out: &[PathBuf],
+        is_skipped: &dyn Fn(&Path) -> bool,
+    ) -> Result<Self, SystemError> {
         let mut snapshot = Self::default();
         let mut waiting: Vec<PathBuf> = trees.iter().rev().cloned().collect();
         while let Some(tree) = waiting.pop() {
@@ -113,7 +117,13 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    fn add_tree(&mut self, tree: &Path, left_out: &[PathBuf], is_skipped: &dyn Fn(&Path) -> bool, linked: &mut Vec<PathBuf>) -> Result<(), SystemError> {
+    fn add_tree(
+        &mut self,
+        tree: &Path,
+        left_out: &[PathBuf],
+        is_skipped: &dyn Fn(&Path) -> bool,
+        linked: &mut Vec<PathBuf>,
+    ) -> Result<(), SystemError> {
         let mut filter = foreign::Filter::default();
         let (mut skipped, mut omitted) = (Vec::new(), Vec::new());
         let wanted = |entry: &walkdir::DirEntry| {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::snapshot::{Entry, Kind, Stamp};
+use crate::language::has_extension;
 
 /// A number of files and their bytes.
 #[derive(Clone, Copy, Default)]
@@ -73,7 +74,9 @@ pub fn digest(top: &Path, ignored: &[(u64, u64)]) -> u64 {
         (entry.path().as_os_str(), stamp).hash(&mut hasher);
         (!ignored.contains(&stamp.inode)).then(|| hasher.finish())
     };
-    WalkDir::new(top).into_iter().flatten().filter_map(hash).fold(0, u64::wrapping_add)
+    // A running application writes to its log all the time, and no test depends on that.
+    let entries = WalkDir::new(top).into_iter().flatten().filter(|entry| !has_extension(entry.path(), &["log"]));
+    entries.filter_map(hash).fold(0, u64::wrapping_add)
 }
 
 #[cfg(test)]

@@ -17,7 +17,15 @@ const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
 /// Builds and tests the unmutated code in all workers at once. Returns how many of them can be used.
 pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
     let count = build(ledger, workers).await?;
-    let (baseline, count) = test(ledger, &mut workers[..count]).await?;
+    let mut outcome = test(ledger, &mut workers[..count]).await;
+    workers.iter().try_for_each(Worker::require_no_service)?;
+    if matches!(outcome, Err(RunError::Untrusted { .. })) && ledger.plan.blueprint.has_view() {
+        workers.iter_mut().try_for_each(|worker| worker.keep_temp_in_copy(true))?;
+        if let Ok(baseline) = side_by_side(&mut workers[..count], false).await {
+            outcome = Ok((baseline, count));
+        }
+    }
+    let (baseline, count) = outcome?;
     if let Some(refusal) = workers[0].attempts.refusal() {
         ledger.note(&format!("the commands pass, but not all their writes did. {refusal}"));
     }
@@ -55,6 +63,7 @@ async fn test(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseli
     }
     workers.iter_mut().for_each(|worker| worker.attempts.is_silent = true);
     let isolated = side_by_side(workers, true).await;
+    workers.iter().try_for_each(Worker::require_no_service)?;
     let mut attempts = Attempts { is_silent: true, ..Attempts::default() };
     workers.iter().for_each(|worker| attempts.add(&worker.attempts));
     let has_failed = matches!(isolated, Err(RunError::Untrusted { .. }));
@@ -72,7 +81,9 @@ async fn test(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseli
     let open = side_by_side_or_alone(ledger, workers).await;
     if open.is_ok() {
         let need = attempts.outside.first().map_or("fail without them".into(), |place| format!("connect to {place}"));
-        ledger.note(&format!("mutants can reach the network and this machine's sockets, since the unmutated tests {need}"));
+        ledger.note(&format!(
+            "mutants can reach the network and this machine's sockets, since the unmutated tests {need}"
+        ));
     }
     // A test's own server may have a port that the machine uses too, which only a loopback of its own allows.
     if !matches!(open, Err(RunError::Untrusted { .. })) || attempts.outside.is_empty() {

@@ -12,6 +12,7 @@ use crate::store::{Journal, Store, TestRecord};
 
 /// Control runs that only the clock calls for take one part in so many of a worker's time.
 const CONTROL_SHARE: u32 = 40;
+const CHEAP_CONTROL: Duration = Duration::from_millis(250);
 
 pub type Observer<'a> = &'a dyn Fn(Event);
 
@@ -123,6 +124,9 @@ impl Ledger<'_> {
     /// Whether so many verdicts await a control run, or some have for long enough that one costs little.
     pub fn is_control_due(&self, worker: &Worker, count: usize) -> bool {
         let (awaiting, (ended, cost)) = (self.awaiting(worker).len(), worker.last_control);
+        // Where control runs are cheap the first few come sooner, so that a short run can be resumed too.
+        let is_cheap = cost < CHEAP_CONTROL && !self.plan.compiles();
+        let count = if is_cheap { count.min(4 << worker.controls.min(8)) } else { count };
         awaiting >= count || awaiting > 0 && ended.elapsed() > (cost * CONTROL_SHARE).max(Duration::from_secs(1))
     }
 
@@ -137,6 +141,7 @@ impl Ledger<'_> {
             return Ok(());
         }
         worker.last_control = (Instant::now(), started.elapsed());
+        worker.controls += 1;
         for (_, index) in self.provisional.borrow_mut().extract_if(.., |(_, index)| awaiting.contains(index)) {
             self.journal.borrow_mut().append(&self.mutants[index], &self.verdicts.borrow()[index], self.fingerprint)?;
         }

@@ -36,7 +36,12 @@ type Queue = RefCell<VecDeque<usize>>;
 
 /// Judges the mutants at `order`. Those that an interrupt or the budget leaves stay pending.
 /// The `resumed` verdicts, from an unfinished run, count once the baseline has passed again.
-pub fn run(ledger: &Ledger, order: Vec<usize>, resumed: Vec<(usize, Verdict)>, interrupt: &Interrupt) -> Result<(), RunError> {
+pub fn run(
+    ledger: &Ledger,
+    order: Vec<usize>,
+    resumed: Vec<(usize, Verdict)>,
+    interrupt: &Interrupt,
+) -> Result<(), RunError> {
     let plan = ledger.plan;
     ledger.phase("copying the project");
     let open = |index| Worker::open_sandbox(plan, index + 1);
@@ -67,7 +72,10 @@ pub fn run(ledger: &Ledger, order: Vec<usize>, resumed: Vec<(usize, Verdict)>, i
             ledger.drop_all();
             return Ok(ledger.journal.borrow_mut().retract()?);
         }
-        Some(part) => Err(RunError::NeedsCopies(format!("{} is too large to be kept aside, and changed during the run", part.display()))),
+        Some(part) => Err(RunError::NeedsCopies(format!(
+            "{} is too large to have been copied, and changed during the run",
+            part.display()
+        ))),
         None => outcome,
     };
     if outcome.is_err() {
@@ -76,7 +84,12 @@ pub fn run(ledger: &Ledger, order: Vec<usize>, resumed: Vec<(usize, Verdict)>, i
     outcome
 }
 
-async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<usize>, resumed: Vec<(usize, Verdict)>) -> Result<(), RunError> {
+async fn judge_all(
+    ledger: &Ledger<'_>,
+    workers: &mut [Worker<'_>],
+    order: Vec<usize>,
+    resumed: Vec<(usize, Verdict)>,
+) -> Result<(), RunError> {
     ledger.phase("building and testing the unmutated code");
     let (baseline, count) = match (baseline::run(ledger, workers).await, ledger.plan.blueprint.watched.first()) {
         // An overlay cannot rename a folder that it has not copied, for one.
@@ -86,7 +99,10 @@ async fn judge_all(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: Vec<u
         (outcome, _) => outcome?,
     };
     for (index, verdict) in resumed {
-        ledger.loaded.borrow_mut().extend(verdict.status.is_detected().then(|| (ledger.mutants[index].file.clone(), true)));
+        ledger
+            .loaded
+            .borrow_mut()
+            .extend(verdict.status.is_detected().then(|| (ledger.mutants[index].file.clone(), true)));
         ledger.announce(index, verdict);
     }
     let workers = &mut workers[..count];

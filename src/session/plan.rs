@@ -30,7 +30,8 @@ pub struct Site<'a> {
 
 /// The mechanism for the suites that are confined, and a note if it has gaps.
 pub fn find_mechanism(cache: &Path) -> Result<(Mechanism, Option<&'static str>), RunError> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start a scheduler for", cache)?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start a scheduler for", cache)?;
     let mechanism = runtime.block_on(Mechanism::find(&cache.join("stage"))).map_err(|cause| {
         Diagnostic::new(format!("mutants cannot be confined on this system: {cause}"))
             .help("set `confine = false` in mutate.toml to run them with your full rights, best in a container")
@@ -50,10 +51,14 @@ impl Project {
             targets.insert(subject.source.path.clone(), Target { subject: subject.clone(), path });
         }
         let languages: Vec<_> = part.languages.iter().map(Arc::as_ref).collect();
-        let (blueprint, recipe) =
-            rayon::join(|| blueprint(dir, suite, &languages, &targets, site), || fingerprint::of_build(suite, &languages));
+        let (blueprint, recipe) = rayon::join(
+            || blueprint(dir, suite, &languages, &targets, site),
+            || fingerprint::of_build(suite, &languages),
+        );
         let blueprint = blueprint?;
-        if let Some((name, _)) = targets.iter().find(|(_, target)| !blueprint.snapshot.entries.contains_key(&target.path)) {
+        if let Some((name, _)) =
+            targets.iter().find(|(_, target)| !blueprint.snapshot.entries.contains_key(&target.path))
+        {
             let problem = format!("{name} is outside the folder that is copied, {}", suite.root.display());
             return Err(Diagnostic::new(problem).help("set `root` to a folder that holds all the sources").into());
         }
@@ -62,7 +67,8 @@ impl Project {
             reports.chain([dir.join(accepted::FILE_NAME)]).chain(self.config.clone()).collect();
         let files = fingerprint::of_files(&blueprint, &irrelevant);
         let mutants = fingerprint::of_mutants(part.mutants.iter().map(|judged| &judged.mutant));
-        let fingerprint = format!("{files} {mutants} {recipe} {} {}", fingerprint::of_tests(suite), options.prove_equivalent);
+        let fingerprint =
+            format!("{files} {mutants} {recipe} {} {}", fingerprint::of_tests(suite), options.prove_equivalent);
         let own_rules = self.catalogue.own_rules().map(|rule| rule.id.clone());
         let plan = Plan {
             suite: suite.clone(),
@@ -91,7 +97,6 @@ fn blueprint(
     let mut trees: Vec<PathBuf> = runner::ALL.iter().flat_map(|runner| runner.dependencies(&suite.dir)).collect();
     trees.insert(0, suite.root.clone());
     let name = suite.name.as_ref().map(|name| format!("{}-", &blake3::hash(name.as_bytes()).to_hex()[..6]));
-    let units = targets.values().filter(|target| !target.subject.language.is_header(&target.path));
     let caches = languages.iter().flat_map(|language| &language.spec.package_caches).filter(|_| suite.confine);
     // `data/**` names the folder itself too, so that it need not be read.
     let whole = |glob: &Placed<String>| Placed { value: glob.value.trim_end_matches("/**").to_owned(), ..glob.clone() };
@@ -106,8 +111,11 @@ fn blueprint(
         edited: targets.values().map(|target| target.path.clone()).chain([suite.dir.clone(), dir.to_owned()]).collect(),
         no_copy: &no_copy,
         copies_all: site.copies_all,
-        is_code: &|path| languages.iter().any(|language| crate::language::has_extension(path, &language.spec.extensions) || language.is_header(path)),
-        compiled_sources: units.map(|target| target.path.clone()).collect(),
+        is_code: &|path| {
+            languages.iter().any(|language| {
+                crate::language::has_extension(path, &language.spec.extensions) || language.is_header(path)
+            })
+        },
         has_no_build: suite.build.is_none(),
         writable: suite.writable.iter().map(|path| writable(dir, &suite.root, path)).collect::<Result<_, _>>()?,
         package_caches: caches.flat_map(|cache| package_cache(cache, suite)).collect(),
@@ -161,12 +169,14 @@ fn package_cache(cache: &PackageCache, suite: &Suite) -> Vec<PathBuf> {
 fn may_build_in_worker(suite: &Suite, languages: &[&Language], blueprint: &Blueprint) -> bool {
     /// Build scripts are smaller than this.
     const LARGEST: u64 = 1 << 20;
-    let names_one = |text: &[u8]| WORKER_VARIABLES.iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some());
+    let names_one =
+        |text: &[u8]| WORKER_VARIABLES.iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some());
     let commands = suite.setup.iter().chain(&suite.build).map(|command| command.value.to_string());
     if commands.chain(suite.env.values().cloned()).any(|text| names_one(text.as_bytes())) {
         return true;
     }
-    let mut files: Vec<PathBuf> = blueprint.snapshot.entries.keys().filter(|path| !crate::sandbox::is_version_control(path)).cloned().collect();
+    let mut files: Vec<PathBuf> =
+        blueprint.snapshot.entries.keys().filter(|path| !crate::sandbox::is_version_control(path)).cloned().collect();
     files.extend(fingerprint::outside_files(suite, languages));
     let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST);
     files.par_iter().filter(is_small).any(|path| std::fs::read(path).is_ok_and(|text| names_one(&text)))

@@ -15,10 +15,10 @@ use crate::process::Interrupt;
 use crate::process::confine::Mechanism;
 use crate::sandbox::cache::{self, Cache};
 use crate::schedule::{self, Ledger, Observer, Timings};
+use crate::select;
 use crate::source::Source;
 use crate::store::accepted::Accepted;
-use crate::store::{Gate, Journal, Results, Thresholds};
-use crate::select;
+use crate::store::{Gate, Journal, Results, RunFacts, Thresholds};
 
 #[derive(Default)]
 pub struct RunOptions {
@@ -73,16 +73,18 @@ impl Project {
             run.site.mechanism = mechanism;
         }
         let mut outcome = self.run_all(selection, &run);
-        if let Err(RunError::NeedsCopies(cause)) = &outcome
-            && run.site.mechanism == Mechanism::Namespaces
-        {
+        if let Err(RunError::NeedsCopies(cause)) = &outcome {
             observer(Event::Note(&format!("starting again with whole copies, since {cause}")));
             run.site.copies_all = true;
             outcome = self.run_all(selection, &run);
         }
         // The verdicts stand even if the cache cannot be tidied.
-        if let Err(error) = claim.release().and_then(|()| cache.prune(limit)) {
-            observer(Event::Note(&error.to_string()));
+        match claim.release().and_then(|size| cache.prune(limit).map(|()| size)) {
+            Ok(size) if size <= limit => {}
+            Ok(size) => observer(Event::Note(&format!(
+                "the copies take {size}, so the next run makes them again; MUTATE_CACHE_LIMIT is {limit}"
+            ))),
+            Err(error) => observer(Event::Note(&error.to_string())),
         }
         outcome
     }
@@ -100,7 +102,13 @@ impl Project {
             if interrupt.exit_code().is_some() || part.mutants.iter().all(|judged| judged.status() != Status::Pending) {
                 results.mutants.extend(part.mutants);
             } else {
-                self.run_suite(part, run, &mut results)?;
+                let verdicts = match self.run_suite(&part, run, &mut results.run) {
+                    // The first try has left a note that the second goes by.
+                    Err(RunError::NeedsOwnPath) => self.run_suite(&part, run, &mut results.run)?,
+                    outcome => outcome?,
+                };
+                let judged = part.mutants.into_iter().zip(verdicts);
+                results.mutants.extend(judged.map(|(judged, verdict)| Judged { verdict, ..judged }));
             }
         }
         results.sort();
@@ -129,7 +137,7 @@ impl Project {
         Ok((results, sources))
     }
 
-    fn run_suite(&self, part: SuitePart, run: &Run, results: &mut Results) -> Result<(), RunError> {
+    fn run_suite(&self, part: &SuitePart, run: &Run, facts: &mut RunFacts) -> Result<Vec<Verdict>, RunError> {
         (run.observer)(Event::Phase(
             &part
                 .suite
@@ -137,9 +145,9 @@ impl Project {
                 .as_ref()
                 .map_or("reading the project".into(), |name| format!("reading the project for the suite {name}")),
         ));
-        let (plan, fingerprint) = self.plan(&part, run.options, &run.site)?;
+        let (plan, fingerprint) = self.plan(part, run.options, &run.site)?;
         let (mutants, verdicts): (Vec<_>, Vec<_>) =
-            part.mutants.into_iter().map(|judged| (judged.mutant, judged.verdict)).unzip();
+            part.mutants.iter().map(|judged| (judged.mutant.clone(), judged.verdict.clone())).unzip();
         let ledger = Ledger {
             mutants: &mutants,
             verdicts: RefCell::new(verdicts),
@@ -176,9 +184,7 @@ impl Project {
         if !resumed.is_empty() || !ledger.is_out_of_time() {
             schedule::run(&ledger, order, resumed, run.interrupt)?;
         }
-        results.run.add(ledger.tests.take(), ledger.leftovers.take());
-        let verdicts: Vec<Verdict> = ledger.verdicts.take();
-        results.mutants.extend(mutants.into_iter().zip(verdicts).map(|(mutant, verdict)| Judged { mutant, verdict }));
-        Ok(())
+        facts.add(ledger.tests.take(), ledger.leftovers.take());
+        Ok(ledger.verdicts.take())
     }
 }

@@ -14,8 +14,20 @@ use crate::sandbox::{Blueprint, Kind, Stamp, is_version_control};
 
 /// Variables that differ from one terminal or one command to the next, by how their names begin.
 const PASSING_VARIABLES: [&str; 14] = [
-    "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TERM_", "TMUX", "SSH_", "GPG_TTY", "XDG_SESSION_",
-    "GNOME_TERMINAL_", "KONSOLE_", "VSCODE_",
+    "OLDPWD",
+    "PWD",
+    "SHLVL",
+    "COLUMNS",
+    "LINES",
+    "WINDOWID",
+    "TERM_",
+    "TMUX",
+    "SSH_",
+    "GPG_TTY",
+    "XDG_SESSION_",
+    "GNOME_TERMINAL_",
+    "KONSOLE_",
+    "VSCODE_",
 ];
 
 fn hash(value: impl Hash) -> String {
@@ -27,7 +39,8 @@ fn hash(value: impl Hash) -> String {
 /// The state of the project's files, but for `irrelevant` ones.
 pub fn of_files(blueprint: &Blueprint, irrelevant: &[PathBuf]) -> String {
     // A folder that holds only our own reports is no change to the project.
-    let is_relevant = |path: &PathBuf| !is_version_control(path) && !irrelevant.iter().any(|file| file.starts_with(path));
+    let is_relevant =
+        |path: &PathBuf| !is_version_control(path) && !irrelevant.iter().any(|file| file.starts_with(path));
     let entries = blueprint.snapshot.entries.iter().filter(|(path, _)| is_relevant(path));
     let states = entries.map(|(path, entry)| match &entry.kind {
         Kind::Link(target) if target.is_absolute() => (path, entry.stamp, Stamp::at(target)),
@@ -76,8 +89,15 @@ pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
 /// How the project is tested: the settings, the inherited variables, the files that commands name, and this tool.
 pub fn of_tests(suite: &Suite) -> String {
     let is_lasting = |name: &str| name != "_" && !PASSING_VARIABLES.iter().any(|start| name.starts_with(start));
-    let variables: BTreeMap<_, _> = std::env::vars_os().filter(|(name, _)| is_lasting(&name.to_string_lossy())).collect();
-    let files: Vec<_> = outside_files(suite, &[]).into_iter().map(|path| (Stamp::at(&path), path)).collect();
+    let variables: BTreeMap<_, _> =
+        std::env::vars_os().filter(|(name, _)| is_lasting(&name.to_string_lossy())).collect();
+    // Commands change what is writable themselves, unless it is a program.
+    let written: Vec<PathBuf> =
+        suite.writable.iter().filter_map(|path| suite.dir.join(&path.value).canonicalize().ok()).collect();
+    let is_input =
+        |path: &PathBuf| !written.iter().any(|folder| path.starts_with(folder)) || which::which(path).is_ok();
+    let files: Vec<_> =
+        outside_files(suite, &[]).into_iter().filter(is_input).map(|path| (Stamp::at(&path), path)).collect();
     let writable: Vec<&String> = suite.writable.iter().map(|path| &path.value).collect();
     hash((env!("MUTATE_BUILD"), env!("CARGO_PKG_VERSION"), settings(suite), suite.confine, writable, variables, files))
 }
@@ -92,12 +112,11 @@ pub fn outside_files(suite: &Suite, languages: &[&Language]) -> Vec<PathBuf> {
     let words: Vec<String> = words.chain(variables.filter_map(|name| suite.variable(name))).collect();
     let parts = words.iter().flat_map(|word| word.split([';', '&', '|', '(', '=', ' ']).chain([word.as_str()]));
     let find = |word: &str| {
-        let file = || suite.dir.join(word).canonicalize().ok().filter(|path| path.is_file() && !path.starts_with(&suite.root));
+        let file =
+            || suite.dir.join(word).canonicalize().ok().filter(|path| path.is_file() && !path.starts_with(&suite.root));
         outside_program(word, suite).map(|(path, _)| path).or_else(file)
     };
-    let is_written = |path: &PathBuf| suite.writable.iter().any(|folder| path.starts_with(suite.dir.join(&folder.value)));
-    // Commands change what is writable themselves, unless it is a program.
-    parts.filter_map(find).filter(|path| !is_written(path) || which::which(path).is_ok()).collect()
+    parts.filter_map(find).collect()
 }
 
 /// The settings that decide verdicts, the same on every machine.

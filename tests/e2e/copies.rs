@@ -34,18 +34,6 @@ fn links_lead_to_the_copy() {
 }
 
 #[test]
-fn tests_that_use_the_original_give_no_verdict() {
-    needs!("php");
-    let project = Project::price("true");
-    for mode in ["", "--plain", "--rule boundary"] {
-        project
-            .mutate(&format!("run {mode} --test 'php {}/test.php'", project.dir.display()))
-            .exits(3)
-            .says("use relative paths");
-    }
-}
-
-#[test]
 fn tests_of_an_installed_r_package_give_no_verdict() {
     needs!("Rscript");
     let mut project = Project::example("r-outliers");

@@ -19,7 +19,7 @@ fn generated_pages_are_current() {
 fn every_flag_is_documented() {
     let page = read_to_string(format!("{REPOSITORY}/docs/commands.md")).unwrap();
     let flags = regex::Regex::new("--[a-z-]+").unwrap();
-    for command in ["run", "list", "show", "init", "report", "accept", "merge", "propose", "rules"] {
+    for command in ["run", "list", "show", "init", "report", "accept", "merge", "propose", "rules", "clean"] {
         let help = Project::new(&[]).mutate(&format!("{command} --help")).exits(0).stdout;
         for flag in flags.find_iter(&help) {
             assert!(page.contains(flag.as_str()), "{command} {}", flag.as_str());

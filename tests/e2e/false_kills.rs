@@ -71,7 +71,8 @@ fn a_suspended_run_has_no_timeouts() {
 
 #[test]
 fn nothing_but_timeouts_is_no_score() {
-    let project = Project::price("cmp -s price.php $OUT/project/price.php || sleep 30");
+    let project = Project::price("cmp -s price.php original || sleep 30");
+    project.sh("cp price.php original");
     project.mutate("run --plain -j4 --timeout 150ms").exits(3).says("ran out of time");
 }
 
@@ -87,12 +88,9 @@ fn kills_after_the_machine_broke_are_not_kept() {
 #[test]
 fn a_damaged_copy_is_put_right() {
     needs!("php");
-    for damage in [
-        "rm snapshot",
-        "echo wrong >snapshot; touch litter",
-        "rm built",
-        "case $PWD in $OUT/cache/*) rm -rf \"$PWD\";; esac",
-    ] {
+    for damage in
+        ["rm snapshot", "echo wrong >snapshot; touch litter", "rm built", "case $PWD in $OUT/*) rm -rf \"$PWD\";; esac"]
+    {
         let project = Project::price(&format!(
             "grep -q right snapshot && [ -e built -a ! -e litter ] || exit 1; php test.php || {{ {damage}; exit 1; }}"
         ));

@@ -20,7 +20,6 @@ fn hostile() -> Project {
         ],
     );
     project.run("");
-    assert_eq!(project.run("").distinct("cached"), ["true"], "a report is no change to the project");
     project.write(FILE, "<?php // edited since");
     for format in ["text", "json", "stryker", "markdown", "junit", "github", "gitlab"] {
         project.mutate(&format!("report {format} -o out/{format}")).exits(0);

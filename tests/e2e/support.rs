@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -40,10 +44,87 @@ pub const WEAK_TEST: &str =
     "<?php\nrequire __DIR__ . '/price.php';\nexit(price(50) === 50 && price(150) === 140 ? 0 : 1);\n";
 pub const STRONG_TEST: &str = "<?php\nrequire __DIR__ . '/price.php';\nexit(price(99) === 99 && price(100) === 90 && price(150) === 140 ? 0 : 1);\n";
 
+/// The user that root's tests become, to be an ordinary one.
+const NOBODY: u32 = 65534;
+
+/// What the system that `mutate` runs on allows, and who runs it.
+#[derive(Clone, Copy, Debug)]
+pub struct System {
+    pub has_namespaces: bool,
+    pub has_landlock: bool,
+    pub drops_root: bool,
+}
+
+impl Default for System {
+    fn default() -> Self {
+        Self { has_namespaces: true, has_landlock: true, drops_root: false }
+    }
+}
+
+impl System {
+    /// Both ways to confine, each as root and as an ordinary user.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let is_root = rustix::process::geteuid().is_root();
+        if !is_root {
+            std::io::stderr().write_all(b"SKIPPED the runs as root: these tests run as an ordinary user\n").unwrap();
+        }
+        let ways = [(true, false), (false, false), (true, true), (false, true)].into_iter();
+        ways.filter(move |&(_, drops_root)| is_root || !drops_root).map(|(has_namespaces, drops_root)| Self {
+            has_namespaces,
+            drops_root,
+            ..Self::default()
+        })
+    }
+
+    /// Refuses the system calls that this system lacks, as Docker's default profile does.
+    fn impose(self, command: &mut Command) {
+        use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+        let calls = [(libc::SYS_unshare, self.has_namespaces), (libc::SYS_landlock_create_ruleset, self.has_landlock)];
+        let refused: BTreeMap<_, _> =
+            calls.iter().filter(|(_, has)| !has).map(|&(call, _)| (call, Vec::new())).collect();
+        if !refused.is_empty() {
+            let (refusal, machine) =
+                (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into().unwrap());
+            let filter: BpfProgram =
+                SeccompFilter::new(refused, SeccompAction::Allow, refusal, machine).unwrap().try_into().unwrap();
+            unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(std::io::Error::other)) };
+        }
+        if self.drops_root {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+    }
+}
+
+/// A server on this machine's loopback that answers each caller with `up` or `down`.
+pub struct Service {
+    pub port: u16,
+    is_up: Arc<AtomicBool>,
+}
+
+impl Service {
+    pub fn start() -> Self {
+        let (listener, is_up) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(true)));
+        let service = Self { port: listener.local_addr().unwrap().port(), is_up: is_up.clone() };
+        std::thread::spawn(move || {
+            for mut caller in listener.incoming().flatten() {
+                let _ = caller.write_all(if is_up.load(Ordering::SeqCst) { b"up\n" } else { b"down\n" });
+            }
+        });
+        service
+    }
+
+    pub fn set_up(&self, is_up: bool) {
+        self.is_up.store(is_up, Ordering::SeqCst);
+    }
+}
+
 pub struct Project {
     temp: TempDir,
     pub dir: PathBuf,
     pub env: BTreeMap<String, String>,
+    pub system: System,
+    /// A command that starts `mutate`.
+    pub wrapper: Vec<String>,
 }
 
 impl Project {
@@ -53,7 +134,13 @@ impl Project {
 
     pub fn named(name: &str, files: &[(&str, &str)]) -> Self {
         let temp = tempfile::tempdir().unwrap();
-        let project = Self { dir: temp.path().canonicalize().unwrap().join(name), temp, env: BTreeMap::new() };
+        let project = Self {
+            dir: temp.path().canonicalize().unwrap().join(name),
+            temp,
+            env: BTreeMap::new(),
+            system: System::default(),
+            wrapper: Vec::new(),
+        };
         fs::create_dir_all(&project.dir).unwrap();
         files.iter().for_each(|(path, text)| project.write(path, text));
         project
@@ -75,7 +162,8 @@ impl Project {
     /// How many processes that this project's runs have started are still there.
     pub fn processes(&self) -> usize {
         let variable = format!("OUT={}\0", self.temp.path().display());
-        let environments = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("environ")).ok());
+        let environments =
+            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("environ")).ok());
         environments.filter(|environment| String::from_utf8_lossy(environment).contains(&variable)).count()
     }
 
@@ -108,8 +196,16 @@ impl Project {
         self.write(path, self.read(path) + text);
     }
 
-    fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: &str) -> Command {
+        if self.system.drops_root {
+            for entry in walkdir::WalkDir::new(self.temp.path()).into_iter().flatten() {
+                if entry.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::uid(&file) != NOBODY) {
+                    std::os::unix::fs::lchown(entry.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+                }
+            }
+        }
         let mut command = Command::new(program);
+        self.system.impose(&mut command);
         command.current_dir(&self.dir).env("XDG_CACHE_HOME", self.outside("cache")).env("OUT", self.temp.path());
         command
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
@@ -129,8 +225,19 @@ impl Project {
     }
 
     pub fn spawn(&self, arguments: &str) -> Child {
-        let mut command = self.command(env!("CARGO_BIN_EXE_mutate"));
+        let mut program = env!("CARGO_BIN_EXE_mutate").to_owned();
+        if self.system.drops_root {
+            // The checkout may be closed to that user.
+            let open = self.outside("mutate").display().to_string();
+            if !Path::new(&open).exists() {
+                assert!(Command::new("cp").args([&program, &open]).status().unwrap().success());
+            }
+            program = open;
+        }
+        let words = [&self.wrapper[..], &[program]].concat();
+        let mut command = self.command(&words[0]);
         command
+            .args(&words[1..])
             .args(shlex::split(arguments).unwrap())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

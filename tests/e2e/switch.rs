@@ -6,8 +6,10 @@ use crate::support::{GTEST, Project, Ran};
 
 pub fn cpp(build: &str, files: &[(&str, &str)]) -> Project {
     let project = Project::new(files);
-    project
-        .write("mutate.toml", format!("sources = ['a.*']\nwritable = ['..']\nbuild = '''echo >>$OUT/builds; {build}'''\ntest = './t'\n"));
+    project.write(
+        "mutate.toml",
+        format!("sources = ['a.*']\nwritable = ['..']\nbuild = '''echo >>$OUT/builds; {build}'''\ntest = './t'\n"),
+    );
     project
 }
 

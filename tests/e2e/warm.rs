@@ -206,10 +206,11 @@ fn r_functions_in_classes_and_closures_are_mutated_without_loading_again() {
         ("R/a.R", source),
         ("R/b.R", copied),
         ("tests/testthat/test-a.R", tests),
+        ("mutate.toml", "sources = ['R']\nrunner = 'testthat'\nwritable = ['..']"),
     ]);
     let ran = was_warm(project.run("R/a.R:2-5 --rule integer,arithmetic"));
     assert!(ran.count("killed") > 15 && ran.count("killed") == ran.mutants().len());
-    assert!(project.count("loads") < 12, "{}", project.count("loads"));
+    assert!((1..12).contains(&project.count("loads")), "{}", project.count("loads"));
     was_warm(project.run("R/b.R --rule integer")).judged("60", "61", "survived").judged("70", "71", "survived");
 }
 
@@ -249,9 +250,10 @@ fn phpunit_collects_its_tests_once_for_many_mutants() {
         ("src/Sum.php", &format!("<?php function sum($a) {{ {steps} return $a; }}")),
         ("tests/ATest.php", tests),
         ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['integer']"),
-    ]);
+    ])
+    .sharing();
     assert_eq!(was_warm(project.run("")).count("killed"), 30);
-    assert!(project.count("collected") < 20, "{}", project.count("collected"));
+    assert!((1..20).contains(&project.count("collected")), "{}", project.count("collected"));
 }
 
 #[test]
@@ -316,7 +318,8 @@ fn forks_that_load_the_project_themselves_start_with_phpunits_classes() {
         ("tests/ATest.php", PRICE_TEST),
         ("boot.php", bootstrap),
         ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'\ntest = 'phpunit --bootstrap boot.php tests'"),
-    ]);
+    ])
+    .sharing();
     let ran = was_warm(project.run("")).never_says("plain loop").has_weak_verdicts();
     assert!(project.count("held") >= ran.mutants().len());
 }

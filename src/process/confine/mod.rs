@@ -3,6 +3,7 @@
 //! With namespaces, commands see the machine through an overlay ([`View`]) in which the copy lies at the
 //! project's own path. Where namespaces are forbidden, Landlock refuses every write outside the copy.
 
+mod calls;
 mod landlock;
 mod machine;
 mod mounts;
@@ -39,10 +40,10 @@ pub enum Mechanism {
 pub struct Confinement {
     /// Without a view, Landlock confines the commands.
     pub view: Option<view::Address>,
-    /// Each folder or file of the copy, with the path at which a view shows it.
+    /// Each folder or file of the copy, with the path at which a view shows it. It may have two.
     pub copies: Vec<(PathBuf, PathBuf)>,
-    /// Places in those that the copy does not hold. A view shows the originals there, through its overlay.
-    pub uncopied: Vec<PathBuf>,
+    /// Each original that the copy does not hold, with a place at which a view shows it through its overlay.
+    pub uncopied: Vec<(PathBuf, PathBuf)>,
     /// The user's paths that commands really change.
     pub writable: Vec<PathBuf>,
     /// Our folders that commands really change.
@@ -51,6 +52,8 @@ pub struct Confinement {
     pub support: Vec<PathBuf>,
     /// Whether commands reach the network and the machine's sockets.
     pub has_network: bool,
+    /// An observed command may not call the machine's services, even if it has the network.
+    pub refuses_services: bool,
     pub machine: Machine,
 }
 
@@ -70,7 +73,11 @@ impl Confinement {
         if !uses_landlock && !is_observed {
             return Ok((command.spawn()?, None));
         }
-        let watched = syscalls::Watched { connections: !self.has_network, writes: uses_landlock && is_observed };
+        let watched = syscalls::Watched {
+            connections: !self.has_network || self.refuses_services,
+            writes: uses_landlock && is_observed,
+            metadata: uses_landlock,
+        };
         // Landlock and seccomp bind only the thread that asks for them, so the supervisor stays free.
         let restricted = || {
             if uses_landlock {
@@ -86,6 +93,10 @@ impl Confinement {
         let (child, listener) =
             std::thread::scope(|scope| scope.spawn(restricted).join().expect("starting a command does not panic"))?;
         Ok((child, listener.map(|listener| Monitor::start(listener, self.clone())).transpose()?))
+    }
+
+    fn can_change(&self, path: &std::path::Path) -> bool {
+        self.changeable().any(|folder| path.starts_with(folder))
     }
 
     /// The real paths that commands may change.

@@ -50,7 +50,7 @@ fn mount_real_paths(root: &Path, confinement: &Confinement) -> io::Result<()> {
     // The copy will hide these, so they are set aside first.
     let aside = root.with_file_name("aside");
     let place_aside = |number: usize| aside.join(number.to_string());
-    for (number, path) in confinement.uncopied.iter().enumerate() {
+    for (number, (path, _)) in confinement.uncopied.iter().enumerate() {
         let (shown, place) = (below(root, path), place_aside(number));
         fs::create_dir_all(if shown.is_dir() { &place } else { &aside })?;
         if !place.exists() {
@@ -68,7 +68,7 @@ fn mount_real_paths(root: &Path, confinement: &Confinement) -> io::Result<()> {
     for (copy, place) in &confinement.copies {
         bind(copy, &below(root, place))?;
     }
-    for (number, path) in confinement.uncopied.iter().enumerate() {
+    for (number, (_, path)) in confinement.uncopied.iter().enumerate() {
         bind(&place_aside(number), &below(root, path))?;
     }
     for path in &confinement.support {

@@ -1,17 +1,12 @@
 //! Sees where commands connect and write, through seccomp's notifications.
 //!
 //! That tells from the baseline whether tests need the network, and names the writes that Landlock refuses.
-//! Landlock cannot tell a test's own server from the machine's, so there the monitor also refuses connections.
+//! The monitor also refuses what Landlock cannot: changes to a file's metadata, and calls to the machine's
+//! servers, which Landlock cannot tell from a test's own.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::fs::File;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use libc::{c_long, seccomp_notif, seccomp_notif_resp, sock_filter};
@@ -19,40 +14,23 @@ use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
 use super::Confinement;
+use super::calls::{Address, Call, METADATA_CHANGES, WRITES, WRITING};
 use super::machine::{is_name_service, is_socket};
 
 /// No more than this many places of each kind are noted.
 const MOST: usize = 20;
 /// Programs log to these if they can, and do just as well without.
 const LOGS: [&str; 2] = ["/dev/log", "/run/systemd/journal"];
-const WRITING: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
-
-/// A call that changes a file: its number, and which arguments hold the folder, the path and the flags.
-type FileCall = (c_long, Option<usize>, usize, Option<usize>);
-
-const FILE_CALLS: &[FileCall] = &[
-    (libc::SYS_openat, Some(0), 1, Some(2)),
-    (libc::SYS_mkdirat, Some(0), 1, None),
-    (libc::SYS_unlinkat, Some(0), 1, None),
-    (libc::SYS_symlinkat, Some(1), 2, None),
-    (libc::SYS_renameat2, Some(2), 3, None),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, None, 0, Some(1)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_mkdir, None, 0, None),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_unlink, None, 0, None),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rmdir, None, 0, None),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rename, None, 1, None),
-];
+/// These only look up the names of hosts, and port 53 does the same.
+const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/avahi-daemon"];
 
 /// What a command tried beyond its confinement.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attempts {
     /// Addresses on the network, and of the machine's services.
     pub outside: BTreeSet<String>,
+    /// The first of them that is a service on this machine, and so can open the files that it is told of.
+    pub service: Option<String>,
     /// It was observed, and connected to nothing at all.
     pub is_silent: bool,
     pub refused_writes: BTreeSet<String>,
@@ -62,6 +40,7 @@ impl Attempts {
     pub fn add(&mut self, other: &Self) {
         self.outside.extend(other.outside.iter().cloned());
         self.refused_writes.extend(other.refused_writes.iter().cloned());
+        self.service = self.service.take().or(other.service.clone());
         self.is_silent &= other.is_silent;
     }
 
@@ -82,6 +61,7 @@ impl Attempts {
 pub struct Watched {
     pub connections: bool,
     pub writes: bool,
+    pub metadata: bool,
 }
 
 impl Watched {
@@ -90,10 +70,17 @@ impl Watched {
         // Each call comes with the argument that must have one of these bits set, if it has one.
         let mut calls: Vec<(c_long, Option<(usize, u32)>)> = Vec::new();
         if self.connections {
-            calls.extend([(libc::SYS_connect, None), (libc::SYS_sendto, Some((5, u32::MAX))), (libc::SYS_sendmsg, None)]);
+            calls.extend([
+                (libc::SYS_connect, None),
+                (libc::SYS_sendto, Some((5, u32::MAX))),
+                (libc::SYS_sendmsg, None),
+            ]);
         }
         if self.writes {
-            calls.extend(FILE_CALLS.iter().map(|&(number, .., flags)| (number, flags.map(|flags| (flags, WRITING)))));
+            calls.extend(WRITES.iter().map(|call| (call.number, call.open_flags.map(|flags| (flags, WRITING)))));
+        }
+        if self.metadata {
+            calls.extend(METADATA_CHANGES.iter().map(|call| (call.number, None)));
         }
         if calls.is_empty() {
             return Ok(None);
@@ -141,7 +128,7 @@ impl Monitor {
         let noted = attempts.clone();
         std::thread::Builder::new().spawn(move || {
             while is_notified(&listener) {
-                answer(&listener, |call| call.is_allowed(&confinement, &mut noted.lock().expect("no panic")));
+                answer(&listener, |call| is_allowed(call, &confinement, &mut noted.lock().expect("no panic")));
             }
         })?;
         Ok(Self(attempts))
@@ -171,93 +158,58 @@ fn answer(listener: &OwnedFd, is_allowed: impl FnOnce(&Call) -> bool) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
 }
 
-/// A system call whose thread is waiting.
-struct Call(seccomp_notif);
-
-impl Call {
-    fn is_allowed(&self, confinement: &Confinement, attempts: &mut Attempts) -> bool {
-        if let Some(call) = FILE_CALLS.iter().find(|call| call.0 == c_long::from(self.0.data.nr)) {
-            let refused = self.refused_write(call, confinement).filter(|_| attempts.refused_writes.len() < MOST);
-            attempts.refused_writes.extend(refused.map(|path| path.display().to_string()));
-            return true;
-        }
-        let Some(address) = self.address() else { return true };
-        attempts.is_silent &= address.starts_with(&(libc::AF_UNIX as u16).to_ne_bytes());
-        let Some(place) = self.outside(&address, confinement) else { return true };
-        if attempts.outside.len() < MOST && !LOGS.iter().any(|log| place.starts_with(log)) {
-            attempts.outside.insert(place);
-        }
-        // In a view the address leads nowhere, or to a server of the test's own.
-        confinement.view.is_some()
+fn is_allowed(call: &Call, confinement: &Confinement, attempts: &mut Attempts) -> bool {
+    let (write, change) = (call.among(WRITES), call.among(METADATA_CHANGES));
+    let Some(file_call) = write.or(change) else {
+        return call.address().is_none_or(|address| may_connect(&address, confinement, attempts));
+    };
+    let Some(path) = call.file(file_call).filter(|path| !confinement.can_change(path)) else { return true };
+    // `mkdir -p` tries to make each folder on its way, and takes one that exists for success.
+    let is_idle =
+        write.is_some_and(|call| call.open_flags.is_none() && call.number != libc::SYS_unlinkat) && path.is_dir();
+    if !is_idle && attempts.refused_writes.len() < MOST {
+        attempts.refused_writes.insert(path.display().to_string());
     }
+    change.is_none() || path.symlink_metadata().is_err()
+}
 
-    /// Up to `size` bytes of the caller's memory.
-    fn read(&self, address: u64, size: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; size];
-        let count = File::open(format!("/proc/{}/mem", self.0.pid)).ok()?.read_at(&mut bytes, address).ok()?;
-        bytes.truncate(count);
-        Some(bytes)
-    }
-
-    /// The socket address that the call names.
-    fn address(&self) -> Option<Vec<u8>> {
-        let arguments = self.0.data.args;
-        let (start, size) = match c_long::from(self.0.data.nr) {
-            libc::SYS_connect => (arguments[1], arguments[2] as u32),
-            libc::SYS_sendto => (arguments[4], arguments[5] as u32),
-            _ => {
-                let header = self.read(arguments[1], 12)?;
-                (u64::from_ne_bytes(*header.first_chunk()?), u32::from_ne_bytes(*header.get(8..)?.first_chunk()?))
-            }
-        };
-        self.read(start, size.min(128) as usize).filter(|address| address.len() > 2)
-    }
-
-    /// The address as text, if it is not one that the tests themselves could be listening on.
-    fn outside(&self, address: &[u8], confinement: &Confinement) -> Option<String> {
-        let (family, rest) = address.split_first_chunk()?;
-        let host = match i32::from(u16::from_ne_bytes(*family)) {
-            libc::AF_INET => IpAddr::from(*rest.get(2..)?.first_chunk::<4>()?),
-            libc::AF_INET6 => IpAddr::from(*rest.get(6..)?.first_chunk::<16>()?).to_canonical(),
-            libc::AF_UNIX => return self.outside_socket(rest, confinement).map(|path| path.display().to_string()),
-            _ => return None,
-        };
-        let port = u16::from_be_bytes(*rest.first_chunk()?);
-        let is_own = (host.is_loopback() || host.is_unspecified()) && !confinement.machine.ports.contains(&port);
+fn may_connect(address: &Address, confinement: &Confinement, attempts: &mut Attempts) -> bool {
+    let machine = &confinement.machine;
+    let (place, is_service) = match address {
         // The C library connects to port 0 to sort addresses, and sends nothing.
-        (!is_own && port != 0).then(|| SocketAddr::new(host, port).to_string())
-    }
-
-    fn outside_socket(&self, name: &[u8], confinement: &Confinement) -> Option<PathBuf> {
-        if let [0, name @ ..] = name {
-            let name: Vec<u8> = [&[0], name].concat().iter().map(|&byte| if byte == 0 { b'@' } else { byte }).collect();
-            return confinement.machine.sockets.get(Path::new(OsStr::from_bytes(&name))).cloned();
+        Address::Internet(address) if address.port() == 0 => return true,
+        Address::Internet(address) => {
+            attempts.is_silent = false;
+            let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
+            if is_local && !machine.ports.contains(&address.port()) {
+                return true;
+            }
+            (address.to_string(), is_local && address.port() != 53)
         }
-        let path = self.resolve(libc::AT_FDCWD, name)?.canonicalize().ok()?;
-        let is_old = path.metadata().ok()?.modified().ok() < confinement.machine.seen_at;
-        let is_changeable = confinement.changeable().any(|folder| path.starts_with(folder));
-        // Under Landlock, a test can make a socket only where it can write.
-        let is_machines = !is_changeable && (is_old || confinement.view.is_none());
-        (is_socket(&path) && is_machines && !is_name_service(&path)).then_some(path)
+        Address::Abstract(name) if machine.sockets.contains(name) => (name.display().to_string(), true),
+        Address::Abstract(_) => return true,
+        Address::File(path) => {
+            // Under Landlock, a test can make a socket only where it can write.
+            let is_old = path.metadata().and_then(|file| file.modified()).ok() < machine.seen_at;
+            let is_own = confinement.can_change(path) || confinement.view.is_some() && !is_old;
+            if is_own || !is_socket(path) || is_name_service(path) {
+                return true;
+            }
+            if LOGS.iter().any(|log| path.starts_with(log)) {
+                return confinement.has_network;
+            }
+            (path.display().to_string(), !RESOLVERS.iter().any(|resolver| path.starts_with(resolver)))
+        }
+    };
+    if is_service {
+        attempts.service.get_or_insert(place.clone());
     }
-
-    /// A C string as an absolute path. A relative one starts at the caller's descriptor `folder`.
-    fn resolve(&self, folder: i32, name: &[u8]) -> Option<PathBuf> {
-        let start = if folder == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{folder}") };
-        let start = std::fs::read_link(format!("/proc/{}/{start}", self.0.pid)).unwrap_or_default();
-        Some(start.join(OsStr::from_bytes(name.split(|&byte| byte == 0).next()?)))
+    if confinement.has_network {
+        return !(is_service && confinement.refuses_services);
     }
-
-    fn refused_write(&self, &(number, folder, path, flags): &FileCall, confinement: &Confinement) -> Option<PathBuf> {
-        let arguments = self.0.data.args;
-        let folder = folder.map_or(libc::AT_FDCWD, |folder| arguments[folder] as i32);
-        let named = self.resolve(folder, &self.read(arguments[path], libc::PATH_MAX as usize)?)?;
-        let is_device = named.starts_with("/proc") || named.starts_with("/dev") && !named.starts_with("/dev/shm");
-        let followed = named.canonicalize().ok().filter(|_| flags.is_some());
-        let path = followed.or_else(|| Some(named.parent()?.canonicalize().ok()?.join(named.file_name()?)))?;
-        // `mkdir -p` tries to make each folder on its way, and takes one that exists for success.
-        let is_idle = flags.is_none() && number != libc::SYS_unlinkat && path.is_dir();
-        let is_changeable = confinement.changeable().any(|folder| path.starts_with(folder));
-        (!is_device && !is_idle && !is_changeable).then_some(path)
+    if attempts.outside.len() < MOST {
+        attempts.outside.insert(place);
     }
+    // In a view the address leads nowhere, or to a server of the test's own.
+    confinement.view.is_some()
 }

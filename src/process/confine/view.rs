@@ -9,7 +9,7 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -161,7 +161,8 @@ impl Builder<'_> {
     /// Makes the entries of a folder again in the layer.
     fn rebuild(&mut self, folder: &Path) -> io::Result<()> {
         // A folder that the user may enter but not list still leads to the places that matter.
-        let on_the_way = self.written.iter().flat_map(|path| path.ancestors()).filter(|path| path.parent() == Some(folder));
+        let on_the_way =
+            self.written.iter().flat_map(|path| path.ancestors()).filter(|path| path.parent() == Some(folder));
         let listed = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         for path in listed.chain(on_the_way.map(Path::to_owned)).collect::<std::collections::BTreeSet<_>>() {
             // What is gone by now, or closed to the user, is so for the commands too.
@@ -212,8 +213,10 @@ impl Builder<'_> {
     fn copy_folder(&self, folder: &Path) {
         let own = below(&self.layer, folder);
         if let (Ok(metadata), Ok(())) = (folder.metadata(), fs::create_dir(&own)) {
-            let _ = std::os::unix::fs::chown(&own, Some(metadata.uid()), Some(metadata.gid()));
-            let _ = fs::set_permissions(&own, metadata.permissions());
+            // If the user must own it, the owner's rights must not be less than everyone's.
+            let is_alike = std::os::unix::fs::chown(&own, Some(metadata.uid()), Some(metadata.gid())).is_ok();
+            let mode = metadata.mode() | if is_alike { 0 } else { 0o700 };
+            let _ = fs::set_permissions(&own, PermissionsExt::from_mode(mode));
         }
     }
 
@@ -238,11 +241,17 @@ impl Builder<'_> {
     fn add_devices(&mut self) -> io::Result<()> {
         for device in devices() {
             let own = below(&self.layer, &device);
-            if device.is_dir() { fs::create_dir(own)? } else { drop(File::create(own)?) }
+            if device.is_dir() {
+                fs::create_dir(own)?
+            } else {
+                drop(File::create(own)?)
+            }
             bind(&device, &below(&self.root, &device))?;
         }
         let dev = self.root.join("dev");
-        for (name, target) in [("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("fd", "/proc/self/fd"), ("ptmx", "pts/ptmx")] {
+        for (name, target) in
+            [("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("fd", "/proc/self/fd"), ("ptmx", "pts/ptmx")]
+        {
             symlink(target, dev.join(name))?;
         }
         fs::create_dir(dev.join("pts"))?;
