@@ -150,10 +150,11 @@ fn large_projects() {
         ("5 GB of data", "for f in 1 2 3 4 5; do fallocate -l 1G data/$f; done"),
         ("200,000 files", "for d in $(seq 400); do mkdir data/$d; (cd data/$d; seq 500 | xargs touch); done"),
     ] {
-        let config = "sources = ['a.R']\ntest = 'ls data/1 || true; Rscript a.R'";
-        let project = Project::new(&[("a.R", "stopifnot(2 > 1)\n"), ("mutate.toml", config)]);
+        let config = "sources = ['a.R']\ntest = 'Rscript a.R'";
+        let project = Project::new(&[("a.R", "x <- 2 > 1\nstopifnot(x)\n"), ("mutate.toml", config)]);
         sh(project.dir(), &format!("mkdir data; {script}"));
-        let (seconds, _) = mutate(project.dir(), "run --plain --rule direction");
+        let (seconds, mutants) = mutate(project.dir(), "run --plain --rule direction");
+        assert!(mutants.len() == 1 && mutants[0]["status"] == "killed");
         report(&format!("seconds for one mutant beside {what}"), seconds, "no copying");
         let listing = sh(project.dir(), &format!("'{MUTATE}' clean --dry-run")).1;
         println!(

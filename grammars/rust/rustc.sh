@@ -11,4 +11,4 @@ for word; do
     *) set -- "$@" "$word" ;;
   esac
 done
-exec "$@"
+exec sh "$(dirname "$0")/lenient" "$@"

@@ -163,6 +163,9 @@ impl Worker<'_> {
         if fault::is_shortage(&finished) {
             finished = self.run(&job, access).await?;
         }
+        while !finished.succeeded() && fault::of_build(&finished).is_none() && self.excuse_warnings(&finished.output)? {
+            finished = self.run(&job, access).await?;
+        }
         if let Some(cause) = fault::of_build(&finished) {
             return Ok(Err(cause));
         }

@@ -18,6 +18,7 @@ pub fn install(worker: &mut Worker, schema: &Schema, control: &Control) -> Resul
     {
         let path = worker.plan.blueprint.support().join("compiler");
         write_script(&path, script)?;
+        worker.write_lenient_wrapper()?;
         worker.wrapper = Some((variable.clone(), path));
     }
     let rendered = schema.render(control);

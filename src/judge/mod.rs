@@ -14,6 +14,7 @@ pub mod survey;
 pub mod switched;
 pub mod vet;
 pub mod warm;
+mod warnings;
 mod worker;
 
 use std::collections::BTreeMap;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Baseline, DOES_NOT_BUILD, Ruling, RunError, Target, Worker};
 use crate::mutant::{Mutant, Status, Verdict};
 use crate::process::{CommandLine, End, Finished};
+use crate::runner::{self, Runner};
 use crate::sandbox::After;
 use crate::source::{Doing, SystemError};
 
@@ -16,6 +17,10 @@ pub async fn judge(worker: &mut Worker<'_>, baseline: &Baseline, mutant: &Mutant
     worker.edit(target, content.clone())?;
     let is_checking = begin_check(worker, target, &content).await?;
     let mut ruling = build_and_test(worker, baseline).await?;
+    let is_rejected = |runner: &&dyn Runner| runner.blames_tests(&ruling.log, &target.path);
+    if ruling.verdict.status == Status::Unviable && runner::ALL.iter().any(is_rejected) {
+        ruling.verdict = Verdict::because(Status::Killed, "it builds, and the tests then fail as they are built");
+    }
     if is_checking && (worker.assistant.is_none() || !worker.sandbox.scratch.is_intact()) {
         // The check was lost with the sandbox, or with the file that it was reading.
         worker.stop().await;

@@ -58,7 +58,7 @@ pub fn applied<'a>(
 }
 
 /// The mutants of a batch that the real build refuses. Edits in different functions do not hide
-/// each other's warnings, so one build clears them all.
+/// each other's errors, so one build clears them all.
 pub async fn by_build(
     worker: &mut Worker<'_>,
     schema: &Schema<'_>,

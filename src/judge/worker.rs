@@ -1,6 +1,6 @@
 //! One copy of the project, and the commands run in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -51,6 +51,10 @@ pub struct Worker<'a> {
     pub parents: Vec<Supervisor>,
     pub(super) is_set_up: bool,
     temp_in_copy: Option<PathBuf>,
+    /// The warnings that builds are not to take for errors.
+    pub(super) excused: BTreeSet<String>,
+    /// The unmutated tests make no sanitizer report, so one may end them.
+    pub halts_on_reports: bool,
     /// Files that differ from the project's, with what they hold now.
     pub(super) edits: BTreeMap<Arc<str>, Arc<[u8]>>,
     /// While the edits are in place, a variable that names a script to compile through.
@@ -81,6 +85,8 @@ impl<'a> Worker<'a> {
             parents: Vec::new(),
             is_set_up: false,
             temp_in_copy: None,
+            excused: BTreeSet::new(),
+            halts_on_reports: true,
             edits: BTreeMap::new(),
             wrapper: None,
             tracks_headers: None,
@@ -138,7 +144,11 @@ impl<'a> Worker<'a> {
         if position == self.supervisors.len() {
             self.supervisors.push((access, self.start_supervisor(access)?));
         }
-        let mut finished = self.supervisors[position].1.run(job).await?;
+        let mut job = std::borrow::Cow::Borrowed(job);
+        if !self.excused.is_empty() {
+            self.pass_excuses(job.to_mut());
+        }
+        let mut finished = self.supervisors[position].1.run(&job).await?;
         if job.is_observed {
             let caches = self.plan.languages.iter().flat_map(|language| &language.spec.package_caches);
             for name in caches.flat_map(|cache| &cache.optional) {
@@ -248,7 +258,7 @@ impl<'a> Worker<'a> {
     }
 
     pub(super) fn write(&mut self, target: &Target, content: &[u8]) -> Result<(), SystemError> {
-        self.sandbox.write(&target.path, content)?;
+        self.sandbox.write(&target.path, self.with_excuses(target, content).as_deref().unwrap_or(content))?;
         let language = &target.subject.language;
         if language.is_header(&target.path)
             && !*self.tracks_headers.get_or_insert_with(|| self.sandbox.tracks_headers())
@@ -298,6 +308,12 @@ impl<'a> Worker<'a> {
         if let Some(runner) = self.plan.runner {
             runner.prepare(command, &mut job, &self.empty("runner")?, fail_fast)?;
         }
+        let sanitizers = self.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
+        for sanitizer in sanitizers.filter(|_| self.halts_on_reports) {
+            // A later option wins, so the user's own come last.
+            let options = [Some(sanitizer.option.clone()), job.variable(&sanitizer.variable)];
+            job.set(&sanitizer.variable, options.into_iter().flatten().collect::<Vec<_>>().join(":"));
+        }
         let failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
         let patterns: Vec<String> =
             job.marks.take().into_iter().chain(failures.map(|pattern| pattern.text.clone())).collect();
@@ -310,8 +326,12 @@ impl<'a> Worker<'a> {
     pub async fn test(&mut self, job: &Job, after: After) -> Result<Trial, RunError> {
         let mut cause = String::new();
         for _ in 0..fault::TRIES {
-            let trial = self.test_only(job).await?;
+            let mut trial = self.test_only(job).await?;
             self.tidy(after)?;
+            while trial.did_not_build && self.excuse_warnings(&trial.finished.output)? {
+                trial = self.test_only(job).await?;
+                self.tidy(after)?;
+            }
             match fault::of_building_tests(&trial.finished, trial.did_not_build).filter(|_| self.plan.compiles()) {
                 Some(latest) => (cause, self.sandbox.is_damaged) = (latest, true),
                 None => return Ok(trial),

@@ -57,6 +57,33 @@ pub struct LanguageSpec {
     pub output_variables: BTreeMap<String, String>,
     #[serde(default, rename = "package_cache")]
     pub package_caches: Vec<PackageCache>,
+    pub warnings: Option<Warnings>,
+    pub sanitizer: Option<Sanitizer>,
+}
+
+/// How to keep a build from taking warnings for errors.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Warnings {
+    /// Each group that matches in a failed build's output is the name of such a warning, unless it is in `never`.
+    pub as_error: Pattern,
+    #[serde(default)]
+    pub never: Vec<String>,
+    /// What to put at the top of an edited file for each `@{name}`, and what to put after those lines.
+    pub line: Option<String>,
+    #[serde(default)]
+    pub after_lines: String,
+    /// A variable, and the script under `grammars/` that it is to name.
+    pub wrapper: Option<(String, String)>,
+}
+
+/// A sanitizer that prints its `report` and goes on, unless its `variable` holds the `option`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sanitizer {
+    pub variable: String,
+    pub option: String,
+    pub report: Pattern,
 }
 
 /// Where a package manager keeps its downloads. Unmutated builds really fill it.

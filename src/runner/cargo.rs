@@ -115,6 +115,18 @@ impl Runner for Cargo {
         read_marks(&MARKS, marks)
     }
 
+    /// A procedural macro runs as its users are compiled.
+    fn blames_tests(&self, output: &str, file: &Path) -> bool {
+        let macro_package = |keys: Table| {
+            let library = keys.get("lib")?;
+            let is_macro = library.get("proc-macro").or(library.get("proc_macro"))?.as_bool()?;
+            Some(keys.get("package")?.get("name")?.as_str().filter(|_| is_macro)?.to_owned())
+        };
+        let Some(name) = file.ancestors().find_map(manifest).and_then(macro_package) else { return false };
+        let has_failed = output.contains("could not compile `") || output.contains("test result: FAILED");
+        has_failed && !output.contains(&format!("could not compile `{name}` (lib"))
+    }
+
     fn selector(&self) -> Option<&dyn super::selector::Selector> {
         Some(&libtest::Libtest)
     }

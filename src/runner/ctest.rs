@@ -63,6 +63,11 @@ impl Runner for CTest {
         Ok(())
     }
 
+    /// `gtest_discover_tests` and its kin start a test program as soon as it is linked.
+    fn blames_tests(&self, output: &str, _: &Path) -> bool {
+        output.contains("Error running test executable") && !output.contains(": error: ")
+    }
+
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
         let mut evidence = read_marks(&MARKS, marks);
         let empty_binaries = marks.iter().filter(|line| line.contains("] 0 tests from")).count();

@@ -59,6 +59,12 @@ pub trait Runner: Sync {
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence;
 
+    /// Whether the output of a failed build shows that the mutated `file` was compiled, and that code which
+    /// uses it then failed for what it does.
+    fn blames_tests(&self, _output: &str, _file: &Path) -> bool {
+        false
+    }
+
     /// For compiled tests: how to run some of them.
     fn selector(&self) -> Option<&dyn selector::Selector> {
         None

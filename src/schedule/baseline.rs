@@ -18,6 +18,14 @@ const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
 pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
     let count = build(ledger, workers).await?;
     let mut outcome = test(ledger, &mut workers[..count]).await;
+    let mut sanitizers = ledger.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
+    if let Err(RunError::Untrusted { output, .. }) = &outcome
+        && sanitizers.any(|sanitizer| sanitizer.report.is_match(output.as_bytes()))
+    {
+        ledger.note("a sanitizer reports on the unmutated code already, so its reports kill no mutant");
+        workers.iter_mut().for_each(|worker| worker.halts_on_reports = false);
+        outcome = test(ledger, &mut workers[..count]).await;
+    }
     workers.iter().try_for_each(Worker::require_no_service)?;
     if matches!(outcome, Err(RunError::Untrusted { .. })) && ledger.plan.blueprint.has_view() {
         workers.iter_mut().try_for_each(|worker| worker.keep_temp_in_copy(true))?;

@@ -12,7 +12,7 @@ use crate::judge::reach::{Reach, Test, quick_tests};
 use crate::judge::switched::Switched;
 use crate::judge::{Baseline, Ruling, RunError, Worker, instrument, vet};
 use crate::mutant::Status;
-use crate::switch::{Control, Schema, Strictness};
+use crate::switch::{Control, Schema};
 
 /// Builds that may fail before switching is given up.
 const MAX_ROUNDS: usize = 24;
@@ -118,21 +118,13 @@ async fn fit(
         if schema.freeze_refused(&built.marks) {
             continue;
         }
-        let was_lenient = schema.strictness == Strictness::Lenient;
         let findings = schema.learn(&rendered, &complaints);
         for (index, message) in findings.unviable {
             let log = format!("error{}{message}", if message.starts_with([':', '[']) { "" } else { ": " });
             ledger.record(index, Ruling::does_not_build(log))?;
         }
         left.add(MISFIT, findings.misfits);
-        if was_lenient && schema.strictness != Strictness::Lenient {
-            // A mutant that leaves a variable unused is then unviable, though its arm compiles.
-            ledger.phase(
-                "warnings are errors in this build, so checking the mutants for them, one for each function at a time",
-            );
-            let risky = schema.members().filter(|&index| schema.may_hide_warning(index)).collect();
-            vet(ledger, workers, schema, risky, left).await?;
-        } else if !findings.is_progress && !schema.abandon(&complaints) {
+        if !findings.is_progress && !schema.abandon(&complaints) {
             break;
         }
     }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::Schema;
 use super::diagnostics::Complaint;
 use super::render::{Part, Rendered};
-use super::{Schema, Strictness};
 
 /// What a failed build has shown.
 #[derive(Default)]
@@ -52,15 +52,9 @@ impl Schema<'_> {
                     doubtful_sites.extend(sites.map(|site| self.layouts[*file].first_unit + site));
                 }
                 (Some(Part::Support), _) => drop(bad_support.insert(*file)),
-                (Some(&canary @ (Part::LintCanary | Part::FlowCanary)), _) => {
-                    let shown = if canary == Part::FlowCanary { Strictness::Flow } else { Strictness::Lints };
-                    self.strictness = if shown > self.strictness { shown } else { self.strictness };
-                    findings.is_progress = true;
-                }
                 _ => {}
             }
         }
-        self.has_canaries &= self.strictness == Strictness::Lenient;
         // An error outside the arms, or in every one of several, is not the mutants' doing.
         let mut arms: HashMap<usize, (usize, usize)> = HashMap::new();
         for (index, (unit, _)) in self.seats.iter().filter_map(|(index, seat)| Some((index, seat.switch?))) {

@@ -49,15 +49,6 @@ impl Seat {
     }
 }
 
-/// How the build treats warnings.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum Strictness {
-    #[default]
-    Lenient,
-    Lints,
-    Flow,
-}
-
 /// The mutants of one language that are to share a build. They are known by their position in `mutants`.
 pub struct Schema<'a> {
     pub switching: &'a Switching,
@@ -66,9 +57,7 @@ pub struct Schema<'a> {
     /// The file and the kind of edit of each mutant that is still in.
     members: BTreeMap<usize, (usize, EditKind)>,
     pub seats: BTreeMap<usize, Seat>,
-    pub strictness: Strictness,
     pub keeps_lines: bool,
-    has_canaries: bool,
 }
 
 impl<'a> Schema<'a> {
@@ -94,16 +83,7 @@ impl<'a> Schema<'a> {
             (index, (numbers[&*mutant.file], edit_kind(&mutant.original, &mutant.replacement, is_built_in(mutant))))
         };
         let members = chosen.iter().map(member).collect();
-        let mut schema = Self {
-            switching,
-            mutants,
-            layouts,
-            members,
-            seats: BTreeMap::new(),
-            strictness: Strictness::Lenient,
-            keeps_lines: false,
-            has_canaries: true,
-        };
+        let mut schema = Self { switching, mutants, layouts, members, seats: BTreeMap::new(), keeps_lines: false };
         let evaluated = schema.layouts.iter().flat_map(Layout::fixed_text).collect::<Vec<_>>().join(" ");
         schema.freeze_named(&evaluated);
         Ok(schema)
@@ -176,15 +156,6 @@ impl<'a> Schema<'a> {
         copied.into_iter().map(|((_, function), bytes)| 2 + bytes / function.size().max(1)).max().unwrap_or(1) as u64
     }
 
-    /// Whether a build could refuse the mutant for a warning that its arm would not give.
-    pub fn may_hide_warning(&self, mutant: usize) -> bool {
-        match self.strictness {
-            Strictness::Lenient => false,
-            Strictness::Lints => self.members[&mutant].1 != EditKind::Tokens,
-            Strictness::Flow => true,
-        }
-    }
-
     /// Seats as many members as fit in one build. Returns, and removes, those that never can be switched.
     pub fn arrange(&mut self) -> Vec<usize> {
         let (mut homeless, mut site_loads, mut file_loads) = (Vec::new(), HashMap::new(), vec![0; self.layouts.len()]);
@@ -238,12 +209,7 @@ impl<'a> Schema<'a> {
         for (file, layout) in self.layouts.iter().enumerate() {
             layout.thawed().for_each(|function| _ = used[file].entry(function.keyword).or_default());
         }
-        let setting = Setting {
-            spec: &self.switching.spec,
-            values: control.values(),
-            keeps_lines: self.keeps_lines,
-            has_canaries: self.has_canaries,
-        };
+        let setting = Setting { spec: &self.switching.spec, values: control.values(), keeps_lines: self.keeps_lines };
         let file = |(number, layout): (usize, &Layout)| {
             (!used[number].is_empty()).then(|| render::render(layout, number, &used[number], &setting))
         };

@@ -14,8 +14,6 @@ pub enum Part {
     Arm(usize),
     Site(usize),
     Support,
-    LintCanary,
-    FlowCanary,
 }
 
 /// What is the same in every file that one worker builds.
@@ -24,7 +22,6 @@ pub struct Setting<'a> {
     /// `@{support}`, `@{control}`, `@{trace}` and the like.
     pub values: Vec<(&'a str, &'a str)>,
     pub keeps_lines: bool,
-    pub has_canaries: bool,
 }
 
 #[derive(Default)]
@@ -100,12 +97,6 @@ pub fn render(
         let table = writer.fill(&spec.tables[layout.table], &[]);
         let code = writer.fill(crate::language::support_file(&spec.support), &[("table", &table)]);
         writer.out.part(Part::Support, &writer.fill(&spec.footer, &[("code", &code)]));
-    }
-    for (part, canary) in [(Part::LintCanary, &spec.lint_canary), (Part::FlowCanary, &spec.flow_canary)] {
-        if let Some(canary) = canary.as_ref().filter(|_| setting.has_canaries) {
-            writer.out.push(b"\n");
-            writer.out.part(part, &writer.fill(canary, &[]));
-        }
     }
     writer.out
 }

@@ -31,10 +31,6 @@ pub struct Spec {
     pub outer: String,
     pub site: Vec<SiteSpec>,
 
-    /// Code with warnings, which shows whether the build takes them for errors.
-    pub lint_canary: Option<String>,
-    /// The same for an optimising build, whose warnings follow values through a function.
-    pub flow_canary: Option<String>,
     /// Which lines of a build's output to keep, and how to read them.
     pub diagnostic_lines: Option<Pattern>,
     pub diagnostic: Option<Pattern>,

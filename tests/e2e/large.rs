@@ -75,6 +75,18 @@ fn tests_that_rename_a_folder_in_a_large_part_get_whole_copies() {
 }
 
 #[test]
+fn a_large_part_with_a_mount_below_it_is_copied() {
+    needs!("php", "unshare");
+    let mut project =
+        with_data("grep -q mounted data/many/disk/file && php test.php || { rm data/many/disk/file; exit 1; }");
+    project.sh("mkdir data/many/disk");
+    let script = "mount -t tmpfs disk data/many/disk && echo mounted >data/many/disk/file && \"$@\" && [ -e data/many/disk/file ]";
+    project.wrapper = ["unshare", "-Urm", "sh", "-c", script, "sh"].map(Into::into).into();
+    project.run("").has_weak_verdicts();
+    assert!(cached_kilobytes_and_files(&project).1 > 6000);
+}
+
+#[test]
 fn a_stand_in_is_never_taken_for_a_copy() {
     needs!("php");
     let project = Project::price("[ -s huge ] && php test.php");

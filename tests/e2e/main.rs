@@ -25,4 +25,5 @@ mod reports;
 mod runners;
 mod stale;
 mod switch;
+mod true_kills;
 mod warm;

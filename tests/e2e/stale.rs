@@ -27,7 +27,10 @@ fn a_cmake_build_stays_incremental_and_takes_an_options_new_default() {
     project.write("t.cpp", MAIN.replace("big(1)", "big(SMALL)"));
     let set_default = |small: u8| {
         let option = format!("set(SMALL {small} CACHE STRING \"\")\nadd_compile_definitions(SMALL=${{SMALL}})");
-        project.write("CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.16)\nproject(p CXX)\n{option}\nadd_executable(t a.cpp t.cpp)\n"));
+        project.write(
+            "CMakeLists.txt",
+            format!("cmake_minimum_required(VERSION 3.16)\nproject(p CXX)\n{option}\nadd_executable(t a.cpp t.cpp)\n"),
+        );
     };
     set_default(1);
     for _ in 0..2 {

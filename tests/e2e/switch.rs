@@ -66,11 +66,7 @@ fn cpp_with_warnings_as_errors_in_a_shared_library_with_threads() {
         );
         let project = cpp(&build, &[("a.cpp", source), ("t.cpp", test)]);
         project.sh("g++ -c t.cpp");
-        project.agreed("").says("warnings are errors").never_says("with the switch in place").judged(
-            "&& low(a)",
-            "",
-            "unviable",
-        );
+        project.agreed("").never_says("with the switch in place").judged("&& low(a)", "", "survived");
     }
 }
 
@@ -171,7 +167,7 @@ fn rust_with_denied_warnings_in_a_workspace() {
     project
         .write("user/Cargo.toml", "[package]\nname = 'user'\nedition = '2018'\n[dependencies]\na = { path = '..' }\n");
     project.write("user/src/lib.rs", "#[test] fn works() { assert!(a::both(true, 1) && !a::both(false, 1)); }\n");
-    project.agreed("--test 'cargo test --workspace --lib'").judged("a &&", "", "unviable").judged("&&", "||", "killed");
+    project.agreed("--test 'cargo test --workspace --lib'").judged("a &&", "", "killed").judged("&&", "||", "killed");
 }
 
 /// A seeded function of arithmetic, conditions and a loop, in syntax that C++ and Rust share.

@@ -20,7 +20,7 @@ use held::{Held, system_call};
 use libc::pid_t;
 use mappings::Mappings;
 
-/// A wait that ends later than this cannot matter to any test.
+/// A wait that ends later than this, and than the time limit, cannot matter to any test.
 const FAR_SECONDS: i64 = 45;
 /// PHP always catches SIGPROF, which saves no test: its time limit is fatal, and a profiler only takes note.
 const TIMER_SIGNALS: [i32; 2] = [libc::SIGALRM, libc::SIGVTALRM];
@@ -35,7 +35,11 @@ pub fn outlasts(processes: &[pid_t], limit: Duration) -> bool {
             .filter_map(move |entry| Some((pid, entry.file_name().to_str()?.parse().ok()?)))
     };
     let busy = || -> Vec<(pid_t, pid_t)> {
-        processes.iter().flat_map(|&pid| threads(pid)).filter(|&(_, tid)| waits_for_others(tid) != Some(true)).collect()
+        processes
+            .iter()
+            .flat_map(|&pid| threads(pid))
+            .filter(|&(_, tid)| waits_for_others(tid, limit) != Some(true))
+            .collect()
     };
     let spinning = busy();
     if processes.iter().any(|&pid| has_timer(pid) != Some(false)) {
@@ -71,7 +75,7 @@ fn has_timer(pid: pid_t) -> Option<bool> {
     Some(has_posix_timer || TIMER_SIGNALS.iter().any(|signal| caught >> (signal - 1) & 1 == 1))
 }
 
-fn waits_for_others(tid: pid_t) -> Option<bool> {
+fn waits_for_others(tid: pid_t, limit: Duration) -> Option<bool> {
     let (call, arguments) = system_call(tid)?;
     if call != libc::SYS_futex {
         return Some(call == libc::SYS_wait4 || call == libc::SYS_waitid);
@@ -83,5 +87,8 @@ fn waits_for_others(tid: pid_t) -> Option<bool> {
     }
     let is_monotonic = operation & !libc::FUTEX_PRIVATE_FLAG == libc::FUTEX_WAIT_BITSET;
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).tv_sec;
-    Some(deadline == 0 || is_monotonic && i64::from_ne_bytes(seconds) > now + FAR_SECONDS)
+    Some(
+        deadline == 0
+            || is_monotonic && i64::from_ne_bytes(seconds) > now + FAR_SECONDS.max(limit.as_secs() as i64 + 1),
+    )
 }

@@ -1,0 +1,63 @@
+//! Warnings that a build takes for errors. A mutant that only trips one is still a program, which the tests must
+//! judge, so each such warning is made a mere warning again when it first fails a build.
+
+use std::collections::BTreeSet;
+
+use super::{Target, Worker, write_script};
+use crate::process::Job;
+use crate::source::SystemError;
+
+/// The names of the warnings, for a compiler wrapper to read.
+const VARIABLE: &str = "MUTATE_WARNINGS";
+
+impl Worker<'_> {
+    /// Whether the output of a failed build names new such warnings, so that it is worth another try.
+    pub(super) fn excuse_warnings(&mut self, output: &str) -> Result<bool, SystemError> {
+        let plan = self.plan;
+        let mut names = BTreeSet::new();
+        for spec in plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref()) {
+            for found in spec.as_error.captures_iter(output.as_bytes()) {
+                names.extend(
+                    found.iter().skip(1).flatten().map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned()),
+                );
+            }
+            names.retain(|name| !spec.never.contains(name));
+        }
+        if self.edits.is_empty() || names.is_subset(&self.excused) {
+            return Ok(false);
+        }
+        self.excused.extend(names);
+        self.write_lenient_wrapper()?;
+        for (file, content) in self.edits.clone() {
+            self.write(&plan.targets[&file], &content)?;
+        }
+        Ok(true)
+    }
+
+    pub(super) fn write_lenient_wrapper(&self) -> Result<(), SystemError> {
+        let specs = self.plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref());
+        let path = self.plan.blueprint.support().join("lenient");
+        specs.filter_map(|spec| spec.wrapper.as_ref()).try_for_each(|(_, script)| write_script(&path, script))
+    }
+
+    /// An edited file, beginning with the lines that excuse the warnings. `None` if it needs none.
+    pub(super) fn with_excuses(&self, target: &Target, content: &[u8]) -> Option<Vec<u8>> {
+        let spec = target.subject.language.spec.warnings.as_ref()?;
+        let line =
+            spec.line.as_ref().filter(|_| !self.excused.is_empty() && content != &target.subject.source.bytes[..])?;
+        let lines: String = self.excused.iter().map(|name| line.replace("@{name}", name)).collect();
+        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+        Some([lines.as_bytes(), spec.after_lines.as_bytes(), content].concat())
+    }
+
+    /// Has the job compile through a wrapper that excuses the warnings, unless it has a wrapper already.
+    pub(super) fn pass_excuses(&self, job: &mut Job) {
+        job.set(VARIABLE, self.excused.iter().cloned().collect::<Vec<_>>().join(" "));
+        let specs = self.plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref());
+        for (variable, _) in specs.filter_map(|spec| spec.wrapper.as_ref()) {
+            if job.variable(variable).is_none() {
+                job.set(variable, self.plan.blueprint.support().join("lenient"));
+            }
+        }
+    }
+}
