@@ -66,7 +66,12 @@ pub fn is_build_product(path: &Path, top: &Path) -> bool {
             || folders().any(|folder| folder.ends_with("CMakeFiles") || folder.ends_with("_deps"))
             || path.is_file() && is_binary(path)
     };
-    is_object(path) || is_build_log(path) || is_cargo_note(path) || folders().any(is_cmake_output) && is_generated()
+    // Without its lock file, cargo would ask the registry again for each mutant.
+    path.ends_with("Cargo.lock")
+        || is_object(path)
+        || is_build_log(path)
+        || is_cargo_note(path)
+        || folders().any(is_cmake_output) && is_generated()
 }
 
 /// The large parts of a repository, which git only ever adds to.

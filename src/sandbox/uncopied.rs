@@ -74,8 +74,10 @@ pub fn digest(top: &Path, ignored: &[(u64, u64)]) -> u64 {
         (entry.path().as_os_str(), stamp).hash(&mut hasher);
         (!ignored.contains(&stamp.inode)).then(|| hasher.finish())
     };
-    // A running application writes to its log all the time, and no test depends on that.
-    let entries = WalkDir::new(top).into_iter().flatten().filter(|entry| !has_extension(entry.path(), &["log"]));
+    // A running application writes to its log all the time, and an editor to the repository.
+    let matters =
+        |entry: &walkdir::DirEntry| !has_extension(entry.path(), &["log"]) && !super::is_version_control(entry.path());
+    let entries = WalkDir::new(top).into_iter().flatten().filter(matters);
     entries.filter_map(hash).fold(0, u64::wrapping_add)
 }
 

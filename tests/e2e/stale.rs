@@ -78,6 +78,16 @@ fn what_tests_do_to_the_files_of_setup_and_build_is_undone() {
 }
 
 #[test]
+fn a_test_command_that_builds_keeps_its_lock_file() {
+    let project =
+        crate::switch::rust("2021", "pub fn big(a: u8) -> bool { a > 5 }\n#[test] fn works() { assert!(big(9)); }\n");
+    let test = "[ -e Cargo.lock ] || echo >>$OUT/resolved; cargo test --lib";
+    project.write("mutate.toml", format!("sources = ['src']\nwritable = ['..']\ntest = '{test}'"));
+    project.run("-j1 --plain --rule comparison").judged(">", "<", "killed");
+    assert_eq!(project.count("resolved"), 1);
+}
+
+#[test]
 fn setup_sees_each_runs_surroundings() {
     needs!("php");
     let project = Project::price("php made.php");
