@@ -86,9 +86,7 @@ impl Worker<'_> {
         }
         self.is_set_up = cause.is_none();
         (self.edits, self.wrapper) = (edits, wrapper);
-        for (file, content) in self.edits.clone() {
-            self.write(&self.plan.targets[&file], &content)?;
-        }
+        self.write_edits()?;
         Ok(cause)
     }
 

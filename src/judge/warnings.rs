@@ -17,9 +17,10 @@ impl Worker<'_> {
         let mut names = BTreeSet::new();
         for spec in plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref()) {
             for found in spec.as_error.captures_iter(output.as_bytes()) {
-                names.extend(
-                    found.iter().skip(1).flatten().map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned()),
-                );
+                for list in found.iter().skip(1).flatten() {
+                    let list = String::from_utf8_lossy(list.as_bytes());
+                    names.extend(list.split([',', ' ']).filter(|name| !name.is_empty()).map(str::to_owned));
+                }
             }
             names.retain(|name| !spec.never.contains(name));
         }
@@ -28,9 +29,7 @@ impl Worker<'_> {
         }
         self.excused.extend(names);
         self.write_lenient_wrapper()?;
-        for (file, content) in self.edits.clone() {
-            self.write(&plan.targets[&file], &content)?;
-        }
+        self.write_edits()?;
         Ok(true)
     }
 

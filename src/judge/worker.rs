@@ -288,7 +288,13 @@ impl<'a> Worker<'a> {
     pub(super) fn rewrite_repaired(&mut self) -> Result<(), SystemError> {
         let targets = self.plan.targets.values();
         let repaired: Vec<_> = targets.filter(|target| self.sandbox.repaired.contains(&target.path)).collect();
-        self.rewrite(repaired.into_iter())
+        self.rewrite(repaired.into_iter())?;
+        if self.sandbox.take_outdated_edits() { self.write_edits() } else { Ok(()) }
+    }
+
+    pub(super) fn write_edits(&mut self) -> Result<(), SystemError> {
+        let plan = self.plan;
+        self.edits.clone().iter().try_for_each(|(file, content)| self.write(&plan.targets[file], content))
     }
 
     /// Moves `TMPDIR` into the copy, or out again. In a view, a file can be renamed from one to the other only so.

@@ -65,7 +65,7 @@ pub struct LanguageSpec {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Warnings {
-    /// Each group that matches in a failed build's output is the name of such a warning, unless it is in `never`.
+    /// Each group that matches in a failed build's output names such warnings, but for those in `never`.
     pub as_error: Pattern,
     #[serde(default)]
     pub never: Vec<String>,

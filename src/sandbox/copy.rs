@@ -23,6 +23,8 @@ pub struct ProjectCopy {
     pub inventory: Inventory,
     /// The test command builds too, so what it builds is kept for the next time.
     tests_build: bool,
+    /// A restored file is now newer than the edited ones, from which a build may have to generate it.
+    pub outdates_edits: bool,
     /// What the files that the last build with a mutant changed were before.
     before_build: BTreeMap<PathBuf, Option<Item>>,
 }
@@ -36,8 +38,14 @@ impl ProjectCopy {
         backups: &Backups,
     ) -> Result<Self, SystemError> {
         let (is_new, inventory) = (saved.is_empty(), Inventory::new(&mirror, saved));
-        let mut copy =
-            Self { mirror, tests_build: blueprint.has_no_build, blueprint, inventory, before_build: BTreeMap::new() };
+        let mut copy = Self {
+            mirror,
+            tests_build: blueprint.has_no_build,
+            blueprint,
+            inventory,
+            before_build: BTreeMap::new(),
+            outdates_edits: false,
+        };
         let times = copy.drop_leftovers(backups)?;
         copy.make_parents()?;
         let blueprint = copy.blueprint.clone();
@@ -215,7 +223,10 @@ impl ProjectCopy {
         for path in self.inventory.changes() {
             let before = self.inventory.items.get(&path).copied();
             let can_undo = match before {
-                Some(item) => item.maker.is_none() || item.backup == Some(Shelf::Unmutated),
+                // What the unmutated build made is the build's to keep up to date.
+                Some(item) => {
+                    item.maker.is_none() || item.maker == Some(Maker::Setup) && item.backup == Some(Shelf::Unmutated)
+                }
                 None => !is_folder(&path),
             };
             let is_mutated = maker == Maker::Build && backups.shelf == Shelf::Latest;
@@ -259,13 +270,16 @@ impl ProjectCopy {
                 self.keep(path, Maker::Tests, backups)?;
             } else {
                 is_whole &= self.undo(path, backups)?;
+                if !kept.is_empty() && foreign::is_compiled(path) {
+                    self.outdate_objects(path)?;
+                }
             }
         }
         Ok((changes.iter().map(|path| original(&self.mirror, path)).collect(), is_whole))
     }
 
-    /// Undoes what the last build with a mutant did, but for its objects and the like, since it may have run
-    /// the mutant. Returns the same as [`Self::repair`].
+    /// Undoes what the last build with a mutant did besides building, since it may have run the mutant.
+    /// Returns the same as [`Self::repair`].
     pub fn undo_build(&mut self, backups: &mut Backups) -> Result<(Vec<PathBuf>, bool), SystemError> {
         let (mut changed, mut is_whole) = (Vec::new(), true);
         for (path, before) in std::mem::take(&mut self.before_build) {
@@ -274,9 +288,19 @@ impl ProjectCopy {
                 None => self.inventory.items.remove(&path),
             };
             is_whole &= self.undo(&path, backups)?;
+            self.outdate_objects(&path)?;
             changed.push(original(&self.mirror, &path));
         }
         Ok((changed, is_whole))
+    }
+
+    /// Makes a restored file newer than all that was built from it while it held a mutant's output.
+    fn outdate_objects(&mut self, path: &Path) -> Result<(), SystemError> {
+        if self.inventory.items.get(path).is_some_and(|item| item.stamp.is_file_or_link()) {
+            self.outdates_edits = true;
+            self.touch(&original(&self.mirror, path))?;
+        }
+        Ok(())
     }
 
     /// Makes `path` what the inventory says it is. False if only a new copy can.

@@ -48,6 +48,11 @@ pub fn is_cmake_script(path: &Path) -> bool {
     has_extension(path, &["cmake"]) || ["CMakeLists.txt", "CMakePresets.json"].iter().any(|name| path.ends_with(name))
 }
 
+/// Whether a compiler may read this file, which a build may have generated.
+pub fn is_compiled(path: &Path) -> bool {
+    has_extension(path, &["h", "hh", "hpp", "inc", "inl", "def", "c", "cc", "cpp", "cxx", "rs"])
+}
+
 /// Ninja builds everything again if it loses these.
 pub fn is_build_log(path: &Path) -> bool {
     path.ends_with(".ninja_log") || path.ends_with(".ninja_deps")
@@ -60,7 +65,8 @@ pub fn is_build_product(path: &Path, top: &Path) -> bool {
     }
     let folders = || path.ancestors().skip(1).take_while(|folder| *folder != top);
     let is_generated = || {
-        has_extension(path, &["a", "cmake", "ninja", "h", "hpp", "c", "cc", "cpp", "cxx"])
+        has_extension(path, &["a", "cmake", "ninja"])
+            || is_compiled(path)
             || path.ends_with(CMAKE_CACHE)
             || path.ends_with("Makefile")
             || folders().any(|folder| folder.ends_with("CMakeFiles") || folder.ends_with("_deps"))

@@ -260,6 +260,11 @@ impl Sandbox {
         Ok(())
     }
 
+    /// Whether the edited files must be written again, to be newer than what a repair has restored.
+    pub fn take_outdated_edits(&mut self) -> bool {
+        std::mem::take(&mut self.copy.outdates_edits)
+    }
+
     /// Gives the copy a folder that the project lacks.
     pub fn make_folder(&mut self, original: &Path) -> Result<(), SystemError> {
         self.copy.make_folders(original)

@@ -54,6 +54,25 @@ fn what_a_build_with_a_mutant_spoils_is_undone() {
 }
 
 #[test]
+fn no_object_keeps_what_a_mutated_generator_wrote() {
+    needs!("make", "g++");
+    let generator = "#include <cstdio>\nint main() {\n  int spare = 4 * 5;\n  std::printf(\"%d\", 3 + 2);\n  spare = spare - 1;\n}\n";
+    // The table is written only if it differs, so its time says nothing of the last build.
+    let makefile = "t: t.o\n\tgcc t.o -o t\nt.o: table.inc\ntable.inc: a\n\t./a >new; cmp -s new $@ || cp new $@\n";
+    for commands in ["build = 'make'\ntest = './t'", "test = 'make && ./t'"] {
+        for is_checked_in in [false, true] {
+            let project = Project::new(&[("a.cpp", generator), ("Makefile", makefile)]);
+            project.write("t.cpp", "int main() { return 5 !=\n#include \"table.inc\"\n; }");
+            project.write("mutate.toml", format!("sources = ['a.cpp']\nrules = ['arithmetic']\n{commands}"));
+            if is_checked_in {
+                project.write("table.inc", "5");
+            }
+            project.run("-j1 --plain").judged("+", "-", "killed").judged("-", "+", "survived");
+        }
+    }
+}
+
+#[test]
 fn an_object_does_not_outlive_a_file_that_it_depends_on() {
     needs!("make", "g++");
     let project = compiled("build = 'make'\ntest = './t'");

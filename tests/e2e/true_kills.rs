@@ -19,7 +19,12 @@ fn warnings_as_errors_change_no_cpp_verdict() {
 #[test]
 fn denied_lints_change_no_rust_verdict() {
     let code = "pub fn both(a: bool, b: u8) -> bool { a && b > 2 }\n#[test] fn works() { assert!(both(true, 9) && !both(true, 0)); }\n";
-    for (attribute, flags) in [("#![deny(unused_variables)]", ""), ("#![forbid(unused)]", ""), ("", "-D warnings")] {
+    for (attribute, flags) in [
+        ("#![deny(unsafe_code, unused_variables)]", ""),
+        ("#![forbid(unused)]", ""),
+        ("", "-D unused_variables"),
+        ("", "-D warnings"),
+    ] {
         let mut project = rust("2021", &format!("{attribute}\n{code}"));
         project.env.insert("RUSTFLAGS".into(), flags.into());
         let arguments = "--rule logic --test 'cargo test --lib'";
