@@ -2,6 +2,7 @@
 //! judge, so each such warning is made a mere warning again when it first fails a build.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::{Target, Worker, write_script};
 use crate::process::Job;
@@ -34,9 +35,16 @@ impl Worker<'_> {
     }
 
     pub(super) fn write_lenient_wrapper(&self) -> Result<(), SystemError> {
-        let specs = self.plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref());
-        let path = self.plan.blueprint.support().join("lenient");
-        specs.filter_map(|spec| spec.wrapper.as_ref()).try_for_each(|(_, script)| write_script(&path, script))
+        self.wrappers().try_for_each(|(_, script)| write_script(&self.lenient_wrapper(), script))
+    }
+
+    /// The variable and the script of each language that excuses warnings through a compiler wrapper.
+    fn wrappers(&self) -> impl Iterator<Item = &(String, String)> {
+        self.plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref()?.wrapper.as_ref())
+    }
+
+    fn lenient_wrapper(&self) -> PathBuf {
+        self.plan.blueprint.support().join("lenient")
     }
 
     /// An edited file, beginning with the lines that excuse the warnings. `None` if it needs none.
@@ -52,10 +60,9 @@ impl Worker<'_> {
     /// Has the job compile through a wrapper that excuses the warnings, unless it has a wrapper already.
     pub(super) fn pass_excuses(&self, job: &mut Job) {
         job.set(VARIABLE, self.excused.iter().cloned().collect::<Vec<_>>().join(" "));
-        let specs = self.plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref());
-        for (variable, _) in specs.filter_map(|spec| spec.wrapper.as_ref()) {
+        for (variable, _) in self.wrappers() {
             if job.variable(variable).is_none() {
-                job.set(variable, self.plan.blueprint.support().join("lenient"));
+                job.set(variable, self.lenient_wrapper());
             }
         }
     }

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::backups::{Backups, Maker, Shelf};
-use super::files::{below, duplicate, is_folder, is_inside, make_folder, original, remove};
+use super::files::{duplicate, is_folder, is_inside, make_folder, original, remove};
 use super::inventory::{Inventory, Item, Origin, Saved};
 use super::snapshot::{self, Entry, Kind, Stamp};
 use super::{After, Blueprint, foreign};
-use crate::source::{Doing, SystemError};
+use crate::source::{Doing, SystemError, below};
 
 pub struct ProjectCopy {
     pub mirror: PathBuf,

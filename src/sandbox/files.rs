@@ -7,12 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::source::{Doing, SystemError};
 
-/// The place of an absolute path in a tree that mirrors the machine.
-pub fn below(mirror: &Path, original: &Path) -> PathBuf {
-    mirror.join(original.strip_prefix("/").unwrap_or(original))
-}
-
-/// The reverse of [`below`].
+/// The reverse of [`crate::source::below`].
 pub fn original(mirror: &Path, path: &Path) -> PathBuf {
     Path::new("/").join(path.strip_prefix(mirror).unwrap_or(path))
 }

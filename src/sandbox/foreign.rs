@@ -145,14 +145,14 @@ pub fn names_project_paths(file: &Path) -> bool {
 /// The content of `file` with each path in one of `trees` moved below `mirror`.
 pub fn relocate(file: &Path, content: &[u8], trees: &[PathBuf], mirror: &Path) -> Vec<u8> {
     let mut moves: Vec<(PathBuf, PathBuf)> =
-        trees.iter().map(|tree| (tree.clone(), super::files::below(mirror, tree))).collect();
+        trees.iter().map(|tree| (tree.clone(), crate::source::below(mirror, tree))).collect();
     // The cache knows the project by the path that it had when it was configured.
     if let Some(configured) = cmake_value(content, "CMAKE_CACHEFILE_DIR:INTERNAL")
         && let Some(tree) = trees.iter().find(|tree| file.starts_with(tree))
     {
         let depth = file.strip_prefix(tree).map_or(0, |rest| rest.components().count() - 1);
         let then = Path::new(&configured).ancestors().nth(depth).filter(|then| then.parent().is_some());
-        moves.extend(then.map(|then| (then.to_owned(), super::files::below(mirror, tree))));
+        moves.extend(then.map(|then| (then.to_owned(), crate::source::below(mirror, tree))));
     }
     let olds: Vec<String> = moves.iter().map(|(old, _)| regex::escape(&old.to_string_lossy())).collect();
     let pattern = format!(r#"(?m)([='";]|-[IL])({})([/'";\r]|$)"#, olds.join("|"));

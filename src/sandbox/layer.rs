@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::backups::{Backups, Maker, Shelf};
-use super::files::{below, duplicate, is_folder, is_inside, make_folder, original, remove};
+use super::files::{duplicate, is_folder, is_inside, make_folder, original, remove};
 use super::inventory::Inventory;
 use super::snapshot::Stamp;
 use crate::process::confine::View;
-use crate::source::SystemError;
+use crate::source::{SystemError, below};
 
 /// Where more than this would have to be copied back, a new view is quicker.
 const MOST_ENTRIES: usize = 2000;

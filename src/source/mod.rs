@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use diagnostic::{Diagnostic, Document, Place, nearest};
 pub use diff::{Diff, DiffLine};
 pub use span::{Span, SpanSet};
-pub use system::{Doing, SystemError, write_atomically};
+pub use system::{Doing, SystemError, below, write_atomically};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 

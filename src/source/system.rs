@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action}: {cause}")]
@@ -20,6 +20,11 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
     fn doing(self, action: &str, path: &Path) -> Result<T, SystemError> {
         self.map_err(|cause| SystemError { action: format!("{action} {}", path.display()), cause: cause.into() })
     }
+}
+
+/// The place of an absolute path in a tree that mirrors the machine.
+pub fn below(mirror: &Path, original: &Path) -> PathBuf {
+    mirror.join(original.strip_prefix("/").unwrap_or(original))
 }
 
 /// Replaces a file in one step, so that a crash leaves the old content or the new.

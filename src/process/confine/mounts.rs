@@ -53,11 +53,6 @@ pub fn devices() -> impl Iterator<Item = PathBuf> {
     entries.filter(move |entry| is_harmless(&entry.file_name().to_string_lossy())).map(|entry| entry.path())
 }
 
-/// The place of an absolute path in a tree that mirrors the machine.
-pub fn below(root: &Path, path: &Path) -> PathBuf {
-    root.join(path.strip_prefix("/").unwrap_or(path))
-}
-
 /// Shows `source`, with the mounts below it, at `target` too.
 pub fn bind(source: &Path, target: &Path) -> io::Result<()> {
     mount_bind_recursive(source, target)

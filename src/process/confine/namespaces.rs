@@ -10,8 +10,9 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::Confinement;
-use super::mounts::{below, bind, bind_read_only};
+use super::mounts::{bind, bind_read_only};
 use super::view::Address;
+use crate::source::below;
 
 /// Root could change the kernel's settings through these parts of `/proc`.
 const KERNEL_SETTINGS: [&str; 5] = ["sys", "sysrq-trigger", "irq", "bus", "fs"];

@@ -20,9 +20,9 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 use serde::{Deserialize, Serialize};
 
-use super::mounts::{Mounts, below, bind, bind_read_only, devices};
+use super::mounts::{Mounts, bind, bind_read_only, devices};
 use crate::process::tree;
-use crate::source::{Doing, SystemError};
+use crate::source::{Doing, SystemError, below};
 
 /// The first argument that turns the binary into a keeper.
 pub const KEEP_VIEW: &str = "__keep-view";
