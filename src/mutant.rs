@@ -102,6 +102,29 @@ pub struct Verdict {
     pub reached_by: Vec<Arc<str>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub killed_by: Vec<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged_by: Option<Method>,
+    /// Why a quicker method declined the mutant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Arc<str>>,
+}
+
+/// How a verdict was reached.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// The reference loop: edit, build, and run the test command.
+    Plain,
+    /// A new process ran a build that holds all mutants, with this one switched on.
+    Switch,
+    /// A process that was running the unmutated suite forked just before a test.
+    Fork,
+    /// A process that held only the test framework forked, and the child loaded the project.
+    ForkServer,
+    /// The unmutated suite does not run the code.
+    Coverage,
+    /// The compiler or the syntax check refused it.
+    Compiler,
 }
 
 impl Verdict {
@@ -137,6 +160,10 @@ pub struct Tally([usize; Status::ALL.len()]);
 impl Tally {
     pub fn add(&mut self, status: Status) {
         self.0[status as usize] += 1;
+    }
+
+    pub fn remove(&mut self, status: Status) {
+        self.0[status as usize] -= 1;
     }
 
     pub fn count(&self, status: Status) -> usize {
@@ -203,6 +230,9 @@ pub enum Event<'a> {
     Planned(usize),
     /// The preparations are over.
     Judging,
+    /// A mutant's status has changed from the first to the second, perhaps only provisionally.
+    Counted(Status, Status),
+    /// A verdict is final.
     Judged(&'a Judged, &'a crate::source::Source),
 }
 

@@ -9,7 +9,7 @@ use super::{Exit, note, print_data};
 use crate::language::Languages;
 use crate::session::current_folder;
 use crate::source::{Diagnostic, Doing};
-use crate::{config, runner};
+use crate::{config, framework};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
         print_data(include_bytes!("agents.md"))?;
     } else if args.schema {
         let mut schema = config::schema();
-        schema["properties"]["runner"]["enum"] = runner::ALL.iter().map(|runner| runner.name()).collect();
+        schema["properties"]["runner"]["enum"] = framework::ALL.iter().map(|runner| runner.name()).collect();
         print_data(format!("{schema:#}\n").as_bytes())?;
     } else {
         write_settings(current_folder()?.join(config.unwrap_or(config::FILE_NAME.into())))?;
@@ -41,7 +41,7 @@ fn write_settings(path: PathBuf) -> Result<()> {
             .into());
     }
     let dir = path.parent().unwrap_or(&path);
-    let (text, next) = match runner::detect(dir)? {
+    let (text, next) = match framework::detect(dir)? {
         Some(text) => (text, "Next: mutate run"),
         None => (outline(dir)?, "Next: fill in `test`, then: mutate run"),
     };
@@ -58,7 +58,7 @@ fn outline(dir: &std::path::Path) -> Result<String, Diagnostic> {
         .flat_map(|language| language.spec.extensions.iter().chain(&language.spec.headers))
         .map(String::as_str)
         .collect();
-    let globs = runner::source_globs(dir, &["."], &extensions);
+    let globs = framework::source_globs(dir, &["."], &extensions);
     if globs.is_empty() {
         return Err(Diagnostic::new(format!("{} holds no C++, R, PHP or Rust file", dir.display()))
             .help("run it in the project's folder"));

@@ -19,9 +19,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::judge::RunError;
+use crate::execute::RunError;
 use crate::process;
-use crate::source::{Diagnostic, SystemError};
+use crate::source::{Diagnostic, Doing, SystemError};
 
 /// Finds the bugs that your tests would miss, in C++, R, PHP and Rust.
 #[derive(Parser)]
@@ -83,6 +83,15 @@ impl From<Exit> for ExitCode {
     }
 }
 
+/// `MUTATE_LOG` names a file for the debug log, which has a line for each run of tests and each verdict.
+fn start_log() -> anyhow::Result<()> {
+    let Some(path) = std::env::var_os("MUTATE_LOG").filter(|path| !path.is_empty()) else { return Ok(()) };
+    let file = std::fs::File::create(&path).doing("write the debug log", path.as_ref())?;
+    let log = tracing_subscriber::fmt().with_writer(file).with_max_level(tracing::Level::DEBUG).with_level(false);
+    log.with_target(false).with_timer(tracing_subscriber::fmt::time::uptime()).init();
+    Ok(())
+}
+
 pub fn main() -> ExitCode {
     let helper = match std::env::args_os().nth(1) {
         Some(first) if first == process::SUPERVISE => Some(process::supervise()),
@@ -93,7 +102,9 @@ pub fn main() -> ExitCode {
         return outcome.map_or(Exit::System, |()| Exit::Success).into();
     }
     let cli = Cli::parse();
-    let Ok(outcome) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dispatch(cli))) else {
+    let Ok(outcome) =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| start_log().and_then(|()| dispatch(cli))))
+    else {
         return Exit::System.into();
     };
     let exit = outcome.unwrap_or_else(|error| {

@@ -8,7 +8,7 @@ use super::{Exit, print};
 use crate::config::Time;
 use crate::discover::ready::{Sieve, Sound, reply};
 use crate::discover::{Subject, files};
-use crate::judge::RunError;
+use crate::execute::RunError;
 use crate::process::{End, Interrupt, Job, Supervisor};
 use crate::report::text;
 use crate::select::PathScope;

@@ -7,12 +7,10 @@
 mod capture;
 mod command;
 pub mod confine;
-#[cfg(target_os = "linux")]
-mod endless;
 pub mod note;
 mod parent;
+mod sharing;
 mod signals;
-mod statics;
 mod supervisor;
 mod tree;
 mod usage;
@@ -27,6 +25,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout};
 
 pub use command::CommandLine;
+pub use sharing::Entanglement;
 pub use signals::Interrupt;
 pub use supervisor::{SUPERVISE, supervise};
 pub use tree::physical_memory;
@@ -43,12 +42,8 @@ pub struct Job {
     /// `None` unsets a variable.
     pub env: BTreeMap<String, Option<String>>,
     pub timeout: Option<Duration>,
-    /// A shorter timeout that counts only time on a processor.
-    pub work_limit: Option<Duration>,
-    /// At the timeout, try to prove that the command would not end in this time either.
-    pub proof_horizon: Option<Duration>,
-    /// Note what the command writes to its static variables between marked lines.
-    pub watches_statics: bool,
+    /// A file to which the command adds for as long as a loop or a call is over its limit on work.
+    pub overruns: Option<PathBuf>,
     /// Resident bytes of the command and all its descendants.
     pub memory: Option<u64>,
     /// The most threads that it may run, and bytes that it may write.
@@ -69,12 +64,14 @@ pub struct Job {
 pub enum Role {
     #[default]
     Command,
-    /// A process that stays, and forks on request. It talks through the FIFOs `ask` and `answer` in
-    /// this folder: it answers `ready` once, and then each line that it is asked with the id of a
-    /// child, or with `no`.
-    Parent(PathBuf),
-    /// A child of the supervisor's parent process, watched as if it were a command. Only an orphan's
-    /// exit status can be read, at the price of a second fork; any other counts as 0.
+    /// A process that stays, and forks on request. It talks through FIFOs in this folder.
+    Server(PathBuf),
+    /// Lets the trunk run until it waits at a checkpoint or ends. The server forks one if there is none.
+    Trunk,
+    /// Ends the trunk, if there is one.
+    EndTrunk,
+    /// A child of the trunk, or else of the server, watched as if it were a command. Only an orphan's exit status
+    /// can be read, at the price of a second fork; any other counts as 0.
     Fork { is_orphan: bool },
 }
 
@@ -94,16 +91,18 @@ pub enum End {
     Exited(i32),
     Signalled(i32),
     TimedOut,
-    /// It timed out, and is proved to be in a loop or a wait that it cannot leave in time.
-    Endless,
+    /// It has gone on past a limit on work.
+    Overworked,
     OutOfMemory,
     TooManyProcesses,
     TooMuchWritten,
     /// It printed the line at which it was to be stopped.
     Stopped,
-    /// A parent is waiting for requests.
+    /// The server or the trunk is waiting for requests.
     Ready,
-    /// The parent would not or could not fork.
+    /// The trunk is waiting, but holds something that its forks would share or lack.
+    Entangled(Entanglement),
+    /// The server or the trunk would not or could not fork.
     Declined,
     /// The program does not exist or cannot be executed.
     NotFound,
@@ -117,12 +116,12 @@ impl std::fmt::Display for End {
             End::Exited(code) => write!(out, "exited with status {code}"),
             End::Signalled(signal) => write!(out, "died of signal {signal}"),
             End::TimedOut => write!(out, "did not end in time"),
-            End::Endless => write!(out, "went into a loop or a wait that cannot end in time"),
+            End::Overworked => write!(out, "ran a loop or a call over 100 times as often as they do unmutated"),
             End::OutOfMemory => write!(out, "went over the memory limit"),
             End::TooManyProcesses => write!(out, "started too many processes"),
             End::TooMuchWritten => write!(out, "wrote too much to disk"),
             End::Stopped => write!(out, "failed"),
-            End::Ready => write!(out, "is waiting"),
+            End::Ready | End::Entangled(_) => write!(out, "is waiting"),
             End::NotFound | End::Declined => write!(out, "could not be started"),
             End::Broken(cause) => write!(out, "could not be run: {cause}"),
         }
@@ -140,7 +139,6 @@ pub struct Finished {
     /// The start and the end of stdout and stderr together.
     pub output: String,
     pub marks: Vec<String>,
-    pub writes: Vec<statics::Write>,
 }
 
 impl Finished {
@@ -154,7 +152,6 @@ impl Finished {
             attempts: Attempts::default(),
             output: String::new(),
             marks: Vec::new(),
-            writes: Vec::new(),
         }
     }
 

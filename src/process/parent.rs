@@ -1,4 +1,4 @@
-//! The supervisor's end of the line to a process that forks on request.
+//! The supervisor's end of the lines to the processes that fork on request. `docs/runtime.md` has the protocol.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
@@ -8,54 +8,96 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 
-/// A parent that takes longer than this over a fork is taken for dead.
-const FORK_TIME: Duration = Duration::from_secs(30);
+use super::sharing::Holdings;
+
+/// A parent that takes longer than this over an answer is taken for dead.
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+
+pub struct Parents {
+    /// The server, the trunk and all their children write to this.
+    pub output: PipeReader,
+    pub server: Parent,
+    pub trunk: Parent,
+    /// What the server holds. It was opened before any code of the project ran.
+    pub holdings: Holdings,
+}
+
+impl Parents {
+    pub fn new(folder: &Path, output: PipeReader) -> io::Result<Self> {
+        let (server, trunk) = (Parent::new(folder, "server")?, Parent::new(folder, "trunk")?);
+        Ok(Self { output, server, trunk, holdings: Holdings::default() })
+    }
+
+    pub fn processes(&self) -> Vec<Pid> {
+        let of_trunk = self.trunk.processes.iter().filter(|_| self.trunk.id.is_some());
+        self.server.processes.iter().chain(of_trunk).copied().collect()
+    }
+}
 
 pub struct Parent {
-    /// Shared by the parent and all its children.
-    pub output: PipeReader,
+    /// The process that is waiting for a request, if there is one.
+    pub id: Option<Pid>,
+    /// That process, and any that it has started.
     pub processes: Vec<Pid>,
-    ask: File,
-    answer: File,
-    is_dead: bool,
+    pub answers: File,
+    requests: File,
 }
 
 impl Parent {
-    pub fn new(folder: &Path, output: PipeReader) -> io::Result<Self> {
-        let open = |name: &str| {
-            let path = std::ffi::CString::new(folder.join(name).into_os_string().into_encoded_bytes())?;
+    fn new(folder: &Path, name: &str) -> io::Result<Self> {
+        let open = |end: &str| {
+            let path = folder.join(format!("{name}.{end}"));
+            let text = std::ffi::CString::new(path.as_os_str().as_encoded_bytes())?;
             // SAFETY: the path is a C string that outlives the call. A failure shows when it is opened.
-            unsafe { libc::mkfifo(path.as_ptr(), 0o600) };
-            // Open both ways, so that neither side waits for the other.
-            File::options().read(true).write(true).open(folder.join(name))
+            unsafe { libc::mkfifo(text.as_ptr(), 0o600) };
+            // It is opened both ways, so that neither side waits for the other.
+            File::options().read(true).write(true).open(path)
         };
-        Ok(Self { output, processes: Vec::new(), ask: open("ask")?, answer: open("answer")?, is_dead: false })
+        Ok(Self { id: None, processes: Vec::new(), requests: open("ask")?, answers: open("answer")? })
     }
 
-    /// An answer is one short write, so it arrives whole.
-    fn answer(&mut self, wait: Duration) -> Option<String> {
-        let ready =
-            poll(&mut [PollFd::new(&self.answer, PollFlags::IN)], Timespec::try_from(wait).ok().as_ref()).ok()?;
-        let mut line = [0; 64];
-        let length = (ready > 0).then(|| self.answer.read(&mut line).ok())??;
-        Some(String::from_utf8_lossy(&line[..length]).trim().to_owned())
+    /// Drops whatever a process that has died did not read or was not heard to say.
+    pub fn clear(&mut self) {
+        while read_line(&self.requests, Duration::ZERO).or(read_line(&self.answers, Duration::ZERO)).is_some() {}
     }
 
     pub fn is_ready(&mut self) -> bool {
-        self.answer(Duration::ZERO).is_some()
+        read_line(&self.answers, Duration::ZERO).is_some()
     }
 
+    /// The id of a new child.
     pub fn fork(&mut self) -> Option<Pid> {
+        self.ask(self.id?, "fork\n")
+    }
+
+    /// Lets a trunk go on with its tests.
+    pub fn resume(&mut self, trunk: Pid) -> Option<Pid> {
+        self.ask(trunk, "resume\n")
+    }
+
+    fn ask(&mut self, parent: Pid, request: &str) -> Option<Pid> {
         let started = Instant::now();
-        self.ask.write_all(b"\n").ok().filter(|()| !self.is_dead)?;
-        while !self.is_dead {
-            if let Some(answer) = self.answer(Duration::from_millis(100)) {
+        self.requests.write_all(request.as_bytes()).ok()?;
+        while started.elapsed() < ANSWER_TIME {
+            if let Some(answer) = read_line(&self.answers, Duration::from_millis(20)) {
                 return Pid::from_raw(answer.parse().ok()?);
             }
-            let has_ended = rustix::process::wait(rustix::process::WaitOptions::NOHANG)
-                .map_or(true, |ended| ended.is_some_and(|(pid, _)| self.processes.contains(&pid)));
-            self.is_dead = has_ended || started.elapsed() > FORK_TIME;
+            if !matches!(rustix::process::waitpid(Some(parent), rustix::process::WaitOptions::NOHANG), Ok(None)) {
+                break;
+            }
         }
         None
     }
+}
+
+/// A line is one short write, so it arrives whole.
+fn read_line(mut fifo: &File, wait: Duration) -> Option<String> {
+    if poll(&mut [PollFd::new(fifo, PollFlags::IN)], Timespec::try_from(wait).ok().as_ref()).ok()? == 0 {
+        return None;
+    }
+    let (mut line, mut byte) = (String::new(), [0]);
+    while fifo.read_exact(&mut byte).is_ok() && byte != *b"\n" {
+        line.push(byte[0].into());
+    }
+    Some(line)
 }

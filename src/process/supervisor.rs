@@ -12,8 +12,8 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::capture::Capture;
 use super::confine::{Confinement, Monitor};
-use super::parent::Parent;
-use super::statics::{self, Statics};
+use super::parent::{Parent, Parents};
+use super::sharing::Holdings;
 use super::usage::Meter;
 use super::{End, Finished, Job, Role, tree};
 
@@ -24,6 +24,9 @@ pub const SUPERVISE: &str = "__supervise";
 const TICK: Duration = Duration::from_millis(20);
 /// The time between TERM and KILL.
 const GRACE: Duration = Duration::from_millis(250);
+
+/// A loop or a call must stay over its limit on work for this much processor time.
+const LEAST_OVERWORK: Duration = Duration::from_millis(250);
 
 /// Reads its confinement from stdin, and then answers each job there with its result, until stdin closes.
 pub fn supervise() -> io::Result<()> {
@@ -52,7 +55,7 @@ fn reply(finished: &Finished) -> io::Result<()> {
 
 fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
     let mut patterns: HashMap<String, Regex> = HashMap::new();
-    let mut parent = None;
+    let mut parents = None;
     for request in io::stdin().lock().lines() {
         let job: Job = serde_json::from_str(&request?)?;
         for pattern in job.marks.iter().chain(&job.stop) {
@@ -62,7 +65,7 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
         }
         let compiled = |pattern: &Option<String>| pattern.as_ref().map(|pattern| &patterns[pattern]);
         let mut watch = Watch::new(&job, compiled(&job.marks), compiled(&job.stop));
-        let end = watch.run(&mut parent, confinement).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
+        let end = watch.run(&mut parents, confinement).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
         let Some(end) = end else { break };
         let (output, marks) = watch.capture.finish();
         let finished = Finished {
@@ -73,7 +76,6 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
             attempts: watch.monitor.as_ref().map(Monitor::attempts).unwrap_or_default(),
             output,
             marks,
-            writes: watch.statics.writes,
         };
         reply(&finished)?;
     }
@@ -88,13 +90,14 @@ struct Watch<'a> {
     marks_seen: usize,
     elapsed: Duration,
     last_tick: Instant,
-    /// A parent's processes, which outlive the job.
+    /// The processes of the server and the trunk, which outlive the job.
     spared: Vec<Pid>,
     stalls: HashMap<Pid, Duration>,
     peak_memory: u64,
     meter: Meter,
     monitor: Option<Monitor>,
-    statics: Statics,
+    /// The processor time at the first overrun, and the size of the file of overruns at the last tick.
+    overrun: Option<(Duration, u64)>,
 }
 
 impl<'a> Watch<'a> {
@@ -112,31 +115,68 @@ impl<'a> Watch<'a> {
             peak_memory: 0,
             meter: Meter::start(&job.disks),
             monitor: None,
-            statics: Statics::default(),
+            overrun: None,
         }
     }
 
     /// `None` if the order to stop came first.
-    fn run(&mut self, parent: &mut Option<Parent>, confinement: Option<&Confinement>) -> io::Result<Option<End>> {
-        if let Role::Fork { .. } = self.job.role {
-            let Some((child, parent)) = parent.as_mut().and_then(|parent| Some((parent.fork()?, parent))) else {
-                return Ok(Some(End::Declined));
-            };
-            self.spared = parent.processes.clone();
-            let end = self.wait(child, &parent.output, None);
-            self.conclude(None, &parent.output);
-            return end;
+    fn run(&mut self, parents: &mut Option<Parents>, confinement: Option<&Confinement>) -> io::Result<Option<End>> {
+        match (&self.job.role, parents.as_mut()) {
+            (Role::Trunk, Some(parents)) => self.run_trunk(parents),
+            (Role::EndTrunk, Some(parents)) => {
+                (parents.trunk.id, self.spared) = (None, parents.server.processes.clone());
+                self.conclude(None, &parents.output);
+                parents.trunk.clear();
+                Ok(Some(End::Ready))
+            }
+            (Role::Fork { .. }, Some(parents)) => self.run_fork(parents),
+            (Role::Trunk | Role::EndTrunk | Role::Fork { .. }, None) => Ok(Some(End::Declined)),
+            (Role::Command | Role::Server(_), _) => self.run_command(parents, confinement),
         }
-        if parent.take().is_some() {
+    }
+
+    fn run_fork(&mut self, parents: &mut Parents) -> io::Result<Option<End>> {
+        self.spared = parents.processes();
+        let parent = if parents.trunk.id.is_some() { &mut parents.trunk } else { &mut parents.server };
+        let Some(child) = parent.fork() else { return Ok(Some(End::Declined)) };
+        let end = self.wait(child, &parents.output, None);
+        self.conclude(None, &parents.output);
+        end
+    }
+
+    fn run_trunk(&mut self, parents: &mut Parents) -> io::Result<Option<End>> {
+        self.spared = parents.server.processes.clone();
+        let trunk = match parents.trunk.id.take() {
+            Some(trunk) => parents.trunk.resume(trunk),
+            None => parents.server.fork(),
+        };
+        let Some(trunk) = trunk else { return Ok(Some(End::Declined)) };
+        let mut end = self.wait(trunk, &parents.output, Some(&mut parents.trunk));
+        if let Ok(Some(End::Ready)) = end {
+            (parents.trunk.id, parents.trunk.processes) = (Some(trunk), others(&self.spared));
+            self.spared = parents.processes();
+            let entanglement = Holdings::of(trunk).beyond(&parents.holdings, parents.trunk.processes.len());
+            end = Ok(Some(entanglement.map_or(End::Ready, End::Entangled)));
+        }
+        self.conclude(None, &parents.output);
+        end
+    }
+
+    fn run_command(
+        &mut self,
+        parents: &mut Option<Parents>,
+        confinement: Option<&Confinement>,
+    ) -> io::Result<Option<End>> {
+        if parents.take().is_some() {
             end_all(None, &[]);
         }
         let (output, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&output, true)?;
         let mut waiting = match &self.job.role {
-            Role::Parent(folder) => Some(Parent::new(folder, output.try_clone()?)?),
+            Role::Server(folder) => Some(Parents::new(folder, output.try_clone()?)?),
             _ => None,
         };
-        let child = match spawn(self.job, writer, &output, confinement) {
+        let child = match spawn(self.job, writer, confinement) {
             Ok((child, monitor)) => {
                 self.monitor = monitor;
                 Pid::from_child(&child)
@@ -148,11 +188,12 @@ impl<'a> Watch<'a> {
             Err(error) => return Err(error),
         };
         self.last_tick = Instant::now();
-        let end = self.wait(child, &output, waiting.as_mut());
+        let end = self.wait(child, &output, waiting.as_mut().map(|parents| &mut parents.server));
         if let (Ok(Some(End::Ready)), Some(mut ready)) = (&end, waiting) {
             self.spared = tree::descendants();
-            ready.processes = self.spared.clone();
-            *parent = Some(ready);
+            (ready.server.id, ready.server.processes) = (Some(child), self.spared.clone());
+            ready.holdings = Holdings::of(child);
+            *parents = Some(ready);
         }
         self.conclude(Some(child), &output);
         end
@@ -173,15 +214,13 @@ impl<'a> Watch<'a> {
 
     fn wait(&mut self, child: Pid, output: &PipeReader, mut parent: Option<&mut Parent>) -> io::Result<Option<End>> {
         let exit = tree::exit_notice(child);
-        // No descriptor tells of a stop.
-        let pause = if exit.is_some() && !self.job.watches_statics { TICK } else { TICK / 100 };
-        let pause = Timespec::try_from(pause).expect("a short time");
-        let stops = if self.job.watches_statics { WaitOptions::UNTRACED } else { WaitOptions::empty() };
+        let pause = Timespec::try_from(if exit.is_some() { TICK } else { TICK / 100 }).expect("a short time");
         let orders = io::stdin();
         let mut output_is_open = true;
         loop {
             let mut watched = vec![PollFd::new(&orders, PollFlags::IN)];
             watched.extend(exit.iter().map(|exit| PollFd::new(exit, PollFlags::IN)));
+            watched.extend(parent.iter().map(|parent| PollFd::new(&parent.answers, PollFlags::IN)));
             watched.extend(output_is_open.then(|| PollFd::new(output, PollFlags::IN)));
             rustix::io::retry_on_intr(|| poll(&mut watched, Some(&pause)))?;
             if !watched[0].revents().is_empty() {
@@ -195,16 +234,8 @@ impl<'a> Watch<'a> {
                 return Ok(Some(End::Exited(0)));
             }
             // An orphan is no child of ours until the process between has gone.
-            if let Ok(Some((_, status))) = process::waitpid(Some(child), WaitOptions::NOHANG | stops) {
-                if !status.stopped() {
-                    return Ok(status
-                        .exit_status()
-                        .map(End::Exited)
-                        .or(status.terminating_signal().map(End::Signalled)));
-                }
-                self.drain(output);
-                self.statics.look(child, self.capture.marks().len());
-                let _ = process::kill_process(child, Signal::CONT);
+            if let Ok(Some((_, status))) = process::waitpid(Some(child), WaitOptions::NOHANG) {
+                return Ok(status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Signalled)));
             }
             if parent.as_mut().is_some_and(|parent| parent.is_ready()) {
                 return Ok(Some(End::Ready));
@@ -260,27 +291,26 @@ impl<'a> Watch<'a> {
         if self.job.memory.is_some_and(|limit| memory > limit) {
             return Some(End::OutOfMemory);
         }
-        let worked = || processes.iter().copied().map(tree::worked).sum::<Duration>();
-        if self.job.work_limit.is_some_and(|limit| self.elapsed > limit && worked() > limit) {
-            return Some(End::TimedOut);
+        if self.is_overworked(&processes) {
+            return Some(End::Overworked);
         }
-        self.job.timeout.filter(|&limit| self.elapsed > limit)?;
-        #[cfg(target_os = "linux")]
-        if let Some(horizon) = self.job.proof_horizon
-            && super::endless::outlasts(&processes.iter().map(|pid| pid.as_raw_pid()).collect::<Vec<_>>(), horizon)
-        {
-            return Some(End::Endless);
+        self.job.timeout.filter(|&limit| self.elapsed > limit).map(|_| End::TimedOut)
+    }
+
+    /// A loop that went over its limit and has since ended does not count, however long the other tests take.
+    fn is_overworked(&mut self, processes: &[Pid]) -> bool {
+        let size = self.job.overruns.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
+        if size == 0 {
+            return false;
         }
-        Some(End::TimedOut)
+        let worked: Duration = processes.iter().copied().map(tree::worked).sum();
+        let (first, last_size) = self.overrun.unwrap_or((worked, size));
+        self.overrun = Some((first.min(worked), size));
+        size > last_size && worked >= first + LEAST_OVERWORK
     }
 }
 
-fn spawn(
-    job: &Job,
-    output: io::PipeWriter,
-    reader: &PipeReader,
-    confinement: Option<&Confinement>,
-) -> io::Result<(Child, Option<Monitor>)> {
+fn spawn(job: &Job, output: io::PipeWriter, confinement: Option<&Confinement>) -> io::Result<(Child, Option<Monitor>)> {
     let program = &job.argv[0];
     let mut command = Command::new(if program.contains('/') { job.dir.join(program) } else { program.into() });
     command.args(&job.argv[1..]).current_dir(&job.dir).env("PWD", &job.dir).process_group(0);
@@ -289,9 +319,6 @@ fn spawn(
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
-    }
-    if job.watches_statics {
-        statics::stop_at_output(&mut command, reader);
     }
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
     match confinement {

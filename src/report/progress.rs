@@ -63,6 +63,7 @@ impl Progress {
                 self.bar.set_message(self.counts());
                 self.bar.reset_eta();
             }
+            Event::Counted(before, after) => self.count(before, after),
             Event::Judged(judged, source) => self.judged(judged, source),
         }
     }
@@ -85,9 +86,7 @@ impl Progress {
     }
 
     fn judged(&self, judged: &Judged, source: &Source) {
-        self.tally.borrow_mut().add(judged.status());
         self.reused.update(|count| count + usize::from(judged.verdict.cached));
-        self.bar.inc(1);
         if self.shows_mutants && judged.status().is_undetected() {
             // A person can read "no test runs this" once; an agent gets every mutant.
             if judged.status() == Status::Uncovered && std::io::stdout().is_terminal() {
@@ -101,6 +100,16 @@ impl Progress {
                 self.bar.suspend(|| _ = anstream::stdout().write_all(text.as_bytes()));
             }
         }
+    }
+
+    fn count(&self, before: Status, after: Status) {
+        if before != Status::Pending {
+            self.tally.borrow_mut().remove(before);
+        }
+        if after != Status::Pending {
+            self.tally.borrow_mut().add(after);
+        }
+        self.bar.set_position(self.tally.borrow().total() as u64);
         if !self.bar.is_hidden() {
             self.bar.set_message(self.counts());
         } else if self.last_line.get().elapsed() > LOG_PAUSE {

@@ -153,7 +153,15 @@ pub fn remarks(results: &Results) -> Vec<String> {
     let reasons: Vec<String> = left.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
     let slow =
         format!("{} went to the slower plain loop: {}.", counted(left.values().sum(), "mutant"), reasons.join("; "));
-    (!left.is_empty()).then_some(slow).into_iter().chain(gate::outdated(results)).collect()
+    let mut remarks = Vec::from_iter((!left.is_empty()).then_some(slow));
+    let flaky: Vec<String> = results.run.flaky_tests.iter().map(|test| printable_line(test)).collect();
+    if !flaky.is_empty() {
+        remarks.push(format!(
+            "Flaky: {} failed with no mutation, and then passed. Such a failure kills only if it keeps repeating.",
+            flaky.join(", ")
+        ));
+    }
+    remarks.into_iter().chain(gate::outdated(results)).collect()
 }
 
 /// The score in a sentence.

@@ -56,7 +56,7 @@ pub struct Blueprint {
     /// Folders in which commands are likely to write.
     pub(super) open_folders: Vec<PathBuf>,
     pub(super) has_no_build: bool,
-    pub(super) writable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
     pub(super) package_caches: Vec<PathBuf>,
     pub(super) layer_bytes: u64,
     pub(super) machine: Machine,

@@ -17,6 +17,8 @@ use super::snapshot::{self, Entry, Kind, Stamp};
 use super::{After, Blueprint, foreign};
 use crate::source::{Doing, SystemError, below};
 
+const LONG_AGO: (i64, i64) = (1_000_000_007, 0);
+
 pub struct ProjectCopy {
     pub mirror: PathBuf,
     blueprint: Arc<Blueprint>,
@@ -215,6 +217,14 @@ impl ProjectCopy {
         if let Some(origin) = self.inventory.accept(&path).and_then(|item| item.origin.as_mut()) {
             origin.modified = modified;
         }
+        Ok(())
+    }
+
+    pub fn backdate(&mut self, original: &Path) -> Result<(), SystemError> {
+        let path = self.path(original);
+        self.require_inside(&path)?;
+        File::open(&path).and_then(|file| file.set_modified(time(LONG_AGO))).doing("write", &path)?;
+        self.inventory.accept(&path);
         Ok(())
     }
 

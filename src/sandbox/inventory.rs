@@ -42,12 +42,14 @@ pub struct Inventory {
     pub items: BTreeMap<PathBuf, Item>,
     watch: Watch,
     has_looked: bool,
+    /// Changes that were only peeked at, and so must be found again.
+    peeked: Vec<PathBuf>,
 }
 
 impl Inventory {
     pub fn new(top: &Path, saved: Saved) -> Self {
         let items = saved.into_iter().map(|(path, item)| (path.into(), item)).collect();
-        Self { top: top.to_owned(), items, watch: Watch::new(), has_looked: false }
+        Self { top: top.to_owned(), items, watch: Watch::new(), has_looked: false, peeked: Vec::new() }
     }
 
     pub fn saved(&self) -> Saved {
@@ -80,13 +82,19 @@ impl Inventory {
         self.watch.touched();
     }
 
+    /// The same as [`Self::changes`], for a caller that will neither accept nor undo them.
+    pub fn peek(&mut self) -> Vec<PathBuf> {
+        self.peeked = self.changes();
+        self.peeked.clone()
+    }
+
     /// The paths that were made, changed or removed, each folder before what it holds.
     pub fn changes(&mut self) -> Vec<PathBuf> {
         let touched = self.watch.touched().filter(|_| self.has_looked).unwrap_or_else(|| vec![self.top.clone()]);
         self.has_looked = true;
         let mut changed = BTreeSet::new();
         let mut last_top: Option<PathBuf> = None;
-        for top in touched.into_iter().collect::<BTreeSet<_>>() {
+        for top in touched.into_iter().chain(std::mem::take(&mut self.peeked)).collect::<BTreeSet<_>>() {
             if last_top.as_ref().is_some_and(|last| top.starts_with(last)) || self.is_inside_opaque(&top) {
                 continue;
             }

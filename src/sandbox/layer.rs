@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::backups::{Backups, Maker, Shelf};
+use super::checkpoint::{Change, Changes};
 use super::files::{duplicate, is_folder, is_inside, make_folder, original, remove};
 use super::inventory::Inventory;
 use super::snapshot::Stamp;
@@ -39,7 +40,25 @@ impl Layer {
     }
 
     fn changes(&mut self) -> BTreeSet<PathBuf> {
-        let mut changes: BTreeSet<PathBuf> = self.inventory.changes().into_iter().collect();
+        let noticed = self.inventory.changes();
+        self.with_missed_writes(noticed)
+    }
+
+    /// What a repair would undo. `None` if it could not be made again afterwards.
+    pub fn peek(&mut self) -> Option<Changes> {
+        let noticed = self.inventory.peek();
+        let change = |own: PathBuf| {
+            let path = below(&self.root, &original(&self.top, &own));
+            // The layer marks a removed file with a device, which the view does not show.
+            let change = Change { stamp: Stamp::at(&path).and(Stamp::at(&own)), top: self.root.clone(), path };
+            let hides_files = is_opaque(&own) && original(&self.top, &own).exists();
+            (!hides_files).then_some((own, change))
+        };
+        self.with_missed_writes(noticed).into_iter().map(change).collect()
+    }
+
+    fn with_missed_writes(&self, noticed: Vec<PathBuf>) -> BTreeSet<PathBuf> {
+        let mut changes: BTreeSet<PathBuf> = noticed.into_iter().collect();
         let has_changed = |path: &&PathBuf| Stamp::at(path) != self.inventory.items.get(*path).map(|item| item.stamp);
         changes.extend(self.files.iter().filter(has_changed).cloned());
         changes

@@ -3,11 +3,13 @@
 mod backups;
 mod blueprint;
 pub mod cache;
+mod checkpoint;
 mod copy;
 mod files;
 mod foreign;
 mod inventory;
 mod layer;
+mod opens;
 mod originals;
 mod relocate;
 mod scratch;
@@ -27,11 +29,13 @@ use serde::{Deserialize, Serialize};
 pub use backups::Maker;
 use backups::{Backups, Shelf};
 pub use blueprint::{Blueprint, Needs};
+use checkpoint::{Changes, Checkpoint};
 use copy::ProjectCopy;
 pub use files::remove;
 pub use foreign::is_build_folder;
 use inventory::Saved;
 use layer::Layer;
+pub use opens::OpenCounter;
 pub use relocate::Relocation;
 use scratch::Scratch;
 pub use snapshot::{Entry, Kind, Snapshot, Stamp};
@@ -74,6 +78,7 @@ pub struct Sandbox {
     copy: ProjectCopy,
     layer: Option<Layer>,
     backups: Backups,
+    checkpoint: Option<Checkpoint>,
     pub scratch: Scratch,
     pub memory: Memory,
     /// The copy holds what an earlier run built.
@@ -104,6 +109,7 @@ impl Sandbox {
             home,
             blueprint,
             layer: None,
+            checkpoint: None,
             backups,
             memory: Memory { recipe, ..memory },
             is_reused,
@@ -231,6 +237,11 @@ impl Sandbox {
         self.copy.touch(original)
     }
 
+    /// Gives a file a fixed time long ago, so that a cache of compiled scripts takes it for settled.
+    pub fn backdate(&mut self, original: &Path) -> Result<(), SystemError> {
+        self.copy.backdate(original)
+    }
+
     /// Keeps whatever `setup` or `build` has done.
     pub fn adopt(&mut self, maker: Maker) -> Result<(), SystemError> {
         self.copy.adopt(maker, &self.backups)?;
@@ -249,6 +260,46 @@ impl Sandbox {
             }
         }
         Ok(())
+    }
+
+    /// What the tests have changed in the copy, in the private layer and in their temporary folder.
+    fn changes(&mut self) -> Option<Changes> {
+        let mut changes = self.layer.as_mut().map_or(Some(Changes::new()), Layer::peek)?;
+        let (mirror, temp) = (self.copy.mirror.clone(), self.scratch.path.join("tmp"));
+        changes.extend(self.copy.inventory.peek().into_iter().map(|path| checkpoint::change(&mirror, path)));
+        let temporary = walkdir::WalkDir::new(&temp).follow_root_links(false).into_iter().flatten();
+        changes.extend(temporary.map(|entry| checkpoint::change(&temp, entry.into_path())));
+        Some(changes)
+    }
+
+    /// Remembers what the tests have changed so far. False if it could not be brought back.
+    pub fn save_checkpoint(&mut self) -> Result<bool, SystemError> {
+        if !self.is_at_checkpoint() {
+            self.checkpoint = match self.changes() {
+                Some(changes) => Checkpoint::save(self.home.join("checkpoint"), changes)?,
+                None => None,
+            };
+        }
+        Ok(self.checkpoint.is_some())
+    }
+
+    pub fn is_at_checkpoint(&mut self) -> bool {
+        let changes = self.changes();
+        self.checkpoint.as_ref().is_some_and(|checkpoint| Some(&checkpoint.changes) == changes.as_ref())
+    }
+
+    /// Brings back what was saved, after a repair. False if that cannot be done again.
+    pub fn return_to_checkpoint(&mut self) -> Result<bool, SystemError> {
+        let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(false) };
+        checkpoint.apply()?;
+        // The files are new ones, so their stamps differ from those that were saved.
+        let changes = self.changes().unwrap_or_default();
+        if changes.keys().eq(checkpoint.changes.keys()) {
+            checkpoint.changes = changes;
+            self.checkpoint = Some(checkpoint);
+            return Ok(true);
+        }
+        self.save_checkpoint()
     }
 
     /// Undoes what the last build with a mutant did besides building, ahead of the next.

@@ -13,10 +13,10 @@ pub use run::RunOptions;
 
 use crate::config::{self, Placed, Settings};
 use crate::discover::files;
+use crate::framework;
 use crate::language::Languages;
 use crate::process::CommandLine;
 use crate::rule::Catalogue;
-use crate::runner;
 use crate::select::PathScope;
 use crate::source::{Diagnostic, Document};
 use crate::store::Store;
@@ -108,7 +108,7 @@ impl Project {
             suite.runner = overrides.runner.clone().map(Placed::from).or(suite.runner.take());
             suite.jobs = overrides.jobs.unwrap_or(suite.jobs);
             suite.timeout = overrides.timeout.or(suite.timeout);
-            runner::complete(suite)?;
+            framework::complete(suite)?;
         }
         let catalogue =
             Catalogue::load(Languages::load(&settings.languages)?, &files::expand(&dir, &settings.rule_files)?)?;
@@ -142,7 +142,7 @@ impl Project {
 fn assume(overrides: &Overrides) -> Result<(Document, PathBuf), Diagnostic> {
     let here = current_folder()?;
     for folder in here.ancestors().take(if overrides.test.is_some() { 1 } else { usize::MAX }) {
-        if let Some(text) = runner::detect(folder)? {
+        if let Some(text) = framework::detect(folder)? {
             return Ok((Document::new("the assumed settings", &text), folder.to_owned()));
         }
         if folder.join(".git").exists() {

@@ -10,12 +10,12 @@ use super::choose::SuitePart;
 use super::{Project, RunOptions};
 use crate::config::{Placed, Suite};
 use crate::discover::files;
-use crate::judge::{Plan, RunError, Target, WORKER_VARIABLES};
+use crate::execute::{Plan, RunError, Target, WORKER_VARIABLES};
+use crate::framework;
 use crate::language::Language;
 use crate::language::spec::PackageCache;
 use crate::process::confine::{Mechanism, scopes_signals};
 use crate::process::physical_memory;
-use crate::runner;
 use crate::sandbox::{Blueprint, Needs, Stamp};
 use crate::source::{Diagnostic, Doing};
 use crate::store::{accepted, fingerprint};
@@ -72,7 +72,7 @@ impl Project {
         let own_rules = self.catalogue.own_rules().map(|rule| rule.id.clone());
         let plan = Plan {
             suite: suite.clone(),
-            runner: runner::of(suite)?,
+            runner: framework::of(suite)?,
             targets,
             languages: part.languages.clone(),
             can_share_build: suite.build.is_some() && !may_build_in_worker(suite, &languages, &blueprint),
@@ -94,7 +94,7 @@ fn blueprint(
     targets: &BTreeMap<Arc<str>, Target>,
     site: &Site,
 ) -> Result<Blueprint, RunError> {
-    let mut trees: Vec<PathBuf> = runner::ALL.iter().flat_map(|runner| runner.dependencies(&suite.dir)).collect();
+    let mut trees: Vec<PathBuf> = framework::ALL.iter().flat_map(|runner| runner.dependencies(&suite.dir)).collect();
     trees.insert(0, suite.root.clone());
     let name = suite.name.as_ref().map(|name| format!("{}-", &blake3::hash(name.as_bytes()).to_hex()[..6]));
     let caches = languages.iter().flat_map(|language| &language.spec.package_caches).filter(|_| suite.confine);

@@ -9,12 +9,11 @@ use super::choose::SuitePart;
 use super::plan::{Site, find_mechanism};
 use super::{Project, Selection};
 use crate::config::Suite;
-use crate::judge::RunError;
+use crate::execute::{self, Ledger, Observer, RunError, Timings};
 use crate::mutant::{Event, Judged, Status, Verdict};
 use crate::process::Interrupt;
 use crate::process::confine::Mechanism;
 use crate::sandbox::cache::{self, Cache};
-use crate::schedule::{self, Ledger, Observer, Timings};
 use crate::select;
 use crate::source::Source;
 use crate::store::accepted::Accepted;
@@ -151,15 +150,15 @@ impl Project {
         let ledger = Ledger {
             mutants: &mutants,
             verdicts: RefCell::new(verdicts),
-            tests: RefCell::default(),
-            leftovers: RefCell::default(),
+            counted: RefCell::default(),
+            flaky_tests: RefCell::default(),
             journal: RefCell::new(Journal::open(&self.store.dir)?),
             store: &self.store,
             plan: &plan,
             // The plain loop does not tell survived from uncovered.
             fingerprint: (!plan.plain).then_some(&*fingerprint),
-            provisional: RefCell::default(),
             observer: run.observer,
+            started: Instant::now(),
             deadline: run.deadline,
             loaded: RefCell::default(),
             timings: &run.timings,
@@ -182,9 +181,11 @@ impl Project {
         }
         ledger.lap("finding mutants");
         if !resumed.is_empty() || !ledger.is_out_of_time() {
-            schedule::run(&ledger, order, resumed, run.interrupt)?;
+            execute::run(&ledger, order, resumed, run.interrupt)?;
         }
-        facts.add(ledger.tests.take(), ledger.leftovers.take());
-        Ok(ledger.verdicts.take())
+        let verdicts = ledger.verdicts.take();
+        facts.count(&verdicts, plan.matrix);
+        facts.flaky_tests.extend(ledger.flaky_tests.take().iter().map(|test| ledger.without_secrets(test)));
+        Ok(verdicts)
     }
 }

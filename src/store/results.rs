@@ -1,12 +1,12 @@
 //! The JSON result of a run, which users keep and `merge` joins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::mutant::{Judged, Tally};
+use crate::mutant::{Judged, Method, Tally, Verdict};
 use crate::source::Diagnostic;
 
 pub const VERSION: u32 = 1;
@@ -38,7 +38,9 @@ pub struct RunFacts {
     pub sample: Option<Sample>,
     /// Lines that were skipped because they do not parse.
     pub unparsed_lines: usize,
-    /// How many mutants the shortcuts left to the plain loop, by the reason.
+    /// The tests that failed with no mutant, and then passed.
+    pub flaky_tests: BTreeSet<Arc<str>>,
+    /// How many mutants the quicker methods left to the plain loop, by the reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub plain_loop: BTreeMap<String, usize>,
     /// With `--matrix`, what each test did.
@@ -55,7 +57,20 @@ pub struct Thresholds {
 }
 
 impl RunFacts {
-    /// Adds the counts of one more suite or shard.
+    /// Adds the counts of one more suite. Each test's own are complete only with `--matrix`.
+    pub fn count(&mut self, verdicts: &[Verdict], has_matrix: bool) {
+        for verdict in verdicts {
+            if let (Some(Method::Plain), Some(reason)) = (verdict.judged_by, &verdict.fallback) {
+                *self.plain_loop.entry(reason.to_string()).or_default() += 1;
+            }
+            if has_matrix {
+                verdict.reached_by.iter().for_each(|name| self.tests.entry(name.clone()).or_default().reached += 1);
+                verdict.killed_by.iter().for_each(|name| self.tests.entry(name.clone()).or_default().killed += 1);
+            }
+        }
+    }
+
+    /// Adds the counts of one more shard.
     pub fn add(&mut self, tests: BTreeMap<Arc<str>, TestRecord>, plain_loop: BTreeMap<String, usize>) {
         for (name, record) in tests {
             let sum = self.tests.entry(name).or_default();

@@ -5,8 +5,7 @@ use crate::support::{GTEST, Project, Ran};
 /// In each suite a slow test sets `factor` from 2 to 1, and the next multiplies by it. Dividing by it
 /// would fail that test if it ran alone, but passes the suite.
 fn is_not_fooled(project: &Project, arguments: &str) -> Ran {
-    let ran =
-        project.run(&format!("--rule arithmetic {arguments}")).never_says("plain loop").never_says("fresh process");
+    let ran = project.run(&format!("--rule arithmetic {arguments}")).was_quick();
     ran.judged("*", "/", "survived").judged("+", "-", "killed")
 }
 

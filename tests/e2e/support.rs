@@ -371,6 +371,22 @@ impl Ran {
         self
     }
 
+    /// Asserts that a mutant has this status, and was judged by this method.
+    #[track_caller]
+    pub fn judged_by(self, original: &str, replacement: &str, status: &str, method: &str) -> Self {
+        let mutant = self.mutant(original, replacement);
+        assert_eq!([&mutant["status"], &mutant["judged_by"]], [status, method], "{mutant}\n{}", self.stderr);
+        self
+    }
+
+    /// Asserts that no mutant was left to the plain loop.
+    #[track_caller]
+    pub fn was_quick(self) -> Self {
+        let slow: Vec<Value> = self.mutants().into_iter().filter(|mutant| mutant["judged_by"] == "plain").collect();
+        assert_eq!(slow, [] as [Value; 0], "{}", self.stderr);
+        self
+    }
+
     /// The verdicts that [`WEAK_TEST`] truly gives.
     #[track_caller]
     pub fn has_weak_verdicts(self) -> Self {

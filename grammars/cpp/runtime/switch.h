@@ -1,0 +1,93 @@
+// Included by each switched file. It includes nothing itself, so that a file's feature macros still
+// come first, and all of it is static, so that the user's link line needs no change.
+#ifndef MUTATE_SWITCH_H
+#define MUTATE_SWITCH_H
+#pragma GCC system_header
+
+#define MUTATE_TEXT_(x) #x
+#define MUTATE_TEXT(x) MUTATE_TEXT_(x)
+#define MUTATE_LIBC(name) __asm__(MUTATE_TEXT(__USER_LABEL_PREFIX__) #name)
+#ifdef __cplusplus
+extern "C" {
+#endif
+int mutate_open(const char*, int, ...) MUTATE_LIBC(open);
+long mutate_pread(int, void*, unsigned long, long) MUTATE_LIBC(pread);
+long mutate_write(int, const void*, unsigned long) MUTATE_LIBC(write);
+int mutate_close(int) MUTATE_LIBC(close);
+#ifdef __cplusplus
+}
+#endif
+
+// For each unit: 0 until the file of switches has been read, 1 for the original, else the arm.
+static unsigned short mutate_picks[@{units}] __attribute__((unused));
+
+// Adds a line to a file: one number, or two if the second is not zero.
+__attribute__((unused, noinline, cold)) static void mutate_append(const char* path, long first, long second) {
+    char line[32];
+    int index, file = mutate_open(path, @{append});
+    long length = second ? 32 : 11;
+    for (index = 10; index-- > 0; first /= 10) line[index] = (char)('0' + first % 10);
+    for (index = 31; index-- > 11; second /= 10) line[index] = (char)('0' + second % 10);
+    line[10] = ' ';
+    line[length - 1] = '\n';
+    if (mutate_write(file, line, (unsigned long)length) != length) __builtin_trap();
+    mutate_close(file);
+}
+
+// For each counter: its passes, less all that it has been granted, and the sum of those grants.
+static long mutate_passes[@{counters}] __attribute__((unused));
+static long mutate_granted[@{counters}] __attribute__((unused));
+
+// The first grant is the counter's limit. Each later one is reported, and is a quarter of all before it.
+__attribute__((unused, noinline, cold)) static void mutate_grant(long counter) {
+    long granted = __atomic_load_n(&mutate_granted[counter], __ATOMIC_RELAXED), grant;
+    double limit = 0;
+    if (!granted) {
+        int file = mutate_open(@{limits}, 0);
+        if (mutate_pread(file, &limit, sizeof limit, counter * 8) != (long)sizeof limit) __builtin_trap();
+        mutate_close(file);
+    }
+    grant = limit > 0 ? (long)limit : granted / 4 + @{uncounted};
+    if (!(limit > 0)) mutate_append(@{overruns}, counter, grant);
+    __atomic_store_n(&mutate_granted[counter], granted + grant, __ATOMIC_RELAXED);
+    __atomic_store_n(&mutate_passes[counter], @{uncounted} - grant, __ATOMIC_RELAXED);
+}
+
+__attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsigned unit) {
+    unsigned short chunk[256] = {0};
+    unsigned first = unit - unit % 256, index;
+    unsigned short pick = __atomic_load_n(&mutate_picks[unit], __ATOMIC_RELAXED);
+    int file;
+    if (pick) return pick;
+    file = mutate_open(@{switches}, 0);
+    if (mutate_pread(file, chunk, sizeof chunk, first * 2) != (long)sizeof chunk) __builtin_trap();
+    mutate_close(file);
+    if (!chunk[unit % 256]) {
+        mutate_append(@{trace}, unit, 0);
+        chunk[unit % 256] = 1;
+    }
+    for (index = 0; index < 256; ++index) {
+        if (chunk[index]) __atomic_store_n(&mutate_picks[first + index], chunk[index], __ATOMIC_RELAXED);
+    }
+    return chunk[unit % 256];
+}
+
+// Threads only ever store the same picks, and a lost count does no harm. So plain accesses will do, and are quicker
+// when not optimised.
+#ifndef __has_feature
+#define MUTATE_HAS(feature) 0
+#else
+#define MUTATE_HAS(feature) __has_feature(feature)
+#endif
+#if defined(__SANITIZE_THREAD__) || MUTATE_HAS(thread_sanitizer)
+#define MUTATE_PICK(unit) __atomic_load_n(&mutate_picks[unit], __ATOMIC_RELAXED)
+#define MUTATE_PASS(counter) __atomic_add_fetch(&mutate_passes[counter], 1, __ATOMIC_RELAXED)
+#else
+#define MUTATE_PASS(counter) ++mutate_passes[counter]
+#define MUTATE_PICK(unit) mutate_picks[unit]
+#endif
+#define MUTATE_COUNT(counter) (MUTATE_PASS(counter) > @{uncounted} ? mutate_grant(counter) : (void)0)
+#define MUTATE_IS(unit, arm) (MUTATE_PICK(unit) == (arm))
+// Another thread may load the unit between the two reads.
+#define MUTATE_OFF(unit) (MUTATE_IS(unit, 1) || (MUTATE_PICK(unit) <= 1 && mutate_load(unit) == 1))
+#endif

@@ -1,0 +1,251 @@
+//! The rules of evidence: what to run next for one mutant, and what the runs so far prove.
+//!
+//! A survivor has passed all that was left of the suite, in order, from a point before its code first runs.
+//! A kill is a failure in the state that the suite's order gives the test, and the failure has repeated.
+//! Tests that are run out of order only suggest where to look for one.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use super::flaky::{Flakiness, culprits};
+use super::priority::Priorities;
+use super::task::{Assignment, Limit, Outcome, Report, Run, Stage, TestId};
+use crate::mutant::{Mutant, Status, Verdict};
+
+/// A search may cost one part in so many of the run in order that it could save.
+const SEARCH_SHARE: u32 = 4;
+/// A test is run by itself only if the tests before it cost more than starting so many runs.
+const NEAR: u32 = 2;
+/// Failures under ever new names count as a kill after so many more runs than one name would need.
+const SPARE_FAILURES: u32 = 3;
+
+const FLAKY_KILLER: &str = "a flaky test fails with it, so each run must start afresh";
+
+/// What all mutants of one stage share.
+pub struct Context {
+    pub stage: Stage,
+    pub priorities: Priorities,
+    /// Selections of tests that have passed, and that have failed, with no mutant.
+    passing: HashSet<Vec<TestId>>,
+    failing: HashSet<Vec<TestId>>,
+    /// Checkpoints at which the trunk must not be forked.
+    pub unusable: HashSet<TestId>,
+    /// Every failing test is wanted, so there are no shortcuts to the first.
+    wants_all_killers: bool,
+}
+
+impl Context {
+    pub fn new(stage: Stage, wants_all_killers: bool) -> Self {
+        let (passing, failing, unusable) = Default::default();
+        Self { priorities: Priorities::new(&stage), stage, passing, failing, unusable, wants_all_killers }
+    }
+}
+
+enum Step {
+    /// Nothing has been planned yet, so that the search can learn from the kills before it.
+    New,
+    /// Runs the likeliest tests out of order, a round at a time, to find a candidate for the killer.
+    Search(VecDeque<Vec<TestId>>),
+    /// Runs the tests that led to a candidate, the last of them, with no mutant. They may need others before them.
+    Check(Vec<TestId>, Report),
+    /// Runs the suite in order, as the plain loop does.
+    InOrder,
+    /// Runs one test: at its own checkpoint if there is a trunk, and otherwise alone.
+    Single(TestId),
+}
+
+/// What a run has led to.
+pub enum Progress {
+    Continue,
+    /// The mutant has failed, and the failure has yet to repeat often enough.
+    Repeat,
+    Judged(Report),
+    Declined(&'static str),
+}
+
+/// One mutant on its way to a verdict.
+pub struct Case {
+    pub assignment: Assignment,
+    step: Step,
+    limit: Limit,
+    /// How often each test has failed with this mutant, and how many runs have.
+    failures: BTreeMap<Arc<str>, u32>,
+    failed_runs: u32,
+    /// A single test has passed where it was expected to fail, so only runs in order count from now on.
+    needs_order: bool,
+}
+
+impl Case {
+    pub fn new(assignment: Assignment) -> Self {
+        let failures = BTreeMap::new();
+        Self { assignment, step: Step::New, limit: Limit::Short, failures, failed_runs: 0, needs_order: false }
+    }
+
+    pub fn first_covering(&self) -> TestId {
+        self.assignment.covering.first().copied().unwrap_or_default()
+    }
+
+    /// The checkpoint from which the next run must start.
+    pub fn checkpoint(&self, context: &Context) -> TestId {
+        match self.step {
+            _ if !context.stage.has_trunk() => TestId(0),
+            Step::New | Step::Search(_) | Step::Check(..) => TestId(0),
+            Step::Single(test) => test,
+            // Any earlier checkpoint is just as exact.
+            Step::InOrder if context.unusable.contains(&self.first_covering()) => TestId(0),
+            Step::InOrder => self.first_covering(),
+        }
+    }
+
+    /// Gives up a checkpoint that has proved unusable.
+    pub fn leave_checkpoint(&mut self) {
+        (self.step, self.needs_order) = (Step::InOrder, true);
+    }
+
+    /// Decides whether a search is worth making. Its finds can be confirmed cheaply only with a trunk.
+    pub fn plan(&mut self, context: &Context, mutant: &Mutant) {
+        if !matches!(self.step, Step::New) {
+            return;
+        }
+        self.step = Step::InOrder;
+        if context.stage.has_trunk() && !context.wants_all_killers {
+            let budget = context.priorities.cost_between(self.first_covering(), None) / SEARCH_SHARE;
+            self.search(context.priorities.rounds(mutant, &self.assignment, budget).into());
+        }
+    }
+
+    fn search(&mut self, rounds: VecDeque<Vec<TestId>>) {
+        // A run in order begins with the first covering test anyway.
+        let is_pointless = rounds.is_empty() || rounds.len() == 1 && rounds[0] == [self.first_covering()];
+        self.step = if is_pointless { Step::InOrder } else { Step::Search(rounds) };
+    }
+
+    pub fn next_run(&self) -> Run {
+        let mutant = Some(self.assignment.mutant);
+        match &self.step {
+            Step::New | Step::InOrder => Run { mutant, only: None, limit: self.limit },
+            Step::Search(rounds) => Run { mutant, only: Some(rounds[0].clone()), limit: Limit::Short },
+            Step::Check(tests, _) => Run { mutant: None, only: Some(tests.clone()), limit: Limit::Short },
+            Step::Single(test) => Run { mutant, only: Some(vec![*test]), limit: Limit::Short },
+        }
+    }
+
+    /// Takes the outcome of [`Self::next_run`].
+    pub fn absorb(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
+        match (std::mem::replace(&mut self.step, Step::InOrder), outcome) {
+            (_, Outcome::Declined(reason) | Outcome::Lost(reason)) => return Progress::Declined(reason),
+            (_, Outcome::Decided(report)) => return Progress::Judged(report),
+
+            (Step::New | Step::InOrder, Outcome::Passed) => return self.survive(flakiness),
+            (Step::New | Step::InOrder, Outcome::Failed(report)) => return self.fail(report, context, flakiness),
+            (Step::New | Step::InOrder, Outcome::Overworked(report)) => return Progress::Judged(report),
+            // A busy machine can make one run slow, so the verdict needs a second, with all the time allowed.
+            (Step::New | Step::InOrder, Outcome::TimedOut(report)) => match self.limit {
+                Limit::Short => (self.limit, self.failures, self.failed_runs) = (Limit::Full, BTreeMap::new(), 0),
+                Limit::Full => return Progress::Judged(report),
+            },
+
+            (Step::Search(mut rounds), Outcome::Passed) => {
+                rounds.pop_front();
+                self.search(rounds);
+            }
+            (Step::Search(rounds), Outcome::Failed(report)) => self.suspect(&rounds[0], report, context),
+            (Step::Search(_), Outcome::TimedOut(_) | Outcome::Overworked(_)) => {}
+
+            (Step::Check(tests, report), Outcome::Passed) => {
+                self.follow_up(tests[tests.len() - 1], &report, context);
+                context.passing.extend((1..=tests.len()).map(|length| tests[..length].to_vec()));
+            }
+            (Step::Check(tests, _), _) => drop(context.failing.insert(tests)),
+
+            (Step::Single(test), Outcome::Failed(mut report)) => {
+                report.verdict.killed_by = vec![context.stage.tests[test.0].name.clone()];
+                return self.fail(report, context, flakiness);
+            }
+            (Step::Single(test), _) => {
+                self.failures.remove(&context.stage.tests[test.0].name);
+                self.needs_order = true;
+            }
+        }
+        Progress::Continue
+    }
+
+    /// A test has failed in a search. That counts only if the same tests pass with no mutant.
+    fn suspect(&mut self, round: &[TestId], report: Report, context: &Context) {
+        let Some(candidate) = first_killer(&report, context).filter(|test| round.contains(test)) else { return };
+        let tests: Vec<TestId> = round.iter().copied().filter(|&test| test <= candidate).collect();
+        if context.passing.contains(&tests) {
+            self.follow_up(candidate, &report, context);
+        } else if !context.failing.contains(&tests) {
+            self.step = Step::Check(tests, report);
+        }
+    }
+
+    /// Counts a search's failure, and plans the run that must repeat it in the suite's own state.
+    fn follow_up(&mut self, candidate: TestId, report: &Report, context: &Context) {
+        self.count(report);
+        self.step = self.step_to_repeat(Some(candidate), context);
+    }
+
+    fn count(&mut self, report: &Report) {
+        self.failed_runs += 1;
+        for test in culprits(&report.verdict) {
+            *self.failures.entry(test).or_default() += 1;
+        }
+    }
+
+    fn step_to_repeat(&self, killer: Option<TestId>, context: &Context) -> Step {
+        let Some(killer) = killer.filter(|_| !self.needs_order && !context.wants_all_killers) else {
+            return Step::InOrder;
+        };
+        let (stage, costs) = (&context.stage, &context.priorities);
+        let (start, is_possible) = if stage.has_trunk() {
+            (self.first_covering(), killer > self.first_covering() && !context.unusable.contains(&killer))
+        } else {
+            (TestId(0), stage.tests[killer.0].passes_alone)
+        };
+        let saved = costs.cost_between(start, Some(killer)).saturating_sub(costs.cost(killer));
+        if is_possible && saved > stage.startup * NEAR { Step::Single(killer) } else { Step::InOrder }
+    }
+
+    fn fail(&mut self, mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
+        self.count(&report);
+        let culprits = culprits(&report.verdict);
+        // What makes a test fail unmutated may be the trunk's age, and all its forks share that.
+        if context.stage.has_trunk() && culprits.iter().all(|test| flakiness.is_flaky(test)) {
+            return Progress::Declined(FLAKY_KILLER);
+        }
+        let is_believed = |test: &Arc<str>| self.failures[test] >= flakiness.failures_needed(test);
+        if culprits.iter().any(is_believed) {
+            report.verdict.killed_by.retain(is_believed);
+            return Progress::Judged(report);
+        }
+        let most_needed = self.failures.keys().map(|test| flakiness.failures_needed(test)).max().unwrap_or(0);
+        if self.failed_runs >= most_needed + SPARE_FAILURES {
+            return Progress::Judged(report);
+        }
+        self.step = self.step_to_repeat(first_killer(&report, context), context);
+        Progress::Repeat
+    }
+
+    fn survive(&mut self, flakiness: &mut Flakiness) -> Progress {
+        flakiness.add_pass();
+        for test in std::mem::take(&mut self.failures).into_keys() {
+            flakiness.add_unrepeated_failure(test);
+        }
+        match self.assignment.doubt {
+            Some(doubt) => Progress::Declined(doubt),
+            None => Progress::Judged(Verdict::new(Status::Survived).into()),
+        }
+    }
+
+    /// How many runs have failed with this mutant.
+    pub fn failed_runs(&self) -> u32 {
+        self.failed_runs
+    }
+}
+
+/// The earliest test that a report names.
+pub fn first_killer(report: &Report, context: &Context) -> Option<TestId> {
+    report.verdict.killed_by.iter().filter_map(|name| context.priorities.test_named(name)).min()
+}

@@ -1,0 +1,74 @@
+//! Tests that fail by chance, and how many failures it takes to believe one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::mutant::Verdict;
+
+/// The name under which a failure is counted if no test is named.
+pub const WHOLE_COMMAND: &str = "the test command";
+
+/// Every kill must repeat.
+pub const LEAST_FAILURES: u32 = 2;
+/// The chance of a false kill that is accepted from a test that has failed unmutated.
+const FLAKY_RISK: f64 = 1e-6;
+/// The same for a test that has only failed and then passed with one mutant, which may have been the mutant's doing.
+const SUSPECT_RISK: f64 = 1e-4;
+/// A flaky test is taken to fail at a rate in this range, however few runs there are to go by.
+const RATES: (f64, f64) = (0.1, 0.8);
+
+/// The names to which a failure is put down.
+pub fn culprits(verdict: &Verdict) -> Vec<Arc<str>> {
+    if verdict.killed_by.is_empty() { vec![WHOLE_COMMAND.into()] } else { verdict.killed_by.clone() }
+}
+
+#[derive(Default)]
+struct Record {
+    /// Failures with no mutant, each followed by a pass.
+    unmutated: u32,
+    /// Failures with a mutant that did not repeat.
+    unrepeated: u32,
+}
+
+#[derive(Default)]
+pub struct Flakiness {
+    records: BTreeMap<Arc<str>, Record>,
+    /// How many runs of the suite have passed.
+    passes: u32,
+}
+
+impl Flakiness {
+    pub fn add_pass(&mut self) {
+        self.passes += 1;
+    }
+
+    pub fn add_unmutated_failure(&mut self, test: Arc<str>) {
+        self.records.entry(test).or_default().unmutated += 1;
+    }
+
+    pub fn add_unrepeated_failure(&mut self, test: Arc<str>) {
+        self.records.entry(test).or_default().unrepeated += 1;
+    }
+
+    pub fn is_flaky(&self, test: &str) -> bool {
+        self.records.get(test).is_some_and(|record| record.unmutated > 0)
+    }
+
+    pub fn flaky_tests(&self) -> Vec<Arc<str>> {
+        self.records.keys().filter(|test| self.is_flaky(test)).cloned().collect()
+    }
+
+    /// Whether some test has failed without repeating, and has not yet been seen to fail unmutated.
+    pub fn has_suspects(&self) -> bool {
+        self.records.values().any(|record| record.unmutated == 0)
+    }
+
+    /// How often a test must fail with one mutant, and never pass, before chance cannot explain it.
+    pub fn failures_needed(&self, test: &str) -> u32 {
+        let Some(record) = self.records.get(test) else { return LEAST_FAILURES };
+        let failures = f64::from(record.unmutated + record.unrepeated);
+        let rate = ((failures + 1.0) / (failures + f64::from(self.passes) + 2.0)).min(RATES.1);
+        let (risk, rate) = if record.unmutated > 0 { (FLAKY_RISK, rate.max(RATES.0)) } else { (SUSPECT_RISK, rate) };
+        LEAST_FAILURES.max((risk.ln() / rate.ln()).ceil() as u32)
+    }
+}

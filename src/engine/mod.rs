@@ -1,0 +1,503 @@
+//! Decides what to run next and what it proves. It is a state machine that does no I/O.
+//!
+//! Mutants are judged in stages, one for each executor, and the plain loop is the last. Within a stage, each worker
+//! asks for a task with [`Engine::next`] and brings its outcome to [`Engine::finish`]. `evidence` holds the rules for
+//! one mutant. This file holds those for all: the queue, the budget, control runs, and when a verdict is final.
+
+mod evidence;
+mod flaky;
+#[cfg(test)]
+mod model;
+mod priority;
+mod task;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use evidence::{Case, Context, Progress};
+use flaky::Flakiness;
+pub use flaky::culprits;
+pub use task::*;
+
+use crate::mutant::{Method, Mutant, Status, Verdict};
+
+/// Control runs that only the clock calls for take one part in so many of a worker's time.
+const CONTROL_SHARE: u32 = 40;
+/// Where a control run takes less than this, the first few come sooner, so that a short run can be resumed too.
+const CHEAP_CONTROL: Duration = Duration::from_millis(250);
+/// At most so many verdicts await a control run: in the plain loop, and in any other stage.
+const MOST_PROVISIONAL: (usize, usize) = (50, 256);
+/// A stage is given up when the unmutated code fails so often in a row, or its trunks so often in all.
+const MOST_SETBACKS: u32 = 5;
+/// A trunk's pass through the suite serves mutants that are expected to take so many times as long.
+const BATCH_SHARE: u32 = 60;
+/// Extra control runs look for flaky tests. There are at most so many, and a worker spends at most so long on
+/// them: where they are as cheap as a fork, and after a failure that did not repeat.
+const SPARE_CONTROLS: u32 = 150;
+const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(2));
+
+const UNSTEADY: &str = "the unmutated tests do not pass reliably when they are run this way";
+const FLAKY_KILLER: &str = "the test that killed it proved to be flaky";
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub workers: usize,
+    /// No task is begun for a mutant after this time.
+    pub budget: Option<Duration>,
+    /// The tests can reach things that no worker restores, such as a database server.
+    pub has_outside_access: bool,
+    pub wants_all_killers: bool,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// It is pending until the mutant has a provisional or a final verdict.
+    verdict: Verdict,
+    /// The mutant is in the queue or with a worker.
+    is_taken: bool,
+    /// Why the last executor declined it.
+    fallback: Option<&'static str>,
+    /// How many runs failed before it counted as killed.
+    failed_runs: u32,
+    /// Its assignment in this stage, in case its verdict is withdrawn.
+    assignment: Option<Assignment>,
+}
+
+#[derive(Default)]
+struct WorkerState {
+    /// The checkpoint at which its trunk stands, if it has one.
+    checkpoint: Option<TestId>,
+    /// The task that it is doing, and when that began.
+    task: Option<(Task, Duration)>,
+    /// The mutant that it is busy with. It keeps it while it can, since it may have built it.
+    case: Option<Case>,
+    /// Its next control run makes these verdicts final, and lets these failures be repeated.
+    provisional: Vec<MutantId>,
+    unrepeated: Vec<Case>,
+    /// The unmutated runs that have failed since one last passed.
+    failures: Vec<Report>,
+    controls: u32,
+    control_time: Duration,
+    last_control: Duration,
+}
+
+pub struct Engine<'a> {
+    mutants: &'a [Mutant],
+    settings: Settings,
+    entries: Vec<Entry>,
+    flakiness: Flakiness,
+    /// Verdicts that were reached before a stage began. Any worker's control run makes them final.
+    proposed: Vec<MutantId>,
+    updates: Vec<Update>,
+
+    context: Context,
+    workers: Vec<WorkerState>,
+    /// Mutants wait here in the user's order, and enter the queue a batch at a time.
+    waiting: VecDeque<MutantId>,
+    queue: BTreeMap<TestId, VecDeque<Case>>,
+    /// How often a trunk or a fork server has failed in this stage, and how often it may.
+    setbacks: (u32, u32),
+    is_given_up: bool,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(mutants: &'a [Mutant], settings: Settings) -> Self {
+        let stage = Stage { method: Method::Plain, tests: Vec::new(), startup: Duration::ZERO, whole: Duration::ZERO };
+        Self {
+            mutants,
+            settings,
+            entries: mutants.iter().map(|_| Entry::default()).collect(),
+            flakiness: Flakiness::default(),
+            proposed: Vec::new(),
+            updates: Vec::new(),
+            context: Context::new(stage, false),
+            workers: Vec::new(),
+            waiting: VecDeque::new(),
+            queue: BTreeMap::new(),
+            setbacks: (0, 0),
+            is_given_up: false,
+        }
+    }
+
+    /// Takes over a final verdict from an unfinished run.
+    pub fn resume(&mut self, mutant: MutantId, verdict: Verdict) {
+        self.entries[mutant.0].failed_runs = flaky::LEAST_FAILURES;
+        self.entries[mutant.0].verdict = verdict.clone();
+        self.updates.extend([Update::Provisional(mutant, verdict.clone().into()), Update::Final(mutant, verdict)]);
+    }
+
+    /// Records that a test has failed with no mutant and then passed, outside any stage.
+    pub fn mark_flaky(&mut self, test: Arc<str>) {
+        self.flakiness.add_unmutated_failure(test);
+    }
+
+    pub fn flaky_tests(&self) -> Vec<Arc<str>> {
+        self.flakiness.flaky_tests()
+    }
+
+    /// Takes a verdict that needed no run of the tests with the mutant.
+    pub fn propose(&mut self, mutant: MutantId, method: Method, report: Report) {
+        // A build may have failed for a fault of the machine, which a control run would show.
+        if self.record(mutant, method, report).is_undetected() {
+            self.make_final(mutant);
+        } else {
+            self.proposed.push(mutant);
+        }
+    }
+
+    /// Records why an executor does not take a mutant.
+    pub fn decline(&mut self, mutant: MutantId, reason: &'static str) {
+        let entry = &mut self.entries[mutant.0];
+        (entry.fallback, entry.is_taken, entry.assignment) = (Some(reason), false, None);
+    }
+
+    pub fn is_pending(&self, mutant: MutantId) -> bool {
+        self.entries[mutant.0].verdict.status == Status::Pending
+    }
+
+    pub fn is_out_of_time(&self, now: Duration) -> bool {
+        self.settings.budget.is_some_and(|budget| now >= budget)
+    }
+
+    /// The changes since the last call.
+    pub fn take_updates(&mut self) -> Vec<Update> {
+        std::mem::take(&mut self.updates)
+    }
+
+    /// Withdraws the kills that no longer have enough evidence, now that more is known of flaky tests.
+    /// Returns whether there were any.
+    pub fn review_kills(&mut self) -> bool {
+        let is_weak = |entry: &Entry| {
+            let needed = || culprits(&entry.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
+            entry.verdict.status == Status::Killed && entry.failed_runs > 0 && Some(entry.failed_runs) < needed()
+        };
+        let weak: Vec<usize> = (0..self.entries.len()).filter(|&index| is_weak(&self.entries[index])).collect();
+        for &index in &weak {
+            self.withdraw(MutantId(index), FLAKY_KILLER);
+        }
+        !weak.is_empty()
+    }
+
+    /// Starts a stage, once every worker is done with the last. The assignments are in the order to judge them in.
+    pub fn begin(&mut self, stage: Stage, assignments: Vec<Assignment>, now: Duration) {
+        self.context = Context::new(stage, self.settings.wants_all_killers);
+        self.workers = (0..self.settings.workers).map(|_| WorkerState::default()).collect();
+        self.workers.iter_mut().for_each(|worker| worker.last_control = now);
+        self.entries.iter_mut().for_each(|entry| (entry.assignment, entry.is_taken) = (None, false));
+        self.waiting = assignments.iter().map(|assignment| assignment.mutant).collect();
+        self.queue.clear();
+        (self.setbacks, self.is_given_up) = ((0, MOST_SETBACKS + assignments.len() as u32 / 100), false);
+        for assignment in assignments {
+            let entry = &mut self.entries[assignment.mutant.0];
+            (entry.assignment, entry.is_taken) = (Some(assignment), true);
+        }
+    }
+
+    /// What an idle worker is to do. `now` is the time since the run began.
+    pub fn next(&mut self, worker: WorkerId, now: Duration) -> Next {
+        match self.choose(worker, now) {
+            Some(task) => {
+                self.workers[worker.0].task = Some((task.clone(), now));
+                Next::Task(task)
+            }
+            None if self.workers.iter().any(|other| other.task.is_some()) => Next::Wait,
+            None => Next::Done,
+        }
+    }
+
+    fn choose(&mut self, worker: WorkerId, now: Duration) -> Option<Task> {
+        if self.is_given_up {
+            return None;
+        }
+        let state = &self.workers[worker.0];
+        if let Some(case) = &state.case {
+            return Some(Task::Run(case.next_run()));
+        }
+        if !state.failures.is_empty() || self.is_control_due(state, now) {
+            return Some(self.control(worker));
+        }
+        if !self.is_out_of_time(now)
+            && let Some(task) = self.work(worker)
+        {
+            return Some(task);
+        }
+        let state = &self.workers[worker.0];
+        let has_proposals = worker.0 == 0 && !self.proposed.is_empty();
+        if has_proposals || self.awaiting(state) > 0 || !self.is_out_of_time(now) && self.wants_spare_control(state) {
+            return Some(self.control(worker));
+        }
+        None
+    }
+
+    /// The next task for a mutant. A trunk only moves forward, so a worker takes the nearest mutant ahead of it.
+    fn work(&mut self, worker: WorkerId) -> Option<Task> {
+        loop {
+            if self.queue.is_empty() {
+                self.admit_batch();
+            }
+            let state = &self.workers[worker.0];
+            let here = if self.context.stage.has_trunk() { state.checkpoint } else { Some(TestId(0)) };
+            let earliest = *self.queue.keys().next()?;
+            let Some((&checkpoint, _)) = self.queue.range(here.unwrap_or_default()..).next() else {
+                // What the trunk has not vouched for would be lost with it.
+                return Some(if self.awaiting(state) > 0 { Task::Finish } else { Task::Advance(earliest) });
+            };
+            if here != Some(checkpoint) {
+                return Some(Task::Advance(checkpoint));
+            }
+            let mut case = self.dequeue(checkpoint);
+            case.plan(&self.context, &self.mutants[case.assignment.mutant.0]);
+            if case.checkpoint(&self.context) == checkpoint {
+                let run = case.next_run();
+                self.workers[worker.0].case = Some(case);
+                return Some(Task::Run(run));
+            }
+            self.enqueue(case);
+        }
+    }
+
+    /// A batch is large enough to pay for a trunk's pass through the suite, and no larger, so that verdicts
+    /// keep arriving in the user's order.
+    fn admit_batch(&mut self) {
+        let stage = &self.context.stage;
+        let (startup, mut room) = (stage.startup, Duration::ZERO);
+        if stage.has_trunk() {
+            room = (stage.whole * BATCH_SHARE).max(Duration::from_secs(1)) * self.workers.len() as u32;
+        }
+        while let Some(mutant) = self.waiting.pop_front() {
+            let case = Case::new(self.entries[mutant.0].assignment.clone().expect("a waiting mutant is assigned"));
+            let expected = startup * 3 + self.context.priorities.cost_between(case.first_covering(), None) / 4;
+            self.enqueue(case);
+            room = room.saturating_sub(expected);
+            if room.is_zero() {
+                break;
+            }
+        }
+    }
+
+    fn enqueue(&mut self, case: Case) {
+        self.queue.entry(case.checkpoint(&self.context)).or_default().push_back(case);
+    }
+
+    fn dequeue(&mut self, checkpoint: TestId) -> Case {
+        let cases = self.queue.get_mut(&checkpoint).expect("a checkpoint in the queue");
+        let case = cases.pop_front().expect("no list in the queue is empty");
+        if cases.is_empty() {
+            self.queue.remove(&checkpoint);
+        }
+        case
+    }
+
+    fn awaiting(&self, state: &WorkerState) -> usize {
+        state.provisional.len() + state.unrepeated.len()
+    }
+
+    fn is_control_due(&self, state: &WorkerState, now: Duration) -> bool {
+        let stage = &self.context.stage;
+        let cost = state.control_time.checked_div(state.controls).unwrap_or(stage.whole);
+        let mut most = if stage.method == Method::Plain { MOST_PROVISIONAL.0 } else { MOST_PROVISIONAL.1 };
+        if cost < CHEAP_CONTROL {
+            most = most.min(4 << state.controls.min(8));
+        }
+        let is_overdue = now - state.last_control > (cost * CONTROL_SHARE).max(Duration::from_secs(1));
+        self.awaiting(state) >= most || self.awaiting(state) > 0 && is_overdue
+    }
+
+    fn wants_spare_control(&self, state: &WorkerState) -> bool {
+        let stage = &self.context.stage;
+        let allowance = if self.flakiness.has_suspects() {
+            SPARE_TIME.1
+        } else if stage.has_trunk() {
+            SPARE_TIME.0
+        } else {
+            return false;
+        };
+        let controls: u32 = self.workers.iter().map(|worker| worker.controls).sum();
+        state.controls > 0 && controls < SPARE_CONTROLS && state.control_time + stage.whole < allowance
+    }
+
+    /// A control run starts where the mutants' runs did, so that it meets whatever they met.
+    fn control(&self, worker: WorkerId) -> Task {
+        let state = &self.workers[worker.0];
+        match state.checkpoint {
+            _ if !self.context.stage.has_trunk() => {}
+            None => return Task::Advance(TestId(0)),
+            Some(checkpoint) if self.context.unusable.contains(&checkpoint) => return Task::Finish,
+            // With nothing to vouch for, the run is there to try every test.
+            Some(TestId(1..)) if self.awaiting(state) == 0 => return Task::Advance(TestId(0)),
+            Some(_) => {}
+        }
+        Task::Run(Run { mutant: None, only: None, limit: Limit::Full })
+    }
+
+    /// Takes the outcome of the task that a worker was given.
+    pub fn finish(&mut self, worker: WorkerId, outcome: Outcome, now: Duration) -> Result<(), Broken> {
+        let state = &mut self.workers[worker.0];
+        let (task, began) = state.task.take().expect("the worker has a task");
+        let case = state.case.take();
+        if self.is_given_up {
+            return Ok(());
+        }
+        let loss = if let Outcome::Lost(reason) = outcome { Some(reason) } else { None };
+        match (task, case, outcome) {
+            (_, Some(case), outcome) => self.pursue(worker, case, outcome),
+            (Task::Advance(checkpoint), _, Outcome::Passed) => state.checkpoint = Some(checkpoint),
+            (Task::Advance(checkpoint), _, Outcome::Declined(reason)) => {
+                state.checkpoint = Some(checkpoint);
+                self.avoid(checkpoint, reason);
+            }
+            (task, _, Outcome::Passed) => {
+                state.checkpoint.take_if(|_| task == Task::Finish);
+                (state.controls, state.last_control) = (state.controls + 1, now);
+                state.control_time += now - began;
+                self.vouch(worker);
+            }
+            (_, _, Outcome::Lost(_)) => {}
+            (_, _, Outcome::Declined(reason)) => self.give_up(reason),
+            (task, _, Outcome::Failed(report) | Outcome::TimedOut(report))
+            | (task, _, Outcome::Overworked(report) | Outcome::Decided(report)) => {
+                state.checkpoint.take_if(|_| !matches!(task, Task::Run(_)));
+                self.distrust(worker, report)?;
+            }
+        }
+        if let Some(reason) = loss {
+            self.workers[worker.0].checkpoint = None;
+            self.void(worker);
+            self.suffer_setback(reason);
+        }
+        Ok(())
+    }
+
+    /// Goes on with a mutant after one of its runs.
+    fn pursue(&mut self, worker: WorkerId, mut case: Case, outcome: Outcome) {
+        let (mutant, stage_has_trunk) = (case.assignment.mutant, self.context.stage.has_trunk());
+        let state = &mut self.workers[worker.0];
+        match case.absorb(outcome, &mut self.context, &mut self.flakiness) {
+            // A service may be down for a while. Then one outage must not be able to cause both failures.
+            Progress::Repeat if self.settings.has_outside_access => state.unrepeated.push(case),
+            Progress::Continue | Progress::Repeat => {
+                if !stage_has_trunk || state.checkpoint == Some(case.checkpoint(&self.context)) {
+                    state.case = Some(case);
+                } else {
+                    self.enqueue(case);
+                }
+            }
+            Progress::Declined(reason) => self.decline(mutant, reason),
+            Progress::Judged(mut report) => {
+                if let Some(killer) = evidence::first_killer(&report, &self.context) {
+                    self.context.priorities.add_kill(&self.mutants[mutant.0], killer);
+                }
+                let (covering, verdict) = (&case.assignment.covering, &mut report.verdict);
+                let named = if self.settings.wants_all_killers { covering.len() } else { Verdict::MAX_NAMES };
+                let name = |test: &TestId| self.context.stage.tests[test.0].name.clone();
+                verdict.reached_by = covering.iter().take(named).map(name).collect();
+                verdict.reached = Some(covering.len()).filter(|&count| count > 0);
+                self.entries[mutant.0].failed_runs = case.failed_runs();
+                // A pass in a new process needs nothing to vouch for it, unless tests skip what they cannot reach.
+                let needs_control = stage_has_trunk || self.settings.has_outside_access;
+                if self.record(mutant, self.context.stage.method, report).is_undetected() && !needs_control {
+                    self.make_final(mutant);
+                } else {
+                    self.workers[worker.0].provisional.push(mutant);
+                }
+            }
+        }
+    }
+
+    fn record(&mut self, mutant: MutantId, method: Method, mut report: Report) -> Status {
+        let entry = &mut self.entries[mutant.0];
+        (report.verdict.judged_by, report.verdict.fallback) = (Some(method), entry.fallback.map(Arc::from));
+        (entry.verdict, entry.is_taken) = (report.verdict.clone(), false);
+        self.updates.push(Update::Provisional(mutant, report));
+        entry.verdict.status
+    }
+
+    fn make_final(&mut self, mutant: MutantId) {
+        self.updates.push(Update::Final(mutant, self.entries[mutant.0].verdict.clone()));
+    }
+
+    /// A control run has passed, so the failures before it were the mutants' doing.
+    fn vouch(&mut self, worker: WorkerId) {
+        self.flakiness.add_pass();
+        let state = &mut self.workers[worker.0];
+        for failure in std::mem::take(&mut state.failures) {
+            culprits(&failure.verdict).into_iter().for_each(|test| self.flakiness.add_unmutated_failure(test));
+        }
+        let unrepeated = std::mem::take(&mut state.unrepeated);
+        let mut vouched = std::mem::take(&mut state.provisional);
+        vouched.append(&mut self.proposed);
+        vouched.into_iter().for_each(|mutant| self.make_final(mutant));
+        unrepeated.into_iter().for_each(|case| self.enqueue(case));
+    }
+
+    /// The unmutated code has failed, so nothing that the worker has found since its last control run counts.
+    fn distrust(&mut self, worker: WorkerId, report: Report) -> Result<(), Broken> {
+        self.void(worker);
+        let needed = culprits(&report.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
+        let failures = &mut self.workers[worker.0].failures;
+        let is_lasting = failures.len() as u32 + 1 >= needed.unwrap_or(0).max(MOST_SETBACKS);
+        match self.context.stage.method {
+            Method::Plain if is_lasting => return Err(Broken(report)),
+            _ if is_lasting => self.give_up(UNSTEADY),
+            method => {
+                let is_first = failures.is_empty();
+                failures.push(report);
+                if method == Method::Fork && is_first {
+                    self.suffer_setback(UNSTEADY);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the mutants that await the worker's control run back in the queue, with no evidence.
+    fn void(&mut self, worker: WorkerId) {
+        let state = &mut self.workers[worker.0];
+        let (provisional, unrepeated) = (std::mem::take(&mut state.provisional), std::mem::take(&mut state.unrepeated));
+        for mutant in provisional {
+            self.entries[mutant.0].verdict = Verdict::default();
+            self.entries[mutant.0].is_taken = true;
+            self.updates.push(Update::Withdrawn(mutant));
+            self.waiting.push_front(mutant);
+        }
+        unrepeated.into_iter().for_each(|case| self.waiting.push_front(case.assignment.mutant));
+    }
+
+    /// Takes back a final verdict. A later stage judges the mutant again.
+    fn withdraw(&mut self, mutant: MutantId, reason: &'static str) {
+        self.entries[mutant.0].verdict = Verdict::default();
+        self.updates.push(Update::Withdrawn(mutant));
+        self.decline(mutant, reason);
+    }
+
+    /// The trunk cannot be forked at a checkpoint, so the mutants that wait there start from the first.
+    fn avoid(&mut self, checkpoint: TestId, reason: &'static str) {
+        if checkpoint == TestId(0) {
+            return self.give_up(reason);
+        }
+        self.context.unusable.insert(checkpoint);
+        for mut case in self.queue.remove(&checkpoint).unwrap_or_default() {
+            case.leave_checkpoint();
+            self.enqueue(case);
+        }
+    }
+
+    fn suffer_setback(&mut self, reason: &'static str) {
+        self.setbacks.0 += 1;
+        if self.setbacks.0 >= self.setbacks.1 {
+            self.give_up(reason);
+        }
+    }
+
+    /// Leaves every mutant with no final verdict to the next stage.
+    fn give_up(&mut self, reason: &'static str) {
+        self.is_given_up = true;
+        (0..self.workers.len()).for_each(|worker| self.void(WorkerId(worker)));
+        for index in 0..self.entries.len() {
+            if self.entries[index].is_taken {
+                self.decline(MutantId(index), reason);
+            }
+        }
+    }
+}

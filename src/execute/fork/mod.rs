@@ -1,0 +1,324 @@
+//! The executor for interpreted languages. Tests run in forks of a process that has done their common work.
+//!
+//! The server holds the test framework and nothing of the project, so its children are the test command in all but
+//! their beginning. One child may be the trunk, which runs the unmutated suite and is forked at checkpoints.
+
+mod prepare;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use prepare::judge;
+
+use super::baseline::{Baseline, Pace};
+use super::{Executor, Ledger, RunError, Worker, coverage, instrument};
+use crate::engine::{Limit, MutantId, Outcome, Report, Run, Task, Test, TestId};
+use crate::instrument::{Schema, Switches, TraceEvent, units_in};
+use crate::language::support_file;
+use crate::mutant::{Status, Verdict};
+use crate::process::{End, Finished, Job, Role};
+use crate::sandbox::After;
+use crate::source::Doing;
+
+/// Suites that take less than this are run without a just-in-time compiler.
+const BRIEF: Duration = Duration::from_secs(5);
+
+const NO_FORK: &str = "the tests could not be forked";
+const OTHER_TESTS: &str = "the tests are not the same in every run";
+const OTHER_COVERAGE: &str = "the tests do not run the same code in every run";
+const UNSAVED_FILES: &str = "the tests leave files that cannot be brought back after a fork";
+const MAY_NOT_LOAD: &str = "the tests may not load the file";
+
+/// What one run of the unmutated suite has shown. It is the same for all workers.
+#[derive(Default)]
+struct Survey {
+    tests: Vec<Test>,
+    /// For each test, the class or the file whose fixtures it shares.
+    groups: Vec<String>,
+    limits: Vec<f64>,
+    pace: Pace,
+    /// The mutants that are put in place by editing their file, and not by a switch.
+    edited: HashSet<usize>,
+}
+
+struct Trunk {
+    checkpoint: usize,
+    /// The units that it has run so far.
+    hits: HashSet<usize>,
+}
+
+struct Forks<'a> {
+    ledger: &'a Ledger<'a>,
+    baseline: &'a Baseline,
+    schema: &'a Schema<'a>,
+    survey: Arc<Survey>,
+    switches: Switches,
+    /// The instrumented text of each file that has one.
+    texts: Vec<(&'a Arc<str>, Arc<[u8]>)>,
+    folder: PathBuf,
+    /// What all forks are run with.
+    job: Job,
+    trunk: Option<Trunk>,
+    /// The files that were opened before the server began to wait.
+    opened_early: HashSet<Arc<str>>,
+    /// How many tests the framework reported for the last run that came to its end.
+    tests_run: usize,
+}
+
+impl<'a> Forks<'a> {
+    /// Instruments the worker's copy and starts the server, or says why there can be none.
+    async fn start(
+        worker: &mut Worker<'_>,
+        ledger: &'a Ledger<'a>,
+        baseline: &'a Baseline,
+        schema: &'a Schema<'a>,
+    ) -> Result<Result<Self, String>, RunError> {
+        worker.stop_server().await;
+        let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
+        let rendered = instrument::install(worker, schema, &switches)?;
+        let texts = schema.files().zip(rendered).filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
+        let (survey, job, trunk, opened_early, tests_run) = Default::default();
+        let mut forks =
+            Self { ledger, baseline, schema, survey, switches, texts, folder, job, trunk, opened_early, tests_run };
+        forks.put_in_place(worker, None)?;
+
+        let mut job = worker.test_job(!worker.plan.matrix)?;
+        let (test, folder) = (&worker.test_command().value, &forks.folder);
+        if !worker.plan.runner.map_or(Ok(false), |runner| runner.fork_server(test, &mut job, folder))? {
+            return Ok(Err("the test command is not a plain call of the runner".into()));
+        }
+        let runtime = schema.switching.spec.fork_runtime.as_deref().unwrap_or_default();
+        for (name, content) in
+            [(runtime.rsplit('/').next().unwrap_or_default(), support_file(runtime)), ("request", "")]
+        {
+            std::fs::write(folder.join(name), content).doing("write", folder)?;
+        }
+        job.set("MUTATE_SERVER", folder);
+        job.set("MUTATE_SWITCH_RUNTIME", &forks.switches.runtime);
+        job.set("MUTATE_PRELOAD", worker.plan.blueprint.notes().join("preload"));
+        job.set("MUTATE_COPY", worker.sandbox.seen_top());
+        let server = Job { role: Role::Server(folder.clone()), timeout: Some(baseline.limit * 2), ..job.clone() };
+        let supervisor = worker.start_supervisor(worker.access)?;
+        let mut opens = coverage::count_opens(worker, schema);
+        let started = worker.server.insert(supervisor).run(&server).await?;
+        forks.opened_early = coverage::read_files(worker, schema, opens.take(), &[]);
+        worker.tidy(After::UnmutatedTests)?;
+        if started.end != End::Ready {
+            let words = started.output.lines().last().filter(|_| started.marks.is_empty());
+            return Ok(Err(words.unwrap_or("the runner did not wait to be forked").to_owned()));
+        }
+        let Job { argv, marks, cap, disks, .. } = job;
+        forks.job = Job { argv, marks, cap, disks, memory: Some(baseline.memory), ..Job::default() };
+        Ok(Ok(forks))
+    }
+
+    /// Gives every file its instrumented text, but for that of a mutant that needs a real edit.
+    fn put_in_place(&self, worker: &mut Worker<'_>, edited: Option<MutantId>) -> Result<(), RunError> {
+        let (plan, edited) = (worker.plan, edited.map(|id| &self.ledger.mutants[id.0]));
+        let is_edited = |file: &Arc<str>| edited.is_some_and(|mutant| mutant.file == *file);
+        worker.restore_others(|file| is_edited(file) || self.texts.iter().any(|(known, _)| *known == file))?;
+        for (file, text) in self.texts.iter().filter(|(file, _)| !is_edited(file)) {
+            worker.edit_for_good(&plan.targets[*file], text)?;
+        }
+        if let Some(mutant) = edited {
+            let target = &plan.targets[&mutant.file];
+            worker.edit(target, target.subject.source.edited(mutant.span(), &mutant.replacement).into())?;
+        }
+        Ok(())
+    }
+
+    /// Sends a request to the trunk, or else to the server, and watches the process that serves it.
+    async fn request(&mut self, worker: &mut Worker<'_>, words: &str, job: &Job) -> Result<Finished, RunError> {
+        let brief = if self.baseline.time < BRIEF { "brief\n" } else { "" };
+        let path = self.folder.join("request");
+        std::fs::write(&path, format!("{brief}{words}")).doing("write", &path)?;
+        worker.empty("runner")?;
+        match &mut worker.server {
+            Some(server) => Ok(server.run(job).await?),
+            None => Ok(Finished::bare(End::Declined)),
+        }
+    }
+
+    /// Lets the trunk run to a checkpoint, or to its end. Returns what it has traced on the way, too.
+    async fn move_trunk(
+        &mut self,
+        worker: &mut Worker<'_>,
+        goal: Option<usize>,
+        more_words: &str,
+    ) -> Result<(Outcome, Vec<TraceEvent>, Duration), RunError> {
+        let old = self.trunk.take().filter(|trunk| goal.is_none_or(|goal| trunk.checkpoint < goal));
+        if old.is_none() {
+            self.end_trunk(worker).await?;
+        }
+        let mut trunk = old.unwrap_or(Trunk { checkpoint: 0, hits: HashSet::new() });
+        self.switches.start_trace()?;
+        let until = goal.map(|goal| format!("until\t{goal}\n")).unwrap_or_default();
+        let job = Job { role: Role::Trunk, timeout: Some(self.baseline.limit * 4), ..self.job.clone() };
+        let finished = self.request(worker, &format!("trunk\norphan\n{until}{more_words}"), &job).await?;
+        let (events, time) = (self.events()?, finished.elapsed);
+        let ended =
+            events.iter().filter_map(|event| if let TraceEvent::End { name, .. } = event { Some(name) } else { None });
+        let expected = self.survey.tests.iter().skip(trunk.checkpoint);
+        let is_as_surveyed = ended.zip(expected).all(|(name, test)| **name == *test.name);
+        let has_failed = events.iter().any(|event| matches!(event, TraceEvent::Fail(_)));
+
+        let outcome = match (goal, &finished.end) {
+            (Some(goal), End::Ready | End::Entangled(_)) if is_as_surveyed && !has_failed => {
+                trunk.checkpoint = goal;
+                trunk.hits.extend(units_in(&events));
+                self.trunk = Some(trunk);
+                match finished.end {
+                    End::Entangled(entanglement) => Outcome::Declined(entanglement.reason()),
+                    _ if !worker.sandbox.save_checkpoint()? => Outcome::Declined(UNSAVED_FILES),
+                    _ => Outcome::Passed,
+                }
+            }
+            (_, End::Ready | End::Entangled(_)) if !has_failed => Outcome::Lost(OTHER_TESTS),
+            _ => match self.outcome(worker, finished, &events) {
+                Outcome::Passed if goal.is_some() || !is_as_surveyed => Outcome::Lost(OTHER_TESTS),
+                other => other,
+            },
+        };
+        if self.trunk.is_none() {
+            self.end_trunk(worker).await?;
+        }
+        Ok((outcome, events, time))
+    }
+
+    async fn end_trunk(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
+        self.trunk = None;
+        if let Some(server) = &mut worker.server {
+            server.run(&Job { role: Role::EndTrunk, ..self.job.clone() }).await?;
+        }
+        worker.tidy(After::MutatedTests)?;
+        self.put_in_place(worker, None)
+    }
+
+    fn events(&mut self) -> Result<Vec<TraceEvent>, RunError> {
+        Ok(if self.switches.is_in_place() { self.switches.events()? } else { Vec::new() })
+    }
+
+    fn outcome(&mut self, worker: &mut Worker<'_>, finished: Finished, events: &[TraceEvent]) -> Outcome {
+        let failed =
+            |event: &TraceEvent| if let TraceEvent::Fail(name) = event { Some(name.as_str().into()) } else { None };
+        let killed_by = Vec::from_iter(events.iter().filter_map(failed).collect::<BTreeSet<Arc<str>>>());
+        if finished.end == End::Declined || !self.switches.is_in_place() {
+            Outcome::Lost(NO_FORK)
+        } else if !killed_by.is_empty() {
+            let log = worker.sandbox.unmirrored(&finished.output);
+            Outcome::Failed(Report { verdict: Verdict { killed_by, ..Verdict::new(Status::Killed) }, log })
+        } else if matches!(events.last(), Some(TraceEvent::Stop)) {
+            Outcome::Passed
+        } else {
+            let trial = worker.trial(finished);
+            self.tests_run = trial.evidence.as_ref().map_or(0, |evidence| evidence.tests);
+            self.baseline.outcome(worker, trial, self.baseline.endings)
+        }
+    }
+
+    /// The words that ask a fork for some tests, and the time that those usually take.
+    fn selection(&self, only: Option<&[TestId]>) -> (String, Duration) {
+        let (tests, checkpoint) = (&self.survey.tests, self.trunk.as_ref().map_or(0, |trunk| trunk.checkpoint));
+        let Some(only) = only else {
+            let past: Duration = tests[..checkpoint].iter().map(|test| test.cost).sum();
+            return ("orphan\n".into(), self.survey.pace.whole.saturating_sub(past));
+        };
+        let usual = only.iter().map(|test| tests[test.0].cost).sum();
+        if only.is_empty() || only == [TestId(checkpoint)] {
+            return (format!("until\t{}\n", checkpoint + only.len()), usual);
+        }
+        let wanted = |test: &TestId| format!("test\t{}\ngroup\t{}\n", tests[test.0].name, self.survey.groups[test.0]);
+        (only.iter().map(wanted).collect(), usual)
+    }
+
+    async fn run(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<(Outcome, Duration), RunError> {
+        let edited = run.mutant.filter(|id| self.survey.edited.contains(&id.0));
+        let placement = run.mutant.filter(|_| edited.is_none()).map(|id| self.schema.placements[&id.0]);
+        let (mut words, usual) = self.selection(run.only.as_deref());
+        if let Some(trunk) = &self.trunk {
+            // A run in order is exact only if the mutant could have had no effect so far.
+            let has_run =
+                placement.and_then(|placement| placement.probe).is_some_and(|probe| trunk.hits.contains(&probe));
+            if has_run && run.only.is_none() {
+                return Ok((Outcome::Declined(OTHER_COVERAGE), Duration::ZERO));
+            }
+        } else {
+            self.put_in_place(worker, edited)?;
+        }
+        // Where tests reach outside the sandbox, the framework must be left to clean up after them.
+        if !worker.plan.matrix && !self.baseline.has_outside_access {
+            words += "quick\n";
+        }
+        self.switches.activate(&placement.iter().flat_map(|placement| placement.arms()).collect::<Vec<_>>())?;
+        let mut job = Job { role: Role::Fork { is_orphan: run.only.is_none() }, ..self.job.clone() };
+        self.survey.pace.impose(run, usual, &self.switches, &mut job);
+        let finished = self.request(worker, &words, &job).await?;
+        let (events, time) = (self.events()?, finished.elapsed);
+        let mut outcome = self.outcome(worker, finished, &events);
+
+        if self.trunk.is_none() {
+            worker.tidy(After::MutatedTests)?;
+        } else if !worker.sandbox.is_at_checkpoint() {
+            worker.tidy(After::MutatedTests)?;
+            if worker.sandbox.is_damaged || !worker.sandbox.return_to_checkpoint()? {
+                outcome = Outcome::Lost(UNSAVED_FILES);
+            }
+        }
+        Ok((outcome, time))
+    }
+
+    /// Breaks a file on purpose. If the tests fail for it, they load the file.
+    async fn is_loaded(&mut self, worker: &mut Worker<'_>, file: &Arc<str>) -> Result<bool, RunError> {
+        let target = &worker.plan.targets[file];
+        worker.edit(target, target.broken().into())?;
+        let mut job = Job { role: Role::Fork { is_orphan: true }, ..self.job.clone() };
+        let run = Run { mutant: None, only: None, limit: Limit::Full };
+        self.survey.pace.impose(&run, Duration::ZERO, &self.switches, &mut job);
+        let finished = self.request(worker, "orphan\n", &job).await?;
+        let is_loaded = matches!(self.outcome(worker, finished, &[]), Outcome::Failed(_));
+        worker.tidy(After::MutatedTests)?;
+        self.ledger.loaded.borrow_mut().extend(is_loaded.then(|| (file.clone(), true)));
+        Ok(is_loaded)
+    }
+
+    /// Starts a new server, after a mutant has ended the old one or spoilt its files.
+    async fn restart(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
+        worker.stop_server().await;
+        worker.sandbox.scratch.renew()?;
+        worker.tidy(After::MutatedTests)?;
+        worker.build_unmutated().await?;
+        self.trunk = None;
+        match Self::start(worker, self.ledger, self.baseline, self.schema).await? {
+            Ok(new) => *self = Self { survey: self.survey.clone(), ..new },
+            Err(_) => self.switches = Switches::new(&worker.empty("switch")?, self.schema)?,
+        }
+        Ok(self.switches.set_limits(&self.survey.limits)?)
+    }
+}
+
+impl Executor for Forks<'_> {
+    async fn perform(&mut self, worker: &mut Worker<'_>, task: &Task) -> Result<Outcome, RunError> {
+        let had_trunk = self.trunk.is_some();
+        let mut outcome = match task {
+            Task::Advance(checkpoint) => self.move_trunk(worker, Some(checkpoint.0), "").await?.0,
+            Task::Finish => self.move_trunk(worker, None, "").await?.0,
+            Task::Run(run) => self.run(worker, run).await?.0,
+        };
+        let is_spoilt = worker.sandbox.is_damaged || !worker.sandbox.scratch.is_intact();
+        if is_spoilt || matches!(outcome, Outcome::Lost(_)) {
+            self.restart(worker).await?;
+            if (had_trunk || matches!(task, Task::Advance(_))) && !matches!(outcome, Outcome::Lost(_)) {
+                outcome = Outcome::Lost(UNSAVED_FILES);
+            }
+        }
+        if let (Outcome::Passed, Task::Run(Run { mutant: Some(id), .. })) = (&outcome, task) {
+            let file = &self.ledger.mutants[id.0].file;
+            if self.ledger.is_loaded(file) != Some(true) && !self.is_loaded(worker, file).await? {
+                outcome = Outcome::Declined(MAY_NOT_LOAD);
+            }
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,54 @@
+//! Puts switches or probes in a copy, and builds it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{RunError, Worker, write_script};
+use crate::instrument::diagnostics::{Complaint, complaints};
+use crate::instrument::{Rendered, Schema, Switches};
+use crate::process::{Finished, Job};
+use crate::sandbox::After;
+
+/// Puts the switched or probed files in the worker's copy.
+pub fn install(worker: &mut Worker, schema: &Schema, switches: &Switches) -> Result<Vec<Option<Rendered>>, RunError> {
+    worker.restore()?;
+    // Under one name in all workers and runs, since the build may name its output after it.
+    if let Some((variable, script)) = &schema.switching.spec.compiler_wrapper
+        && worker.job(&worker.test_command().value).variable(variable).is_none()
+    {
+        let path = worker.plan.blueprint.support().join("compiler");
+        write_script(&path, script)?;
+        worker.write_lenient_wrapper()?;
+        worker.wrapper = Some((variable.clone(), path));
+    }
+    let rendered = schema.render(switches);
+    for (file, text) in schema.files().zip(&rendered) {
+        if let Some(text) = text {
+            worker.edit(&worker.plan.targets[file], text.text.as_slice().into())?;
+        }
+    }
+    Ok(rendered)
+}
+
+/// Builds what is in the copy. If it fails, returns the errors that lie in the schema's files.
+pub async fn build(
+    worker: &mut Worker<'_>,
+    schema: &Schema<'_>,
+) -> Result<Option<(Finished, Vec<Complaint>)>, RunError> {
+    let spec = &schema.switching.spec;
+    let marks = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
+    let adjust = |job: &mut Job| (job.marks, job.timeout) = (marks.clone(), job.timeout.map(|limit| limit * 5));
+    let built = match worker.build_with(adjust).await? {
+        Some(built) => built,
+        // The test command does the building.
+        None => {
+            let mut job = worker.test_job(true)?;
+            job.timeout = Some(Duration::from_secs(60) + worker.sandbox.memory.longest_build * 10);
+            adjust(&mut job);
+            worker.test(&job, After::UnmutatedTests).await?.finished
+        }
+    };
+    let paths: Vec<_> = schema.files().map(|file| worker.sandbox.seen(&worker.plan.targets[file].path)).collect();
+    let found = complaints(spec, &built.marks, &paths.iter().map(AsRef::as_ref).collect::<Vec<&Path>>());
+    Ok((!built.succeeded()).then_some((built, found)))
+}

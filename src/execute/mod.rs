@@ -1,0 +1,306 @@
+//! Takes one suite from its baseline to its last verdict. The engine decides what to run, and executors run it.
+//!
+//! The workers are futures on one thread: they only wait for processes, so they need no more.
+
+mod baseline;
+mod build;
+mod coverage;
+mod equivalence;
+mod fault;
+mod fork;
+mod instrument;
+mod ledger;
+mod plain;
+mod plan;
+mod start;
+mod switched;
+mod viability;
+mod warnings;
+mod worker;
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use rayon::prelude::*;
+use tokio::sync::Notify;
+
+use baseline::Baseline;
+pub use ledger::{Ledger, Observer, Timings};
+use plan::write_script;
+pub use plan::{Plan, RunError, Target};
+pub use worker::WORKER_VARIABLES;
+use worker::Worker;
+
+use crate::discover::Subject;
+use crate::engine::{
+    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Settings, Stage, Task, WorkerId, culprits,
+};
+use crate::instrument::{Schema, Switching};
+use crate::mutant::{Event, Method, Status, Tally, Verdict};
+use crate::process::Interrupt;
+use crate::source::SystemError;
+
+/// Instrumenting begins with about so many runs of the tests, which matters if one takes this long.
+const PREPARATION_RUNS: u32 = 3;
+const SLOW_SUITE: Duration = Duration::from_millis(1500);
+/// An unmutated run that prepares a stage is tried so often, since a flaky test may fail it.
+const TRIES: usize = 3;
+
+/// A way to put a mutant in place, paired with a way to start tests. Each worker has one for the stage at hand.
+trait Executor {
+    /// An executor that cannot do a task exactly answers [`Outcome::Declined`], and the mutant goes to the next.
+    async fn perform(&mut self, worker: &mut Worker<'_>, task: &Task) -> Result<Outcome, RunError>;
+}
+
+/// Judges the mutants at `order`. Those that an interrupt or the budget leaves stay pending.
+/// The `resumed` verdicts, from an unfinished run, count once the baseline has passed again.
+pub fn run(
+    ledger: &Ledger,
+    order: Vec<usize>,
+    resumed: Vec<(usize, Verdict)>,
+    interrupt: &Interrupt,
+) -> Result<(), RunError> {
+    let plan = ledger.plan;
+    ledger.phase("copying the project");
+    let open = |index| Worker::open_sandbox(plan, index + 1);
+    let sandboxes: Vec<_> =
+        (0..plan.suite.jobs.min(order.len().max(1))).into_par_iter().map(open).collect::<Result<_, _>>()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| SystemError { action: "start the scheduler".into(), cause })?;
+    let outcome = runtime.block_on(async {
+        let mut workers: Vec<Worker> = (1..)
+            .zip(sandboxes)
+            .map(|(number, sandbox)| Worker::new(plan, number, sandbox))
+            .collect::<Result<_, _>>()?;
+        ledger.lap("copying");
+        let outcome = interrupt.guard(judge_all(ledger, &mut workers, order, resumed)).await;
+        let hung: Duration = workers.iter().map(|worker| worker.hung_time).sum();
+        ledger.timings.add("(timeouts)", hung / workers.len() as u32);
+        // Whatever broke the run may have spoilt a build too.
+        let is_suspect = matches!(outcome, Some(Err(_))) && ledger.has_had_failures();
+        join_all(workers.into_iter().map(|worker| worker.close(is_suspect))).await;
+        outcome.unwrap_or(Ok(()))
+    });
+    let outcome = match plan.blueprint.changed_part() {
+        Some(part) if interrupt.exit_code().is_some() => {
+            ledger.note(&format!("{} changed during the run, so its verdicts are dropped", part.display()));
+            ledger.drop_all();
+            return Ok(ledger.journal.borrow_mut().retract()?);
+        }
+        Some(part) => Err(RunError::NeedsCopies(format!(
+            "{} is too large to have been copied, and changed during the run",
+            part.display()
+        ))),
+        None => outcome,
+    };
+    if outcome.is_err() {
+        ledger.journal.borrow_mut().retract()?;
+    }
+    outcome
+}
+
+/// The stages in their order: the baseline, the quick executors of each language, and the plain loop for the rest.
+async fn judge_all(
+    ledger: &Ledger<'_>,
+    workers: &mut [Worker<'_>],
+    mut order: Vec<usize>,
+    resumed: Vec<(usize, Verdict)>,
+) -> Result<(), RunError> {
+    let plan = ledger.plan;
+    ledger.phase("building and testing the unmutated code");
+    let (baseline, count) = match (start::run(ledger, workers).await, plan.blueprint.watched.first()) {
+        // An overlay cannot rename a folder that it has not copied, for one.
+        (Err(RunError::Untrusted { .. }), Some((part, _))) => {
+            return Err(RunError::NeedsCopies(format!("the commands fail where {} is not copied", part.display())));
+        }
+        (outcome, _) => outcome?,
+    };
+    ledger.lap("the baseline");
+    let workers = &mut workers[..count];
+    let settings = Settings {
+        workers: count,
+        budget: ledger.deadline.map(|deadline| deadline.saturating_duration_since(ledger.started)),
+        has_outside_access: baseline.has_outside_access,
+        wants_all_killers: plan.matrix,
+    };
+    let mut engine = Engine::new(ledger.mutants, settings);
+    baseline.flaky_tests.iter().for_each(|test| engine.mark_flaky(test.clone()));
+    for (index, verdict) in resumed {
+        engine.resume(MutantId(index), verdict);
+        order.push(index);
+    }
+    let judge = Judge { ledger, baseline: &baseline, order: &order, engine: RefCell::new(engine) };
+    judge.store_updates()?;
+
+    for language in plan.languages.iter().filter(|_| !plan.plain) {
+        let is_ours = |subject: &&Subject| Arc::ptr_eq(&subject.language, language);
+        let mut ours = judge.pending();
+        ours.retain(|&index| is_ours(&&plan.targets[&ledger.mutants[index].file].subject));
+        if ours.is_empty() || is_plain_quicker(workers, &baseline, ours.len()) || ledger.is_out_of_time() {
+            continue;
+        }
+        let Some(switching) = Switching::of(language) else { continue };
+        let subjects: Vec<&Subject> = plan.targets.values().map(|target| &target.subject).filter(is_ours).collect();
+        let is_built_in = |mutant: &crate::mutant::Mutant| !plan.foreign_rules.contains(&mutant.rule);
+        let schema = Schema::new(&switching, &subjects, ledger.mutants, &ours, is_built_in)?;
+        if switching.spec.fork_runtime.is_some() {
+            fork::judge(&judge, workers, schema).await?;
+        } else {
+            switched::judge(&judge, workers, schema).await?;
+        }
+        workers.iter_mut().try_for_each(Worker::restore)?;
+    }
+    plain::judge(&judge, workers).await?;
+
+    require_few_timeouts(order.iter().map(|&index| ledger.status(index)).collect())?;
+    if plan.proves_equivalence {
+        equivalence::run(ledger, workers, &order).await?;
+    }
+    Ok(())
+}
+
+fn is_plain_quicker(workers: &[Worker], baseline: &Baseline, mutants: usize) -> bool {
+    let (plan, turns) = (workers[0].plan, mutants.div_ceil(workers.len()) as u32);
+    let build = plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
+    let (build, test) = (build.min(baseline.time), baseline.time);
+    !plan.matrix && test > SLOW_SUITE && (build + test) * turns <= build + test * PREPARATION_RUNS
+}
+
+fn require_few_timeouts(tally: Tally) -> Result<(), RunError> {
+    let (timeouts, others) =
+        (tally.count(Status::Timeout), tally.count(Status::Killed) + tally.count(Status::Survived));
+    if timeouts < 8 || timeouts < 9 * others {
+        return Ok(());
+    }
+    let problem = format!(
+        "{timeouts} of {} mutants ran out of time, which points to a `timeout` that is too short or a machine that is too busy",
+        timeouts + others
+    );
+    Err(RunError::untrusted(problem, ""))
+}
+
+/// Joins the engine to the ledger and to the workers.
+struct Judge<'a> {
+    ledger: &'a Ledger<'a>,
+    baseline: &'a Baseline,
+    /// The mutants of this run, in the order in which to judge them.
+    order: &'a [usize],
+    engine: RefCell<Engine<'a>>,
+}
+
+impl Judge<'_> {
+    /// Runs one stage: each worker does the engine's tasks with its executor until there are no more.
+    async fn run_stage(
+        &self,
+        stage: Stage,
+        assignments: Vec<Assignment>,
+        workers: &mut [Worker<'_>],
+        executors: &mut [impl Executor],
+    ) -> Result<(), RunError> {
+        let (ledger, progress) = (self.ledger, Notify::new());
+        tracing::debug!(method = ?stage.method, mutants = assignments.len(), tests = stage.tests.len(), ?stage.startup, ?stage.whole, "a stage begins");
+        (ledger.observer)(Event::Judging);
+        self.engine.borrow_mut().begin(stage, assignments, ledger.started.elapsed());
+        let work = async |(worker, executor): (&mut Worker, &mut _)| {
+            let id = WorkerId(worker.number - 1);
+            loop {
+                let next = self.engine.borrow_mut().next(id, ledger.started.elapsed());
+                match next {
+                    Next::Task(task) => {
+                        let began = ledger.started.elapsed();
+                        let outcome = Executor::perform(executor, worker, &task).await?;
+                        let now = ledger.started.elapsed();
+                        ledger.log_task(worker.number, &task, &outcome, now - began);
+                        let finished = self.engine.borrow_mut().finish(id, outcome, now);
+                        finished.map_err(|Broken(report)| baseline::broke(&worker.sandbox.unmirrored(&report.log)))?;
+                        self.store_updates()?;
+                        progress.notify_waiters();
+                    }
+                    Next::Wait => progress.notified().await,
+                    Next::Done => return Ok::<_, RunError>(()),
+                }
+            }
+        };
+        try_join_all(workers.iter_mut().zip(executors).map(work)).await?;
+        self.engine.borrow_mut().review_kills();
+        Ok(self.store_updates()?)
+    }
+
+    fn store_updates(&self) -> Result<(), SystemError> {
+        let mut engine = self.engine.borrow_mut();
+        self.ledger.flaky_tests.replace(engine.flaky_tests());
+        engine.take_updates().into_iter().try_for_each(|update| self.ledger.apply(update))
+    }
+
+    /// The mutants that have no verdict yet, in order.
+    fn pending(&self) -> Vec<usize> {
+        self.order.iter().copied().filter(|&index| self.is_pending(index)).collect()
+    }
+
+    fn is_pending(&self, index: usize) -> bool {
+        self.engine.borrow().is_pending(MutantId(index))
+    }
+
+    fn propose(&self, index: usize, method: Method, report: Report) -> Result<(), SystemError> {
+        self.engine.borrow_mut().propose(MutantId(index), method, report);
+        self.store_updates()
+    }
+
+    fn decline(&self, mutants: impl IntoIterator<Item = usize>, reason: &'static str) {
+        for index in mutants {
+            tracing::debug!(mutant = %self.ledger.mutants[index].id, reason, "declined");
+            self.engine.borrow_mut().decline(MutantId(index), reason);
+        }
+    }
+
+    /// Makes an unmutated run that prepares a stage. If it fails and then passes, the failed tests are flaky.
+    async fn insist<T>(
+        &self,
+        mut attempt: impl AsyncFnMut() -> Result<Result<T, Report>, RunError>,
+    ) -> Result<Option<T>, RunError> {
+        let mut failed: Vec<Arc<str>> = Vec::new();
+        for _ in 0..TRIES {
+            match attempt().await? {
+                Ok(value) => {
+                    failed.into_iter().for_each(|test| self.engine.borrow_mut().mark_flaky(test));
+                    return Ok(Some(value));
+                }
+                Err(report) => {
+                    tracing::debug!(output = report.log, "the unmutated, instrumented code fails");
+                    if report.verdict.status != Status::Killed {
+                        break;
+                    }
+                    failed.extend(culprits(&report.verdict));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Runs one task in each worker, until all are done or one fails.
+async fn in_each<'w, 'p, T>(
+    workers: &'w mut [Worker<'p>],
+    task: impl AsyncFn(&'w mut Worker<'p>) -> Result<T, RunError>,
+) -> Result<Vec<T>, RunError> {
+    try_join_all(workers.iter_mut().map(|worker| task(worker))).await
+}
+
+/// Hands each item of a list to whichever agent is free. A task may add to the list.
+async fn share<A, T>(
+    agents: impl IntoIterator<Item = A>,
+    list: &RefCell<VecDeque<T>>,
+    task: impl AsyncFn(&mut A, T) -> Result<(), RunError>,
+) -> Result<(), RunError> {
+    let next = || list.borrow_mut().pop_front();
+    let work = async |mut agent: A| {
+        while let Some(item) = next() {
+            task(&mut agent, item).await?;
+        }
+        Ok(())
+    };
+    try_join_all(agents.into_iter().map(work)).await.map(drop)
+}

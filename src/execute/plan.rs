@@ -1,0 +1,102 @@
+//! What is to be judged, and the ways in which a run can end without its verdicts.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::config::Suite;
+use crate::discover::Subject;
+use crate::framework::Runner;
+use crate::language::Language;
+use crate::language::support_file;
+use crate::sandbox::Blueprint;
+use crate::source::{Diagnostic, Doing, SystemError, printable, write_atomically};
+
+pub const DOES_NOT_BUILD: &str = "it does not build";
+
+/// Why a run ends without its verdicts.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Usage(#[from] Diagnostic),
+    #[error("no verdict can be trusted: {problem}{}", quoted(output))]
+    Untrusted { problem: String, output: String },
+    /// Part of the project was read in place, which did not do.
+    #[error("no verdict can be trusted: {0}")]
+    NeedsCopies(String),
+    #[error("the commands call a service, which must not be given the project's path")]
+    NeedsOwnPath,
+    #[error(transparent)]
+    System(#[from] SystemError),
+}
+
+impl RunError {
+    pub fn untrusted(problem: impl Into<String>, output: &str) -> Self {
+        Self::Untrusted { problem: problem.into(), output: output.to_owned() }
+    }
+}
+
+/// The start and the end of a command's output: compilers tell the cause first, test runners last.
+fn quoted(output: &str) -> String {
+    const ENDS: (usize, usize) = (20, 50);
+    let text = printable(output);
+    let mut lines: Vec<&str> = text.trim().lines().map(|line| &line[..line.floor_char_boundary(400)]).collect();
+    if lines.len() > ENDS.0 + ENDS.1 {
+        lines.splice(ENDS.0..lines.len() - ENDS.1, ["…"]);
+    }
+    lines.iter().map(|line| format!("\n  | {line}")).collect()
+}
+
+/// A file to mutate, and where it really is.
+pub struct Target {
+    pub subject: Subject,
+    pub path: PathBuf,
+}
+
+impl Target {
+    /// The file, such that whatever loads it fails.
+    pub fn broken(&self) -> Vec<u8> {
+        let canary = self.subject.language.spec.canary.as_deref().unwrap_or(")]} mutate broke this file {[(\n");
+        match canary.split_once("{}") {
+            Some((before, after)) => [before.as_bytes(), &self.subject.source.bytes, after.as_bytes()].concat(),
+            None => canary.into(),
+        }
+    }
+}
+
+/// All that the workers of one suite share.
+pub struct Plan {
+    pub suite: Suite,
+    pub runner: Option<&'static dyn Runner>,
+    pub targets: BTreeMap<Arc<str>, Target>,
+    /// Of all the suite's sources, not only those in scope.
+    pub languages: Vec<Arc<Language>>,
+    pub blueprint: Arc<Blueprint>,
+    /// The fingerprint of how the project is built.
+    pub recipe: String,
+    /// There is a build, and nothing builds the worker's number into it.
+    pub can_share_build: bool,
+    /// The ids of the project's own rules and of ready-made mutants, whose edits may be anything.
+    pub foreign_rules: Vec<Arc<str>>,
+    pub plain: bool,
+    pub matrix: bool,
+    pub proves_equivalence: bool,
+}
+
+impl Plan {
+    /// Whether the test command has to compile the sources.
+    pub fn tests_build(&self) -> bool {
+        self.suite.build.is_none() && self.compiles()
+    }
+
+    pub fn compiles(&self) -> bool {
+        self.languages.iter().any(|language| language.spec.build_failure.is_some())
+    }
+}
+
+/// Writes an embedded script that a build will run.
+pub fn write_script(path: &Path, name: &str) -> Result<(), SystemError> {
+    write_atomically(path, support_file(name).as_bytes())?;
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).doing("write", path)
+}

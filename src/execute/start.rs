@@ -1,0 +1,179 @@
+//! The unmutated runs that begin a suite. They decide what the tests may reach, and how many workers there are.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::join_all;
+use tokio::sync::Semaphore;
+
+use super::{Baseline, Ledger, RunError, TRIES, Worker};
+use crate::config::cores;
+use crate::process::confine::{Attempts, Mechanism};
+use crate::sandbox::{Access, Stamp};
+
+/// Quick tests may miss each other by chance, so they are run side by side this often.
+const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
+
+/// Builds and tests the unmutated code in all workers at once. Returns how many of them can be used.
+pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
+    let count = build(ledger, workers).await?;
+    let shared_files = writable_files(ledger);
+    let mut outcome = test(ledger, &mut workers[..count]).await;
+    let mut sanitizers = ledger.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
+    if let Err(RunError::Untrusted { output, .. }) = &outcome
+        && sanitizers.any(|sanitizer| sanitizer.report.is_match(output.as_bytes()))
+    {
+        ledger.note("a sanitizer reports on the unmutated code already, so its reports kill no mutant");
+        workers.iter_mut().for_each(|worker| worker.halts_on_reports = false);
+        outcome = test(ledger, &mut workers[..count]).await;
+    }
+    workers.iter().try_for_each(Worker::require_no_service)?;
+    if matches!(outcome, Err(RunError::Untrusted { .. })) && ledger.plan.blueprint.has_view() {
+        workers.iter_mut().try_for_each(|worker| worker.keep_temp_in_copy(true))?;
+        if let Ok(baseline) = side_by_side(&mut workers[..count], false).await {
+            outcome = Ok((baseline, count));
+        }
+    }
+    let (mut baseline, count) = outcome?;
+    baseline.has_outside_access = ledger.plan.blueprint.mechanism == Mechanism::Off
+        || workers[0].access != Access::Isolated
+        || shared_files.is_none_or(|before| Some(before) != writable_files(ledger));
+    if let Some(refusal) = workers[0].attempts.refusal() {
+        ledger.note(&format!("the commands pass, but not all their writes did. {refusal}"));
+    }
+    for worker in &mut workers[..count] {
+        worker.cap = Some(baseline.usage.cap(worker.free_share()));
+        worker.sandbox.save()?;
+        worker.sandbox.expect_mutants();
+    }
+    Ok((baseline, count))
+}
+
+/// What the folders that the user has made `writable` hold. `None` if that is too much to go through.
+fn writable_files(ledger: &Ledger) -> Option<Vec<(PathBuf, Option<Stamp>, Option<SystemTime>)>> {
+    const MOST: usize = 5000;
+    let entries = ledger.plan.blueprint.writable.iter().flat_map(walkdir::WalkDir::new).flatten();
+    // A folder's time shows that a file has come and gone.
+    let describe = |path: PathBuf| {
+        let (stamp, modified) = (Stamp::at(&path), path.metadata().and_then(|file| file.modified()).ok());
+        (path, stamp, modified)
+    };
+    let files: Vec<_> = entries.take(MOST).map(|entry| describe(entry.into_path())).collect();
+    (files.len() < MOST).then_some(files)
+}
+
+async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize, RunError> {
+    // A first build may use every core by itself.
+    let builds = Semaphore::new((cores() / 4).max(2));
+    let build = async |worker: &mut Worker| {
+        let _turn = builds.acquire().await;
+        worker.prepare().await
+    };
+    // Every command is awaited, failed or not, so that each worker is idle afterwards.
+    match join_all(workers.iter_mut().map(build)).await.into_iter().collect::<Result<(), _>>() {
+        Err(RunError::Untrusted { problem, .. }) if workers.len() > 1 => {
+            workers[0].prepare().await?;
+            note_one_worker(ledger, &problem);
+            Ok(1)
+        }
+        other => other.map(|()| workers.len()),
+    }
+}
+
+/// Tests are isolated unless they try to reach something outside. Even if they pass without it, they may
+/// have skipped what needs it.
+async fn test(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
+    if ledger.plan.blueprint.mechanism == Mechanism::Off {
+        return side_by_side_or_alone(ledger, workers).await;
+    }
+    workers.iter_mut().for_each(|worker| worker.attempts.is_silent = true);
+    let isolated = side_by_side(workers, true).await;
+    workers.iter().try_for_each(Worker::require_no_service)?;
+    let mut attempts = Attempts { is_silent: true, ..Attempts::default() };
+    workers.iter().for_each(|worker| attempts.add(&worker.attempts));
+    let has_failed = matches!(isolated, Err(RunError::Untrusted { .. }));
+    if attempts.outside.is_empty() && (!has_failed || attempts.is_silent) {
+        return or_alone(ledger, workers, isolated).await;
+    }
+    if attempts.outside.is_empty() && workers.len() > 1 && side_by_side(&mut workers[..1], false).await.is_ok() {
+        // Under Landlock, the tests' own servers collide as they would without it.
+        return or_alone(ledger, workers, isolated).await;
+    }
+    for worker in workers.iter_mut() {
+        (worker.access, worker.attempts.outside) = (Access::Network, attempts.outside.clone());
+        worker.stop().await;
+    }
+    let open = side_by_side_or_alone(ledger, workers).await;
+    if open.is_ok() {
+        let need = attempts.outside.first().map_or("fail without them".into(), |place| format!("connect to {place}"));
+        ledger.note(&format!(
+            "mutants can reach the network and this machine's sockets, since the unmutated tests {need}"
+        ));
+    }
+    // A test's own server may have a port that the machine uses too, which only a loopback of its own allows.
+    if !matches!(open, Err(RunError::Untrusted { .. })) || attempts.outside.is_empty() {
+        return open;
+    }
+    workers.iter_mut().for_each(|worker| worker.access = Access::Isolated);
+    match side_by_side_or_alone(ledger, workers).await {
+        Err(RunError::Untrusted { .. }) => open,
+        other => other,
+    }
+}
+
+async fn side_by_side_or_alone(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
+    let together = side_by_side(workers, false).await;
+    or_alone(ledger, workers, together).await
+}
+
+/// If the tests have failed side by side, tries them in one worker.
+async fn or_alone(
+    ledger: &Ledger<'_>,
+    workers: &mut [Worker<'_>],
+    together: Result<Baseline, RunError>,
+) -> Result<(Baseline, usize), RunError> {
+    match together {
+        Err(RunError::Untrusted { problem, .. }) if workers.len() > 1 => {
+            let alone = side_by_side(&mut workers[..1], false).await?;
+            note_one_worker(ledger, &problem);
+            Ok((alone, 1))
+        }
+        other => other.map(|baseline| (baseline, workers.len())),
+    }
+}
+
+fn note_one_worker(ledger: &Ledger, problem: &str) {
+    ledger.note(&format!(
+        "going on with one worker: the commands pass alone but fail side by side ({problem}). \
+         They may share a port, a database or a fixed path; MUTATE_WORKER can give each its own."
+    ));
+}
+
+/// With `stops_outside`, tests are ended as they first reach outside, which they might otherwise wait for.
+/// Tests that fail are tried again. If they then pass, they are flaky, and the run goes on.
+async fn side_by_side(workers: &mut [Worker<'_>], stops_outside: bool) -> Result<Baseline, RunError> {
+    let (mut flaky_tests, mut tries) = (Vec::new(), 0);
+    loop {
+        let outcome = measure(workers, stops_outside).await;
+        let failed = Vec::from_iter(workers.iter_mut().filter_map(|worker| worker.failed_unmutated.take()).flatten());
+        let was_stopped = stops_outside && workers.iter().any(|worker| !worker.attempts.outside.is_empty());
+        tries += 1;
+        if !matches!(outcome, Err(RunError::Untrusted { .. })) || failed.is_empty() || was_stopped || tries == TRIES {
+            return outcome.map(|baseline| Baseline { flaky_tests, ..baseline });
+        }
+        flaky_tests.extend(failed);
+    }
+}
+
+async fn measure(workers: &mut [Worker<'_>], stops_outside: bool) -> Result<Baseline, RunError> {
+    let mut rounds = Vec::new();
+    loop {
+        let measured = join_all(workers.iter_mut().map(|worker| Baseline::measure(worker, stops_outside))).await;
+        let measured: Vec<Baseline> = measured.into_iter().collect::<Result<_, _>>()?;
+        let is_quick = measured.iter().all(|baseline| baseline.time < QUICK_BASELINE.0);
+        rounds.push(measured);
+        if workers.len() == 1 || !is_quick || rounds.len() == QUICK_BASELINE.1 {
+            return Ok(rounds.into_iter().flatten().reduce(Baseline::widened).expect("at least one worker"));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The executor for compiled languages: a new process for each run of a build that holds all mutants.
+
+mod open;
+mod prepare;
+mod survey;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+pub use prepare::judge;
+
+use super::baseline::Pace;
+use super::worker::Trial;
+use super::{Baseline, Executor, RunError, Worker};
+use crate::engine::{Limit, Outcome, Run, Task, TestId};
+use crate::framework::selector::{Listed, Program, Selector};
+use crate::instrument::{Schema, Stack, Switches};
+use crate::process::{End, Finished, Job};
+use crate::sandbox::After;
+
+const SWITCH_MAY_FAIL: &str = "the switch might have caused the failure";
+/// Names beyond this many bytes would not fit in one argument.
+const MAX_SELECTION_BYTES: usize = 100 << 10;
+/// A stack must be this large to be seen filling.
+const LEAST_LARGE_STACK: u64 = 96 << 20;
+
+pub struct Switched<'a> {
+    schema: &'a Schema<'a>,
+    baseline: &'a Baseline,
+    switches: Switches,
+    selector: Option<&'static dyn Selector>,
+    /// If there are none, the test command is run as it is.
+    programs: Vec<Program>,
+    /// Each with the position of its program.
+    pub tests: Vec<(usize, Listed)>,
+    /// The units that the whole suite runs, once for each process.
+    pub hits: Vec<usize>,
+    /// The units that its programs run when they are started directly.
+    pub replayed: HashSet<usize>,
+    /// How long the listing of a program took.
+    pub startup: Duration,
+    /// The limit on work for each counter.
+    limits: Vec<f64>,
+    pace: Pace,
+    /// What each test takes with no mutant, where that is known.
+    costs: Vec<Duration>,
+}
+
+impl Executor for Switched<'_> {
+    async fn perform(&mut self, worker: &mut Worker<'_>, task: &Task) -> Result<Outcome, RunError> {
+        let Task::Run(run) = task else { unreachable!("a switched build has no trunk") };
+        if !self.switches.is_in_place() {
+            return Ok(Outcome::Declined(SWITCH_MAY_FAIL));
+        }
+        let arms: Vec<_> = run.mutant.iter().flat_map(|mutant| self.schema.placements[&mutant.0].arms()).collect();
+        self.switches.activate(&arms)?;
+        Ok(self.run_tests(worker, run).await?.0)
+    }
+}
+
+/// A run of the tests with no mutant, and with all the time that is allowed.
+fn unmutated(only: Option<Vec<TestId>>) -> Run {
+    Run { mutant: None, only, limit: Limit::Full }
+}
+
+impl Switched<'_> {
+    /// Runs the programs in turn, with the switches as they are, until one fails.
+    async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<(Outcome, Duration), RunError> {
+        if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
+            return Ok((Outcome::Declined(SWITCH_MAY_FAIL), Duration::ZERO));
+        }
+        let cost = |tests: &Vec<TestId>| tests.iter().filter_map(|test| self.costs.get(test.0)).sum();
+        let usual = run.only.as_ref().map_or(self.pace.whole, cost);
+        let (mut outcome, mut time) = (Outcome::Passed, Duration::ZERO);
+        for (mut program, is_one_test) in self.steps(worker, run.only.as_deref())? {
+            self.pace.impose(run, usual, &self.switches, &mut program.job);
+            program.job.stop.take_if(|_| worker.plan.matrix);
+            let trial = worker.test_only(&program.job).await?;
+            time += trial.finished.elapsed;
+            let latest = if self.may_be_large_frames(worker, &program.job, &trial.finished).await? {
+                Outcome::Declined(SWITCH_MAY_FAIL)
+            } else {
+                self.outcome(worker, &program, is_one_test, trial)
+            };
+            outcome = match (outcome, latest) {
+                (earlier, Outcome::Passed) => earlier,
+                (
+                    Outcome::Failed(mut earlier),
+                    Outcome::Failed(later) | Outcome::TimedOut(later) | Outcome::Overworked(later),
+                ) => {
+                    earlier.verdict.killed_by.extend(later.verdict.killed_by);
+                    Outcome::Failed(earlier)
+                }
+                (_, later) => later,
+            };
+            if !(matches!(outcome, Outcome::Passed) || worker.plan.matrix && matches!(outcome, Outcome::Failed(_))) {
+                break;
+            }
+        }
+        // Without its file of switches, a program fails whichever mutant is on.
+        if !self.switches.is_in_place() {
+            outcome = Outcome::Declined(SWITCH_MAY_FAIL);
+        }
+        worker.tidy(After::MutatedTests)?;
+        Ok((outcome, time))
+    }
+
+    /// An overflow is the mutant's own if it also fills a stack that has grown as much as any function.
+    async fn may_be_large_frames(
+        &self,
+        worker: &mut Worker<'_>,
+        job: &Job,
+        first: &Finished,
+    ) -> Result<bool, RunError> {
+        let overflows =
+            |stack: &Stack, run: &Finished| !run.succeeded() && stack.overflow.is_match(run.output.as_bytes());
+        let Some(stack) = self.schema.switching.spec.stack.as_ref().filter(|stack| overflows(stack, first)) else {
+            return Ok(false);
+        };
+        let usual = job.variable(&stack.variable).and_then(|bytes| bytes.parse().ok()).unwrap_or(stack.usual_bytes);
+        let bytes = usual.saturating_mul(self.schema.growth()).max(LEAST_LARGE_STACK);
+        let mut job = job.clone();
+        self.pace.impose(&unmutated(None), Duration::ZERO, &self.switches, &mut job);
+        job.set(&stack.variable, bytes.to_string());
+        let second = worker.test_only(&job).await?.finished;
+        // The main thread, and one whose size the code sets, take no notice of the variable.
+        Ok(!overflows(stack, &second) || second.peak_memory < first.peak_memory + bytes / 3)
+    }
+
+    /// The programs to run, narrowed to the tests.
+    fn steps(&self, worker: &Worker, tests: Option<&[TestId]>) -> Result<Vec<(Program, bool)>, RunError> {
+        if self.programs.is_empty() {
+            let job = Job { memory: Some(self.baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
+            return Ok(vec![(
+                Program { job, lister: None, name: "".into(), endings: self.baseline.endings, is_meant_to_fail: false },
+                false,
+            )]);
+        }
+        worker.empty("runner")?;
+        let whole = |program: &Program| (Program { lister: None, ..program.clone() }, program.lister.is_none());
+        let Some(tests) = tests else { return Ok(self.programs.iter().map(whole).collect()) };
+        let narrowed = |group: &[TestId]| {
+            let (mut program, is_one_test) = whole(&self.programs[self.tests[group[0].0].0]);
+            let keys: Vec<&str> = group.iter().map(|&test| self.tests[test.0].1.key.as_str()).collect();
+            if let Some(selector) = self
+                .selector
+                .filter(|_| !is_one_test && keys.iter().map(|key| key.len() + 1).sum::<usize>() < MAX_SELECTION_BYTES)
+            {
+                selector.select(&mut program.job, &keys);
+                program.endings = program.endings.min(1);
+            }
+            (program, is_one_test)
+        };
+        Ok(tests.chunk_by(|&one, &other| self.tests[one.0].0 == self.tests[other.0].0).map(narrowed).collect())
+    }
+
+    fn outcome(&self, worker: &Worker, program: &Program, is_one_test: bool, mut trial: Trial) -> Outcome {
+        if program.is_meant_to_fail && matches!(trial.finished.end, End::Exited(_) | End::Signalled(_)) {
+            trial.finished.end = End::Exited(trial.finished.succeeded().into());
+        }
+        let is_missing = trial.finished.end == End::NotFound;
+        match self.baseline.outcome(worker, trial, program.endings) {
+            Outcome::Decided(_) => Outcome::Declined(SWITCH_MAY_FAIL),
+            _ if is_missing => Outcome::Declined(SWITCH_MAY_FAIL),
+            Outcome::Failed(mut report) if is_one_test => {
+                report.verdict.killed_by = vec![program.name.clone()];
+                Outcome::Failed(report)
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! One build for the mutants of a compiled language, on all workers.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use futures_util::future::try_join_all;
+
+use super::Switched;
+use super::survey::survey;
+use crate::engine::Stage;
+use crate::execute::{Judge, RunError, Worker, instrument, share, viability};
+use crate::instrument::{Schema, Switches};
+use crate::mutant::Method;
+
+/// Builds that may fail before switching is given up.
+const MAX_ROUNDS: usize = 24;
+
+const OUTSIDE: &str = "the code is outside functions or is evaluated by the compiler";
+const MISFIT: &str = "the edit does not compile behind a switch";
+
+pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<(), RunError> {
+    let ledger = judge.ledger;
+    check_const_edits(judge, workers, &mut schema).await?;
+    while schema.members().next().is_some() && !ledger.is_out_of_time() {
+        ledger.phase("building all mutants at once");
+        let failure = match judge_one_build(judge, workers, &mut schema).await? {
+            Attempt::Done => None,
+            // A doctest is compiled only as it is run.
+            Attempt::TestsFail | Attempt::BuildFails if schema.keep_all_const() => continue,
+            // Tests may read line numbers, which can be kept at the price of vaguer errors.
+            Attempt::TestsFail if schema.switching.spec.line.is_some() && !schema.keeps_lines => {
+                schema.keeps_lines = true;
+                let changes_lines = |index: &usize| {
+                    ledger.mutants[*index].original.matches('\n').count()
+                        != ledger.mutants[*index].replacement.matches('\n').count()
+                };
+                let moving: Vec<usize> = schema.members().filter(changes_lines).collect();
+                moving.iter().for_each(|&index| schema.remove(index));
+                judge.decline(moving, "the edit moves lines, whose numbers the tests may read");
+                continue;
+            }
+            Attempt::TestsFail => Some("the tests fail with the switch in place"),
+            Attempt::BuildFails => Some("the build fails with the switch in place"),
+            Attempt::NothingRuns => Some("the tests run nothing of the code"),
+        };
+        if let Some(reason) = failure {
+            judge.decline(schema.members(), reason);
+            break;
+        }
+    }
+    Ok(())
+}
+
+enum Attempt {
+    Done,
+    BuildFails,
+    TestsFail,
+    NothingRuns,
+}
+
+/// Judges as many mutants as fit in one build, and removes them from the schema.
+async fn judge_one_build(
+    judge: &Judge<'_>,
+    workers: &mut [Worker<'_>],
+    schema: &mut Schema<'_>,
+) -> Result<Attempt, RunError> {
+    let all_switches = workers.iter().map(|worker| Switches::new(&worker.empty("switch")?, schema));
+    let mut all_switches = all_switches.collect::<Result<Vec<_>, _>>()?;
+    let began = SystemTime::now();
+    if !fit(judge, &mut workers[0], schema, &all_switches[0]).await? {
+        return Ok(Attempt::BuildFails);
+    }
+    if schema.placements.is_empty() {
+        return Ok(Attempt::Done);
+    }
+    let build_hits = all_switches[0].hits()?;
+    let placed: Vec<usize> =
+        judge.pending().into_iter().filter(|index| schema.placements.contains_key(index)).collect();
+    let opened = open(judge, workers, schema, all_switches, began).await?;
+    judge.ledger.lap("building");
+    let Some(executors) = opened else { return Ok(Attempt::TestsFail) };
+    let outcome = run_stage(judge, workers, schema, executors, &placed, &build_hits).await?;
+    if matches!(outcome, Attempt::Done) {
+        placed.into_iter().for_each(|index| schema.remove(index));
+    }
+    Ok(outcome)
+}
+
+/// Builds in the first worker, dropping what the compiler refuses, until the build succeeds.
+async fn fit(
+    judge: &Judge<'_>,
+    worker: &mut Worker<'_>,
+    schema: &mut Schema<'_>,
+    switches: &Switches,
+) -> Result<bool, RunError> {
+    for round in 0..MAX_ROUNDS {
+        judge.decline(schema.arrange(), if round == 0 { OUTSIDE } else { MISFIT });
+        if schema.placements.is_empty() {
+            return Ok(true);
+        }
+        let rendered = instrument::install(worker, schema, switches)?;
+        let Some((built, complaints)) = instrument::build(worker, schema).await? else { return Ok(true) };
+        judge.ledger.store.write_log("switch", &built.output)?;
+        if schema.keep_const_refused(&built.marks) {
+            continue;
+        }
+        let findings = schema.learn(&rendered, &complaints);
+        for (index, message) in findings.unviable {
+            let log = format!("error{}{message}", if message.starts_with([':', '[']) { "" } else { ": " });
+            judge.propose(index, Method::Compiler, viability::does_not_build(log))?;
+        }
+        judge.decline(findings.misfits, MISFIT);
+        if !findings.is_progress && !schema.abandon(&complaints) {
+            break;
+        }
+    }
+    Ok(false)
+}
+
+/// An arm may do what its const function must not. Such mutants are built as they are, many at a time.
+async fn check_const_edits(
+    judge: &Judge<'_>,
+    workers: &mut [Worker<'_>],
+    schema: &mut Schema<'_>,
+) -> Result<(), RunError> {
+    let (ledger, risky) = (judge.ledger, schema.edits_in_const_functions());
+    if ledger.plan.suite.build.is_none() {
+        risky.iter().for_each(|&index| schema.remove(index));
+        judge.decline(risky, "only a build can tell whether the edit compiles, and there is no `build` command");
+        return Ok(());
+    }
+    let batches = RefCell::new(viability::batches(ledger.mutants, &risky, |index| schema.extent(index)).into());
+    let check = async |worker: &mut &mut Worker, batch: Vec<usize>| {
+        let refused = viability::by_build(worker, schema, ledger.mutants, batch).await?;
+        Ok(refused.into_iter().try_for_each(|(index, report)| judge.propose(index, Method::Compiler, report))?)
+    };
+    share(workers, &batches, check).await?;
+    risky.into_iter().filter(|&index| !judge.is_pending(index)).for_each(|index| schema.remove(index));
+    Ok(())
+}
+
+/// Gives each worker the build that the first has made since `began`, or else has it make its own.
+/// `None` if the tests fail with the switch in place.
+async fn open<'a>(
+    judge: &'a Judge<'_>,
+    workers: &mut [Worker<'_>],
+    schema: &'a Schema<'a>,
+    mut all_switches: Vec<Switches>,
+    began: SystemTime,
+) -> Result<Option<Vec<Switched<'a>>>, RunError> {
+    let (first, others) = workers.split_first_mut().expect("at least one worker");
+    let Some(model) = Switched::open(first, schema, judge, all_switches.remove(0)).await? else { return Ok(None) };
+    let open = async |(worker, mut switches): (&mut Worker, Switches)| {
+        instrument::install(worker, schema, &switches)?;
+        if let Some(relocation) = first.relocation(worker).filter(|_| worker.plan.can_share_build) {
+            match model.copy_to(worker, &relocation, began, switches).await? {
+                Ok(copy) => return Ok(Some(copy)),
+                Err(unused) => switches = unused,
+            }
+            // The sources must be newer than what was copied.
+            instrument::install(worker, schema, &switches)?;
+        }
+        if instrument::build(worker, schema).await?.is_some() {
+            return Ok(None);
+        }
+        Switched::open(worker, schema, judge, switches).await
+    };
+    let others = try_join_all(others.iter_mut().zip(all_switches).map(open)).await?;
+    Ok([Some(model)].into_iter().chain(others).collect())
+}
+
+async fn run_stage(
+    judge: &Judge<'_>,
+    workers: &mut [Worker<'_>],
+    schema: &Schema<'_>,
+    mut executors: Vec<Switched<'_>>,
+    placed: &[usize],
+    build_hits: &[usize],
+) -> Result<Attempt, RunError> {
+    let ledger = judge.ledger;
+    if executors[0].hits.is_empty() && ledger.plan.suite.build.is_none() {
+        return Ok(Attempt::NothingRuns);
+    }
+
+    ledger.phase("finding the tests that reach each mutant");
+    let Some(coverage) = survey(judge, workers, &mut executors, placed.len()).await? else {
+        return Ok(Attempt::TestsFail);
+    };
+    ledger.lap("reach");
+    let pace = executors[0].pace;
+    ledger.timings.add("(one run of the tests)", judge.baseline.time);
+    ledger.timings.add("(one run with the switch)", pace.whole);
+
+    // Code that the build runs, such as a generator, would have to be built again for each mutant.
+    let mut runs: HashMap<usize, isize> = HashMap::new();
+    build_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() += 1);
+    if ledger.plan.suite.build.is_none() {
+        executors[0].hits.iter().for_each(|&unit| *runs.entry(unit).or_default() -= 1);
+    }
+    // So would code that only runs as the test command compiles, such as a macro in a doctest.
+    runs.extend(executors[0].hits.iter().filter(|unit| !executors[0].replayed.contains(unit)).map(|&unit| (unit, 1)));
+    let is_built_with = |index: &usize| {
+        schema.placements[index].probe.is_some_and(|probe| runs.get(&probe).is_some_and(|&count| count > 0))
+    };
+    let (at_build_time, placed): (Vec<usize>, Vec<usize>) = placed.iter().copied().partition(is_built_with);
+    judge.decline(at_build_time, "the code is run during the build");
+    let covered = coverage.settle_uncovered(judge, schema, placed)?;
+    let assignments = covered.into_iter().map(|index| coverage.assignment(judge, schema, index)).collect();
+    let stage = Stage { method: Method::Switch, tests: coverage.tests, startup: pace.startup, whole: pace.whole };
+    judge.run_stage(stage, assignments, workers, &mut executors).await?;
+    ledger.lap("tests");
+    Ok(Attempt::Done)
+}

@@ -1,0 +1,161 @@
+//! Whether mutants build or parse, asked of many at once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::plan::DOES_NOT_BUILD;
+use super::{RunError, Target, Worker, instrument};
+use crate::engine::Report;
+use crate::instrument::Schema;
+use crate::mutant::{Mutant, Status, Verdict};
+use crate::process::CommandLine;
+use crate::source::{Doing, Source, Span, SpanSet, SystemError};
+
+/// `log` is what the build said.
+pub fn does_not_build(log: String) -> Report {
+    Report { verdict: Verdict::because(Status::Unviable, DOES_NOT_BUILD), log }
+}
+
+/// Groups mutants so that no two in a group have extents that touch.
+pub fn batches(mutants: &[Mutant], chosen: &[usize], extent: impl Fn(usize) -> Span) -> Vec<Vec<usize>> {
+    let mut ordered = chosen.to_vec();
+    ordered.sort_by_key(|&index| (&mutants[index].file, extent(index)));
+    let mut batches: Vec<Vec<usize>> = Vec::new();
+    for index in ordered {
+        let has_room = |batch: &&mut Vec<usize>| {
+            let last = batch[batch.len() - 1];
+            mutants[last].file != mutants[index].file || extent(last).end < extent(index).start
+        };
+        match batches.iter_mut().find(has_room) {
+            Some(batch) => batch.push(index),
+            None => batches.push(vec![index]),
+        }
+    }
+    batches
+}
+
+/// A file with several mutants in it, and where the extent of each then lies.
+type Edited = (Vec<u8>, Vec<(usize, Span)>);
+
+/// Each file of a batch with all its edits.
+fn applied<'a>(
+    worker: &Worker,
+    mutants: &'a [Mutant],
+    batch: &[usize],
+    extent: impl Fn(usize) -> Span,
+) -> BTreeMap<&'a Arc<str>, Edited> {
+    let mut ordered = batch.to_vec();
+    ordered.sort_by_key(|&index| (&mutants[index].file, mutants[index].start_byte));
+    let edit = |group: &[usize]| {
+        let file = &mutants[group[0]].file;
+        let bytes = &worker.plan.targets[file].subject.source.bytes;
+        let (mut content, mut extents, mut copied) = (Vec::new(), Vec::new(), 0);
+        for &index in group {
+            let (mutant, around) = (&mutants[index], extent(index));
+            content.extend(&bytes[copied..mutant.start_byte]);
+            let start = content.len().saturating_sub(mutant.start_byte - around.start);
+            content.extend(mutant.replacement.bytes());
+            extents.push((index, Span::new(start, content.len() + around.end - mutant.end_byte)));
+            copied = mutant.end_byte;
+        }
+        content.extend(&bytes[copied..]);
+        (file, (content, extents))
+    };
+    ordered.chunk_by(|&one, &other| mutants[one].file == mutants[other].file).map(edit).collect()
+}
+
+/// The mutants of a batch that the real build refuses. Edits in different functions do not hide
+/// each other's errors, so one build clears them all.
+pub async fn by_build(
+    worker: &mut Worker<'_>,
+    schema: &Schema<'_>,
+    mutants: &[Mutant],
+    batch: Vec<usize>,
+) -> Result<Vec<(usize, Report)>, RunError> {
+    let (mut waiting, mut refused) = (vec![batch], Vec::new());
+    while let Some(mut batch) = waiting.pop() {
+        worker.restore()?;
+        let mut edited = HashMap::new();
+        for (file, (content, extents)) in applied(worker, mutants, &batch, |index| schema.extent(index)) {
+            worker.edit(&worker.plan.targets[file], content.as_slice().into())?;
+            edited.insert(file, (Source::new(file, content), extents));
+        }
+        let Some((built, complaints)) = instrument::build(worker, schema).await? else { continue };
+        if let [index] = batch[..] {
+            refused.push((index, does_not_build(built.output)));
+            continue;
+        }
+        let mut suspects = Vec::new();
+        for (number, (source, extents)) in
+            schema.files().enumerate().filter_map(|(number, file)| Some((number, edited.get(file)?)))
+        {
+            let lines = SpanSet::new(
+                complaints
+                    .iter()
+                    .filter(|complaint| complaint.file == number)
+                    .map(|complaint| source.line_span(complaint.line))
+                    .collect(),
+            );
+            suspects.extend(extents.iter().filter(|(_, extent)| lines.overlaps(*extent)).map(|(index, _)| *index));
+        }
+        batch.retain(|index| !suspects.contains(index));
+        if suspects.is_empty() {
+            waiting.push(batch.split_off(batch.len() / 2));
+        }
+        waiting.extend(suspects.into_iter().map(|index| vec![index]).chain([batch]).filter(|batch| !batch.is_empty()));
+    }
+    Ok(refused)
+}
+
+/// The mutants of a batch in one file that the language's checker refuses.
+pub async fn by_check(worker: &mut Worker<'_>, mutants: &[Mutant], batch: Vec<usize>) -> Result<Vec<usize>, RunError> {
+    let target = &worker.plan.targets[&mutants[batch[0]].file];
+    let (mut waiting, mut refused) = (vec![batch], Vec::new());
+    while let Some(mut batch) = waiting.pop() {
+        let (content, _) =
+            applied(worker, mutants, &batch, |index| mutants[index].span()).into_values().next().unwrap_or_default();
+        if !begin_check(worker, target, &content).await? || worker.assistant()?.finish().await?.succeeded() {
+            continue;
+        }
+        // A checker of another version may refuse the original too, and then says nothing.
+        if waiting.is_empty()
+            && refused.is_empty()
+            && begin_check(worker, target, &target.subject.source.bytes).await?
+            && !worker.assistant()?.finish().await?.succeeded()
+        {
+            break;
+        }
+        match batch.len() {
+            1 => refused.append(&mut batch),
+            size => waiting.extend([batch.split_off(size / 2), batch]),
+        }
+    }
+    Ok(refused)
+}
+
+/// Starts the language's syntax check, to run beside the tests.
+pub async fn begin_check(worker: &mut Worker<'_>, target: &Target, content: &[u8]) -> Result<bool, SystemError> {
+    let check = &target.subject.language.spec.check;
+    if check.is_empty() {
+        return Ok(false);
+    }
+    let folder = worker.empty("check")?;
+    let file = folder.join(target.path.file_name().unwrap_or_default());
+    std::fs::write(&file, content).doing("write", &file)?;
+    let mut job = worker.job(&CommandLine::Words([&check[..], &[file.to_string_lossy().into_owned()]].concat()));
+    job.set("TMPDIR", &folder);
+    (job.dir, job.timeout) = (folder, Some(Duration::from_secs(60)));
+    worker.assistant()?.begin(&job).await?;
+    Ok(true)
+}
+
+/// The checker's complaint, unless it has one about the original too: it may be of another version.
+pub async fn finish_check(worker: &mut Worker<'_>, target: &Target) -> Result<Option<String>, SystemError> {
+    let checked = worker.assistant()?.finish().await?;
+    if checked.succeeded() {
+        return Ok(None);
+    }
+    begin_check(worker, target, &target.subject.source.bytes).await?;
+    Ok(worker.assistant()?.finish().await?.succeeded().then_some(checked.output))
+}

@@ -1,0 +1,73 @@
+<?php
+
+declare(strict_types=1);
+
+/** Loads once, in a parent, the parts of the framework that each child would load again. */
+final class MutatePreload
+{
+    private const FRAMEWORK = '/^(PHPUnit|SebastianBergmann)\\\\[\w\\\\]+$/';
+    private const ON_FAILURE = [
+        PHPUnit\Framework\ExpectationFailedException::class,
+        PHPUnit\Util\Filter::class,
+        PHPUnit\Util\ExcludeList::class,
+        SebastianBergmann\Comparator\ComparisonFailure::class,
+        SebastianBergmann\Diff\Differ::class,
+        SebastianBergmann\Diff\Output\UnifiedDiffOutputBuilder::class,
+        SebastianBergmann\Exporter\Exporter::class,
+    ];
+    /** Stands for the worker's copy, so that all workers can use one note. */
+    private const COPY = "\0";
+
+    private string $note;
+    private string $copy;
+    private bool $hasLoadedFiles = false;
+
+    public function __construct()
+    {
+        [$this->note, $this->copy] = [getenv('MUTATE_PRELOAD') . '-php', (string) getenv('MUTATE_COPY')];
+    }
+
+    /** Notes the file of each part that the tests have used, and of those that report a failure. */
+    public function note(): void
+    {
+        array_map('class_exists', self::ON_FAILURE);
+        $files = [];
+        foreach (preg_grep(self::FRAMEWORK, [...get_declared_interfaces(), ...get_declared_traits(), ...get_declared_classes()]) as $name) {
+            $files[$name] = str_replace($this->copy, self::COPY, (string) (new ReflectionClass($name))->getFileName());
+        }
+        file_put_contents($this->note . getmypid(), serialize($files));
+        rename($this->note . getmypid(), $this->note);
+    }
+
+    public function byAutoloader(): void
+    {
+        array_map('class_exists', array_keys($this->noted()));
+        // Or each child would go through all that the parent has left, and so copy it.
+        gc_collect_cycles();
+    }
+
+    /** Before PHPUnit's script has run. An archive, or a project that is part of the framework, is left to the children. */
+    public function byFile(): void
+    {
+        if ($this->hasLoadedFiles || !$this->noted()) {
+            return;
+        }
+        $this->hasLoadedFiles = true;
+        $files = str_replace(self::COPY, $this->copy, $this->noted());
+        $isInstalled = fn (string $file): bool => $file[0] === '/' && (strpos($file, $this->copy) !== 0 || strpos($file, '/vendor/'));
+        $files = array_filter($files, 'is_file');
+        if (array_filter($files, $isInstalled) === $files) {
+            spl_autoload_register($load = static fn (string $name): bool => isset($files[$name]) && require_once $files[$name]);
+            array_map('class_exists', array_keys($files));
+            spl_autoload_unregister($load);
+        }
+    }
+
+    /** @return array<string, string> */
+    private function noted(): array
+    {
+        clearstatcache();
+
+        return is_file($this->note) ? unserialize(file_get_contents($this->note)) : [];
+    }
+}

@@ -1,0 +1,66 @@
+//! Frameworks whose tests can be listed and run a few at a time.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::process::{CommandLine, Job};
+use crate::source::SystemError;
+
+/// A process that the test command starts, or the command itself.
+#[derive(Clone)]
+pub struct Program {
+    /// Runs all that the user's arguments select.
+    pub job: Job,
+    /// Prints its tests, as marked lines. Without it, the program is one test.
+    pub lister: Option<Job>,
+    pub name: Arc<str>,
+    /// The closing summaries that a whole run prints.
+    pub endings: usize,
+    pub is_meant_to_fail: bool,
+}
+
+/// A test of a program: how to ask for it, and what to call it.
+#[derive(Clone, PartialEq)]
+pub struct Listed {
+    pub key: String,
+    pub name: Arc<str>,
+}
+
+/// What is known after one run of the test command.
+pub struct FirstRun<'a> {
+    pub test: &'a CommandLine,
+    /// The test command's usual job.
+    pub job: Job,
+    pub endings: usize,
+    pub marks: &'a [String],
+    /// The marks of the same command before anything was switched.
+    pub unswitched_marks: &'a [String],
+    pub folder: &'a Path,
+}
+
+impl FirstRun<'_> {
+    /// The test command as the one program.
+    pub fn program(&self, job: Job, lister: Job) -> Program {
+        Program { job, lister: Some(lister), name: "the tests".into(), endings: self.endings, is_meant_to_fail: false }
+    }
+}
+
+pub trait Selector {
+    /// Makes the first run leave notes in `folder`.
+    fn record(&self, _test: &CommandLine, _job: &mut Job, _folder: &Path) -> Result<(), SystemError> {
+        Ok(())
+    }
+
+    /// Whether [`Self::record`] changes the command, and so may be why it fails.
+    fn changes_command(&self) -> bool {
+        false
+    }
+
+    /// None if the tests cannot be run in any other way than by the whole command.
+    fn programs(&self, first: &FirstRun) -> Vec<Program>;
+
+    fn listed(&self, marks: &[String]) -> Vec<Listed>;
+
+    /// Narrows a program's job to these tests.
+    fn select(&self, job: &mut Job, keys: &[&str]);
+}

@@ -1,0 +1,46 @@
+//! Functions that the compiler may evaluate, such as a `const fn`, cannot hold a switch. One that it never does
+//! evaluate means the same without its keyword, and a build that succeeds without it proves that it is such a one.
+
+use std::collections::HashSet;
+
+use super::Schema;
+use super::spec::EditKind;
+
+fn names(text: &str) -> impl Iterator<Item = String> {
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').map(str::to_owned)
+}
+
+impl Schema<'_> {
+    /// Gives the keyword back to the const functions that `text` names, and to those that they name. False if there are none.
+    pub fn keep_const_named(&mut self, text: &str) -> bool {
+        let (mut named, mut has_kept): (HashSet<String>, _) = (names(text).collect(), false);
+        loop {
+            let kept: Vec<String> =
+                self.layouts.iter_mut().flat_map(|layout| layout.keep_const(|name| named.contains(name))).collect();
+            if kept.is_empty() {
+                return has_kept;
+            }
+            (named, has_kept) = (kept.iter().flat_map(|code| names(code)).collect(), true);
+        }
+    }
+
+    /// The same for the functions that a failed build says it must evaluate.
+    pub fn keep_const_refused(&mut self, marks: &[String]) -> bool {
+        let Some(refusal) = &self.switching.spec.const_refusal else { return false };
+        let named = marks.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
+        self.keep_const_named(&named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" "))
+    }
+
+    pub fn keep_all_const(&mut self) -> bool {
+        self.layouts.iter_mut().flat_map(|layout| layout.keep_const(|_| true)).count() > 0
+    }
+
+    /// The members whose arms may do what their function, with its keyword, must not.
+    pub fn edits_in_const_functions(&self) -> Vec<usize> {
+        let is_in_one = |&(&index, &(file, kind)): &(&usize, &(usize, EditKind))| {
+            kind != EditKind::Tokens
+                && self.layouts[file].made_ordinary().any(|function| function.span.contains(self.mutants[index].span()))
+        };
+        self.members.iter().filter(is_in_one).map(|(&index, _)| index).collect()
+    }
+}

@@ -1,0 +1,235 @@
+//! The places in one file where a probe or a switch can go.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::spec::{EditKind, Switching};
+use crate::discover::{Outline, Scanner, Subject};
+use crate::source::{Source, Span, SpanSet};
+
+pub struct Site {
+    pub span: Span,
+    /// Its position in the spec.
+    pub kind: usize,
+    pub returns: Option<Span>,
+    /// How many modules lie between it and the support code.
+    pub depth: usize,
+    pub is_guard: bool,
+    /// The build has shown that it cannot be used.
+    pub is_banned: bool,
+    parent: Option<usize>,
+}
+
+/// A place at which the runs of a loop's body or of a function are counted.
+pub struct Counter {
+    pub offset: usize,
+    /// Its position in the spec.
+    pub kind: usize,
+    /// The function whose calls it counts. It is left out if that function has no mutant.
+    pub function: Option<Span>,
+    pub depth: usize,
+    pub is_banned: bool,
+}
+
+/// A function whose keyword can be left out, so that it can hold switches.
+pub struct ConstFunction {
+    pub span: Span,
+    name: Span,
+    /// The site that hides the keyword.
+    pub keyword: usize,
+}
+
+pub struct Layout {
+    pub source: Arc<Source>,
+    pub outline: Outline,
+    /// Outer before inner.
+    pub sites: Vec<Site>,
+    /// The unit number of the first site.
+    pub first_unit: usize,
+    /// In the order of the text.
+    pub counters: Vec<Counter>,
+    pub first_counter: usize,
+    /// Which of the spec's tables its support code uses.
+    pub table: usize,
+    fixed: SpanSet,
+    fixed_spans: Vec<Span>,
+    const_functions: Vec<ConstFunction>,
+}
+
+impl Layout {
+    pub fn new(Subject { source, language }: &Subject, scanner: &Scanner, switching: &Switching) -> Self {
+        let tree = language.parse(&source.bytes);
+        let outline = scanner.outline(source, &tree);
+        let (mut sites, mut fixed, mut modules) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut const_functions, mut counters) = (Vec::new(), Vec::new());
+        switching.queries.run(tree.root_node(), &source.bytes, |found| {
+            if let Some(kind) = found.owner.checked_sub(switching.spec.site.len() + 2) {
+                let function = found.span("function");
+                let counter = |past: Span| Counter { offset: past.end, kind, function, depth: 0, is_banned: false };
+                return counters.extend(found.span("past").map(counter));
+            }
+            let end = found.span("within").map(|block| block.end - 1).or(found.span("scope").map(|scope| scope.end));
+            let start = found
+                .span("past")
+                .map(|past| past.end)
+                .or(found.span("from").or(found.span("scope")).map(|from| from.start));
+            let Some(span) =
+                start.zip(end).filter(|(start, end)| start <= end).map(|(start, end)| Span::new(start, end))
+            else {
+                return;
+            };
+            const_functions
+                .extend(found.span("function").zip(found.span("name")).map(|(whole, name)| (whole, name, span)));
+            match found.owner.checked_sub(switching.spec.site.len()) {
+                None => sites.push(Site {
+                    span,
+                    kind: found.owner,
+                    returns: found.span("returns"),
+                    depth: 0,
+                    is_guard: switching.spec.site[found.owner].is_guard,
+                    is_banned: false,
+                    parent: None,
+                }),
+                Some(0) => fixed.push(span),
+                Some(_) => modules.push(span),
+            }
+        });
+        const_functions.retain(|(whole, ..)| !outline.errors.overlaps(*whole));
+        let wholes: HashSet<Span> = const_functions.iter().map(|(whole, ..)| *whole).collect();
+        let fixed_spans: Vec<Span> = fixed.into_iter().filter(|span| !wholes.contains(span)).collect();
+        let fixed = SpanSet::new(fixed_spans.clone());
+        let is_usable =
+            |span: Span| !fixed.contains(span) && !outline.errors.overlaps(span) && outline.function_at(span).is_some();
+        sites.retain(|site| is_usable(site.span));
+        counters.retain(|counter| is_usable(Span::new(counter.offset, counter.offset + 1)));
+        counters.sort_by_key(|counter| counter.offset);
+        counters.dedup_by_key(|counter| counter.offset);
+        // Of two switches for one span the first is tried first, so it goes inside; a probe goes inside both.
+        sites.sort_by_key(|site| {
+            (
+                site.span.outer_first(),
+                switching.spec.site[site.kind].takes != Some(EditKind::Any),
+                std::cmp::Reverse(site.kind),
+            )
+        });
+        sites.dedup_by_key(|site| (site.span, site.kind));
+        modules.sort_unstable();
+        modules.dedup();
+        for counter in &mut counters {
+            let span = Span::new(counter.offset, counter.offset);
+            counter.depth = modules.iter().filter(|module| module.contains(span)).count();
+        }
+        let mut open: Vec<usize> = Vec::new();
+        for index in 0..sites.len() {
+            let span = sites[index].span;
+            while open.pop_if(|outer| !sites[*outer].span.contains(span)).is_some() {}
+            sites[index].parent = open.last().copied();
+            sites[index].depth = modules.iter().filter(|module| module.contains(span)).count();
+            open.push(index);
+        }
+        let with_site = |(span, name, keyword): (Span, Span, Span)| {
+            let keyword = sites.binary_search_by_key(&keyword.outer_first(), |site| site.span.outer_first()).ok()?;
+            Some(ConstFunction { span, name, keyword })
+        };
+        let const_functions = const_functions.into_iter().filter_map(with_site).collect();
+        Self {
+            source: source.clone(),
+            outline,
+            sites,
+            counters,
+            first_counter: 0,
+            first_unit: 0,
+            table: 0,
+            fixed,
+            fixed_spans,
+            const_functions,
+        }
+    }
+
+    /// The code that the compiler evaluates for certain.
+    pub fn fixed_text(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.fixed_spans.iter().map(|&span| self.source.text(span))
+    }
+
+    pub fn made_ordinary(&self) -> impl Iterator<Item = &ConstFunction> {
+        self.const_functions.iter().filter(|function| !self.sites[function.keyword].is_banned)
+    }
+
+    /// Leaves the const functions of these names as they are. Returns their code.
+    pub fn keep_const(&mut self, is_named: impl Fn(&str) -> bool) -> Vec<String> {
+        let named = self.made_ordinary().filter(|function| is_named(&self.source.text(function.name)));
+        let spans: Vec<Span> = named.map(|function| function.span).collect();
+        let kept = SpanSet::new(spans.clone());
+        self.sites.iter_mut().for_each(|site| site.is_banned |= kept.contains(site.span));
+        for counter in &mut self.counters {
+            counter.is_banned |= kept.contains(Span::new(counter.offset, counter.offset));
+        }
+        spans.into_iter().map(|span| self.source.text(span).into_owned()).collect()
+    }
+
+    /// The usable sites around `span`, innermost first.
+    fn around(&self, span: Span) -> impl Iterator<Item = usize> {
+        self.around_with_guards(span).filter(|&index| !self.sites[index].is_guard)
+    }
+
+    /// Only the outermost site can guard, and only text that is UTF-8 can be copied into it.
+    pub fn guard_for(&self, span: Span) -> Option<usize> {
+        let is_usable = |site: &Site| {
+            site.is_guard && site.parent.is_none() && str::from_utf8(self.source.slice(site.span)).is_ok()
+        };
+        self.around_with_guards(span).last().filter(|&index| is_usable(&self.sites[index]))
+    }
+
+    fn around_with_guards(&self, span: Span) -> impl Iterator<Item = usize> {
+        let last_begun = self.sites.partition_point(|site| site.span.start <= span.start).checked_sub(1);
+        let chain = std::iter::successors(last_begun, |&index| self.sites[index].parent);
+        chain.filter(move |&index| self.sites[index].span.contains(span) && !self.sites[index].is_banned)
+    }
+
+    pub fn outermost_sites(&self) -> impl Iterator<Item = usize> {
+        (0..self.sites.len()).filter(|&index| self.sites[index].parent.is_none() && !self.sites[index].is_banned)
+    }
+
+    /// The smallest site that can switch an edit.
+    pub fn switch_for(&self, span: Span, edit: EditKind, switching: &Switching) -> Option<usize> {
+        self.around(span)
+            .find(|&index| switching.spec.site[self.sites[index].kind].takes.is_some_and(|takes| takes >= edit))
+    }
+
+    /// A site that must be passed before the edit can make a difference.
+    pub fn probe_for(&self, span: Span, edit: EditKind, switch: Option<usize>) -> Option<usize> {
+        // A constant may be used before the line that defines it, and a foreign edit may declare one.
+        if switch.is_some() && (self.fixed.contains(span) || edit == EditKind::Any) {
+            return switch;
+        }
+        self.around(span).find(|&index| {
+            edit != EditKind::Any
+                || self.outline.function_at(span).is_some_and(|function| {
+                    // Only the function's entry is sure to come before whatever the edit does.
+                    self.sites[index].parent.is_none_or(|parent| !function.span.contains(self.sites[parent].span))
+                })
+        })
+    }
+}
+
+pub fn edit_kind(original: &str, replacement: &str, is_built_in: bool) -> EditKind {
+    let class = |text: &str| match text.trim() {
+        "true" | "false" => Some('b'),
+        text if text.is_empty() || text.contains(['\n', ';', '}', '(']) => None,
+        text if text.chars().all(|c| "+-*/%<>=!&|^".contains(c)) => Some('o'),
+        text if text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()) && !text.contains(' ') => {
+            Some('0')
+        }
+        text => text
+            .trim_start_matches('b')
+            .chars()
+            .next()
+            .filter(|quote| "'\"".contains(*quote) && text.ends_with(*quote) && text.matches(*quote).count() == 2),
+    };
+    match class(original) {
+        _ if !is_built_in => EditKind::Any,
+        Some(before) if class(replacement) == Some(before) => EditKind::Tokens,
+        _ => EditKind::Rules,
+    }
+}

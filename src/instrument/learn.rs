@@ -1,0 +1,105 @@
+//! What the errors of a switched build say about its mutants and its sites.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::Schema;
+use super::diagnostics::Complaint;
+use super::render::{Part, Rendered};
+
+/// What a failed build has shown.
+#[derive(Default)]
+pub struct Findings {
+    /// With the compiler's message.
+    pub unviable: BTreeMap<usize, String>,
+    pub misfits: BTreeSet<usize>,
+    /// Something will be different in the next build.
+    pub is_progress: bool,
+}
+
+impl Schema<'_> {
+    /// Takes out of the next build what the compiler has complained of.
+    pub fn learn(&mut self, rendered: &[Option<Rendered>], complaints: &[Complaint]) -> Findings {
+        let mut findings = Findings::default();
+        let mut doubtful_sites = BTreeSet::new();
+        let (mut bad_support, mut banned) = (BTreeSet::new(), BTreeSet::new());
+        let mut bad_counters = BTreeSet::new();
+        for Complaint { file, line, message } in complaints {
+            let parts: Vec<Part> = rendered[*file].iter().flat_map(|text| text.parts_at(*line)).collect();
+            let is_unviable = |message: &&String| {
+                self.switching.spec.unviable.as_ref().is_some_and(|pattern| pattern.is_match(message.as_bytes()))
+            };
+            let proves = |site: usize| self.switching.spec.site[self.layouts[*file].sites[site].kind].proves;
+            if !matches!(parts.first(), Some(Part::Arm(_))) {
+                let counters = rendered[*file].iter().flat_map(|text| &text.counters);
+                bad_counters.extend(counters.filter(|(at, _)| at == line).map(|(_, counter)| (*file, *counter)));
+            }
+            match (parts.first(), parts.get(1)) {
+                (Some(&Part::Arm(index)), Some(&Part::Site(site))) => {
+                    findings.unviable.extend(
+                        message
+                            .as_ref()
+                            .filter(|message| proves(site) && is_unviable(message))
+                            .map(|message| (index, message.clone())),
+                    );
+                    // Where arms must agree on a type, the compiler names only one of those that do not.
+                    if proves(site) {
+                        findings.misfits.insert(index)
+                    } else {
+                        banned.insert((*file, site))
+                    };
+                }
+                (Some(&Part::Site(site)), _) => {
+                    let sites =
+                        parts.iter().filter_map(|part| if let Part::Site(site) = part { Some(*site) } else { None });
+                    // Where arms must agree on a type, the original is at fault if an arm comes first.
+                    let disagreeing = sites.clone().find(|&site| !proves(site));
+                    banned.insert((*file, disagreeing.unwrap_or(site)));
+                    doubtful_sites.extend(sites.map(|site| self.layouts[*file].first_unit + site));
+                }
+                (Some(Part::Support), _) => drop(bad_support.insert(*file)),
+                _ => {}
+            }
+        }
+        // An error outside the arms, or in every one of several, is not the mutants' doing.
+        let mut arms: HashMap<usize, (usize, usize)> = HashMap::new();
+        for (index, (unit, _)) in
+            self.placements.iter().filter_map(|(index, placement)| Some((index, placement.switch?)))
+        {
+            let (all, failed) = arms.entry(unit).or_default();
+            (*all, *failed) = (*all + 1, *failed + usize::from(findings.misfits.contains(index)));
+        }
+        let is_sure =
+            |unit: usize| !doubtful_sites.contains(&unit) && (arms[&unit].0 < 4 || arms[&unit].1 < arms[&unit].0);
+        let has_spare_table = |&file: &usize| self.layouts[file].table + 1 < self.switching.spec.tables.len();
+        let is_support_sound = bad_support.iter().all(has_spare_table);
+        findings.unviable.retain(|index, _| {
+            is_support_sound && self.placements[index].switch.is_some_and(|(unit, _)| is_sure(unit))
+        });
+        findings.misfits.retain(|index| !findings.unviable.contains_key(index));
+        findings.is_progress |= !(findings.misfits.is_empty()
+            && findings.unviable.is_empty()
+            && banned.is_empty()
+            && bad_counters.is_empty()
+            && bad_support.is_empty());
+        banned.into_iter().for_each(|(file, site)| self.layouts[file].sites[site].is_banned = true);
+        bad_counters.into_iter().for_each(|(file, counter)| self.layouts[file].counters[counter].is_banned = true);
+        for file in bad_support {
+            let layout = &mut self.layouts[file];
+            if layout.table + 1 < self.switching.spec.tables.len() {
+                layout.table += 1;
+            } else {
+                layout.sites.iter_mut().for_each(|site| site.is_banned = true);
+            }
+        }
+        findings.unviable.keys().chain(&findings.misfits).for_each(|&index| self.remove(index));
+        findings
+    }
+
+    /// After errors that are in no site, gives up the files that they are in.
+    pub fn abandon(&mut self, complaints: &[Complaint]) -> bool {
+        let is_usable = |file: &usize| self.layouts[*file].sites.iter().any(|site| !site.is_banned);
+        let files: BTreeSet<usize> = complaints.iter().map(|complaint| complaint.file).filter(is_usable).collect();
+        files.iter().for_each(|&file| self.layouts[file].sites.iter_mut().for_each(|site| site.is_banned = true));
+        !files.is_empty()
+    }
+}

@@ -1,0 +1,232 @@
+//! Mutant schemata: one text for many mutants. Each is a copy of a statement or a body behind a run-time switch.
+//! The same sites record which code runs, and counters record how often loops and functions do.
+
+mod constant;
+pub mod diagnostics;
+mod layout;
+mod learn;
+mod render;
+mod spec;
+mod switches;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use layout::{Layout, edit_kind};
+pub use render::Rendered;
+use render::Setting;
+use spec::EditKind;
+pub use spec::{Stack, Switching, fill};
+pub use switches::{Switches, TraceEvent, units_in};
+
+use crate::discover::{Scanner, Subject};
+use crate::mutant::Mutant;
+use crate::source::{Diagnostic, Span};
+
+/// In the table of switches, 0 asks for a trace and 1 is the original.
+const FIRST_ARM: u16 = 2;
+/// Bytes of copies for one site and for one file. What is over waits for another build.
+const SITE_BYTES: usize = 256 << 10;
+const FILE_BYTES: usize = 4 << 20;
+
+/// Where a mutant is in a switched build.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement {
+    /// The unit that must run for the mutant to matter.
+    pub probe: Option<usize>,
+    /// The unit and the arm that switch it on.
+    pub switch: Option<(usize, u16)>,
+    /// The unit around it that must be on as well.
+    guard: Option<usize>,
+}
+
+impl Placement {
+    /// What to write in the table of switches to switch the mutant on.
+    pub fn arms(&self) -> impl Iterator<Item = (usize, u16)> + use<> {
+        self.switch.into_iter().chain(self.guard.map(|unit| (unit, FIRST_ARM)))
+    }
+}
+
+/// The mutants of one language that are to share a build. They are known by their position in `mutants`.
+pub struct Schema<'a> {
+    pub switching: &'a Switching,
+    mutants: &'a [Mutant],
+    layouts: Vec<Layout>,
+    /// The file and the kind of edit of each mutant that is still in.
+    members: BTreeMap<usize, (usize, EditKind)>,
+    pub placements: BTreeMap<usize, Placement>,
+    pub keeps_lines: bool,
+}
+
+impl<'a> Schema<'a> {
+    pub fn new(
+        switching: &'a Switching,
+        subjects: &[&Subject],
+        mutants: &'a [Mutant],
+        chosen: &[usize],
+        is_built_in: impl Fn(&Mutant) -> bool,
+    ) -> Result<Self, Diagnostic> {
+        let scanner = Scanner::new(&subjects[0].language, &[])?;
+        let mut layouts: Vec<Layout> =
+            subjects.par_iter().map(|subject| Layout::new(subject, &scanner, switching)).collect();
+        let (mut units, mut counters) = (0, 0);
+        for layout in &mut layouts {
+            (layout.first_unit, layout.first_counter) = (units, counters);
+            (units, counters) = (units + layout.sites.len(), counters + layout.counters.len());
+        }
+        let numbers: HashMap<&str, usize> =
+            layouts.iter().enumerate().map(|(number, layout)| (&*layout.source.path, number)).collect();
+        let member = |&index: &usize| {
+            let mutant = &mutants[index];
+            (index, (numbers[&*mutant.file], edit_kind(&mutant.original, &mutant.replacement, is_built_in(mutant))))
+        };
+        let members = chosen.iter().map(member).collect();
+        let mut schema = Self { switching, mutants, layouts, members, placements: BTreeMap::new(), keeps_lines: false };
+        let evaluated = schema.layouts.iter().flat_map(Layout::fixed_text).collect::<Vec<_>>().join(" ");
+        schema.keep_const_named(&evaluated);
+        Ok(schema)
+    }
+
+    pub fn units(&self) -> usize {
+        self.layouts.iter().map(|layout| layout.sites.len()).sum()
+    }
+
+    pub fn counters(&self) -> usize {
+        self.layouts.iter().map(|layout| layout.counters.len()).sum()
+    }
+
+    fn guards(&self) -> impl Iterator<Item = usize> {
+        self.layouts
+            .iter()
+            .flat_map(|layout| (layout.first_unit..).zip(&layout.sites))
+            .filter(|(_, site)| site.is_guard)
+            .map(|(unit, _)| unit)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.layouts.iter().map(|layout| &layout.source.path)
+    }
+
+    pub fn file_of(&self, unit: usize) -> &Arc<str> {
+        &self.layouts[self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1].source.path
+    }
+
+    /// All units of these files.
+    pub fn units_of(&self, files: &HashSet<Arc<str>>) -> Vec<usize> {
+        let layouts = self.layouts.iter().filter(|layout| files.contains(&layout.source.path));
+        layouts.flat_map(|layout| layout.first_unit..layout.first_unit + layout.sites.len()).collect()
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = usize> {
+        self.members.keys().copied()
+    }
+
+    pub fn remove(&mut self, mutant: usize) {
+        self.members.remove(&mutant);
+        self.placements.remove(&mutant);
+    }
+
+    /// The outermost function around a mutant, or else its own span.
+    pub fn extent(&self, mutant: usize) -> Span {
+        let span = self.mutants[mutant].span();
+        let functions =
+            self.layouts[self.members[&mutant].0].outline.around(span).filter(|function| !function.is_container);
+        functions.last().map_or(span, |function| function.span)
+    }
+
+    /// The code that a mutant's arm stands in for.
+    pub fn switched_span(&self, mutant: usize) -> Span {
+        let layout = &self.layouts[self.members[&mutant].0];
+        self.placements[&mutant]
+            .switch
+            .map_or(self.mutants[mutant].span(), |(unit, _)| layout.sites[unit - layout.first_unit].span)
+    }
+
+    /// Leaves all other files as they are. They are known by their position in [`Self::files`].
+    pub fn instrument_only(&mut self, is_instrumented: impl Fn(usize) -> bool) {
+        for (file, layout) in self.layouts.iter_mut().enumerate() {
+            layout.sites.iter_mut().for_each(|site| site.is_banned = !is_instrumented(file));
+        }
+        self.arrange();
+    }
+
+    /// How many times larger its arms make the function that grows most.
+    pub fn growth(&self) -> u64 {
+        let mut copied: HashMap<(usize, Span), usize> = HashMap::new();
+        for &mutant in self.placements.keys() {
+            *copied.entry((self.members[&mutant].0, self.extent(mutant))).or_default() +=
+                self.switched_span(mutant).size();
+        }
+        copied.into_iter().map(|((_, function), bytes)| 2 + bytes / function.size().max(1)).max().unwrap_or(1) as u64
+    }
+
+    /// Places as many members as fit in one build. Those that never can be switched are returned and removed, but
+    /// an interpreted language keeps them with no switch, since it can load an edit at any time.
+    pub fn arrange(&mut self) -> Vec<usize> {
+        let (mut unplaced, mut site_loads, mut file_loads) = (Vec::new(), HashMap::new(), vec![0; self.layouts.len()]);
+        self.placements.clear();
+        for (&index, &(file, kind)) in &self.members {
+            let (layout, span) = (&self.layouts[file], self.mutants[index].span());
+            let site = layout.switch_for(span, kind, self.switching);
+            let probe = layout.probe_for(span, kind, site).map(|site| layout.first_unit + site);
+            let guard = layout.guard_for(span).filter(|_| !self.keeps_lines).map(|site| layout.first_unit + site);
+            match site {
+                None if self.switching.spec.fork_runtime.is_none() => unplaced.push(index),
+                None => drop(self.placements.insert(index, Placement { probe, guard, switch: None })),
+                Some(site) => {
+                    let size = layout.sites[site].span.size() + 100;
+                    let (arms, bytes) = site_loads.entry(layout.first_unit + site).or_insert((0, 0));
+                    if *bytes < SITE_BYTES && file_loads[file] < FILE_BYTES {
+                        self.placements.insert(
+                            index,
+                            Placement { probe, guard, switch: Some((layout.first_unit + site, FIRST_ARM + *arms)) },
+                        );
+                        (*arms, *bytes, file_loads[file]) = (*arms + 1, *bytes + size, file_loads[file] + size);
+                    } else if self.switching.spec.fork_runtime.is_some() {
+                        self.placements.insert(index, Placement { probe, guard, switch: None });
+                    }
+                }
+            }
+        }
+        unplaced.iter().for_each(|&index| self.remove(index));
+        unplaced
+    }
+
+    /// The text of each file, in the order of [`Self::files`]. A file with nothing placed has none.
+    pub fn render(&self, switches: &Switches) -> Vec<Option<Rendered>> {
+        let mut used: Vec<BTreeMap<usize, Vec<(usize, &Mutant)>>> = vec![BTreeMap::new(); self.layouts.len()];
+        for (&index, placement) in &self.placements {
+            let file = self.members[&index].0;
+            let first = self.layouts[file].first_unit;
+            placement
+                .probe
+                .into_iter()
+                .chain(placement.guard)
+                .for_each(|unit| _ = used[file].entry(unit - first).or_default());
+            placement
+                .switch
+                .into_iter()
+                .for_each(|(unit, _)| used[file].entry(unit - first).or_default().push((index, &self.mutants[index])));
+        }
+        // Whether a mutant with no probe is loaded at all shows in the other code of its file.
+        let unprobed: BTreeSet<usize> = self
+            .placements
+            .iter()
+            .filter(|(_, placement)| placement.probe.is_none())
+            .map(|(index, _)| self.members[index].0)
+            .collect();
+        for file in unprobed {
+            self.layouts[file].outermost_sites().for_each(|site| _ = used[file].entry(site).or_default());
+        }
+        for (file, layout) in self.layouts.iter().enumerate() {
+            layout.made_ordinary().for_each(|function| _ = used[file].entry(function.keyword).or_default());
+        }
+        let setting = Setting { spec: &self.switching.spec, values: switches.values(), keeps_lines: self.keeps_lines };
+        let file = |(number, layout): (usize, &Layout)| {
+            (!used[number].is_empty()).then(|| render::render(layout, number, &used[number], &setting))
+        };
+        self.layouts.iter().enumerate().map(file).collect()
+    }
+}

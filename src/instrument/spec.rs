@@ -1,0 +1,146 @@
+//! The keys of a built-in language's `switch.toml`: where probes and switches go, and their text.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::language::spec::Pattern;
+use crate::language::{Language, QuerySet, QueryText, embedded};
+use crate::source::Document;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    /// The support code, by its path under `grammars/`. It is written to `@{support}`, and is the footer's `@{code}`.
+    pub support: String,
+    /// Alternatives for its `@{table}`, tried in order until one compiles.
+    #[serde(default)]
+    pub tables: Vec<String>,
+    #[serde(default)]
+    pub header: String,
+    #[serde(default)]
+    pub footer: String,
+    /// A variable, and the script under `grammars/` that it is to name in a switched build.
+    pub compiler_wrapper: Option<(String, String)>,
+    /// Gives what follows its original line number.
+    pub line: Option<String>,
+    /// A query for code in which nothing can be switched or probed.
+    fixed: Option<Spanned<String>>,
+    /// A query for scopes, each of which adds `outer` to the path of the support code.
+    modules: Option<Spanned<String>>,
+    #[serde(default)]
+    pub outer: String,
+    pub site: Vec<SiteSpec>,
+    pub counter: Vec<CounterSpec>,
+    /// The runtime lets a counter be passed so often before it reads the counter's limit.
+    #[serde(default)]
+    pub uncounted: usize,
+    /// The runtime traces each file that is loaded as code, so that any other opening of it reads it as data.
+    #[serde(default)]
+    pub traces_loads: bool,
+    /// The linker takes objects from static libraries by the names that the code uses.
+    #[serde(default)]
+    pub links_by_name: bool,
+    /// Code that reads the text of the function named in the first group.
+    pub reflection: Option<Pattern>,
+    /// For an interpreted language, the code that forks on request, by its path under `grammars/`.
+    pub fork_runtime: Option<String>,
+
+    /// Which lines of a build's output to keep, and how to read them.
+    pub diagnostic_lines: Option<Pattern>,
+    pub diagnostic: Option<Pattern>,
+    /// Messages that, in an arm, prove its mutant unviable.
+    pub unviable: Option<Pattern>,
+    /// An error that names, in its first group, a const function that the compiler must evaluate.
+    pub const_refusal: Option<Pattern>,
+    pub stack: Option<Stack>,
+}
+
+/// A switched function has a larger frame than the plain one, so an overflow may be the switch's doing.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stack {
+    /// What the tests then print.
+    pub overflow: Pattern,
+    /// Sets the bytes of a thread's stack.
+    pub variable: String,
+    pub usual_bytes: u64,
+}
+
+/// The query captures `@scope`, or `@within` and the node that the site runs `@from` or begins `@past`.
+/// A site that hides a keyword also captures the function that is then an ordinary `@function`, and its `@name`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SiteSpec {
+    query: Spanned<String>,
+    /// The text around `@{original}`, with `@{arms}` if it can switch.
+    pub wrap: String,
+    pub arm: Option<String>,
+    /// Which edits keep their meaning when only this much is copied.
+    pub takes: Option<EditKind>,
+    /// It has no arms, and is on whenever one inside it is, or the run is traced.
+    #[serde(default)]
+    pub is_guard: bool,
+    #[serde(default = "yes")]
+    pub proves: bool,
+    /// `@{returns}` where the query does not capture it.
+    #[serde(default)]
+    pub returns: String,
+}
+
+/// The query captures the token that the counter goes `@past`, and for a call, the `@function` that it counts.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CounterSpec {
+    query: Spanned<String>,
+    pub text: String,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// How much an edit may change. A site that can take one kind can also take those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EditKind {
+    /// One operator or literal for another.
+    Tokens,
+    /// Any edit of a built-in rule.
+    Rules,
+    Any,
+}
+
+/// A language's spec, with its queries compiled: the sites, then `fixed`, then `modules`, then the counters.
+pub struct Switching {
+    pub spec: Spec,
+    pub queries: QuerySet,
+}
+
+impl Switching {
+    pub fn of(language: &Language) -> Option<Self> {
+        let path = format!("{}/switch.toml", language.name());
+        let document = Document::new(&path, embedded(&path).filter(|_| language.spec.grammar.is_none())?);
+        let spec: Spec = document.parse_toml().expect("a built-in switch.toml is valid");
+        let queries =
+            spec.site.iter().map(|site| Some(&site.query)).chain([spec.fixed.as_ref(), spec.modules.as_ref()]);
+        let queries = queries.chain(spec.counter.iter().map(|counter| Some(&counter.query)));
+        let text = |query: Option<_>| {
+            query.map_or(("", 0..0), |query: &Spanned<String>| (query.get_ref().as_str(), query.span()))
+        };
+        let texts: Vec<QueryText> =
+            queries.map(text).map(|(text, range)| QueryText { text, place: document.place(range) }).collect();
+        let queries = QuerySet::new(&language.grammar, &texts).unwrap_or_else(|error| panic!("{error}"));
+        Some(Self { spec, queries })
+    }
+}
+
+/// Fills `@{name}` holes in one pass, so that a value is never taken for a template.
+pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let mut parts = template.split("@{");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (name, rest) = part.split_once('}').expect("a closed hole");
+        text.extend([values.iter().find(|(known, _)| *known == name).expect("a known hole").1, rest]);
+    }
+    text
+}

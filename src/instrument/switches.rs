@@ -1,0 +1,195 @@
+//! The files through which instrumented code learns what to run and tells what it ran. `docs/runtime.md` has
+//! their formats. Their paths are built into the code, so a process needs no environment to find them.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Schema;
+use super::spec::fill;
+use crate::language::support_file;
+use crate::source::{Doing, SystemError};
+
+/// Runtimes may read the table in chunks of this many units.
+const CHUNK: usize = 256;
+/// A loop or a call is over its limit when it has run so many times as often as in the unmutated suite.
+const WORK_FACTOR: f64 = 100.0;
+
+/// One line of the trace.
+pub enum TraceEvent {
+    Hit(usize),
+    /// A process has loaded this file as code.
+    Load(PathBuf),
+    Begin,
+    /// A test has ended. It shares fixtures with the others of its group.
+    End {
+        time: Duration,
+        group: String,
+        name: String,
+        text: String,
+    },
+    Fail(String),
+    /// A fork has run the tests that it was asked for.
+    Stop,
+}
+
+impl TraceEvent {
+    fn parse(line: &str) -> Option<Self> {
+        Some(match line.split('\t').collect::<Vec<_>>()[..] {
+            ["load", path] => Self::Load(path.into()),
+            ["begin"] => Self::Begin,
+            ["end", seconds, group, name, text] => {
+                let time = Duration::try_from_secs_f64(seconds.parse().ok()?).unwrap_or_default();
+                Self::End { time, group: group.into(), name: name.into(), text: text.into() }
+            }
+            ["fail", name] => Self::Fail(name.into()),
+            ["stop"] => Self::Stop,
+            _ => Self::Hit(line.parse().ok()?),
+        })
+    }
+}
+
+pub struct Switches {
+    table: (PathBuf, File),
+    /// The runtime, for a language that loads it from a file.
+    pub runtime: PathBuf,
+    trace: PathBuf,
+    limits: PathBuf,
+    /// Instrumented code adds to this file while a loop or a call is over its limit.
+    pub overruns: PathBuf,
+    /// The table that has every unit traced.
+    tracing: Vec<u16>,
+    counters: usize,
+    values: Vec<(&'static str, String)>,
+    /// The units that are switched on. It is `None` while all are traced.
+    active: Option<Vec<usize>>,
+    /// How much of the trace has been read.
+    read: u64,
+}
+
+impl Switches {
+    /// They start out tracing, and with limits of zero, so that all work is reported.
+    pub fn new(folder: &Path, schema: &Schema) -> Result<Self, SystemError> {
+        let spec = &schema.switching.spec;
+        let [table, trace, limits, overruns] =
+            ["switches", "trace", "limits", "overruns"].map(|name| folder.join(name));
+        let support = folder.join(Path::new(&spec.support).file_name().unwrap_or_default());
+        let (units, counters) = ((schema.units() / CHUNK + 1) * CHUNK, schema.counters() + 1);
+        let append = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND;
+        let paths = [
+            ("switches", &table),
+            ("trace", &trace),
+            ("limits", &limits),
+            ("overruns", &overruns),
+            ("support", &support),
+        ];
+        let numbers = [
+            ("units", units),
+            ("counters", counters),
+            ("uncounted", spec.uncounted),
+            ("append", append.bits() as usize),
+        ];
+        let values = paths.map(|(name, path)| (name, format!("{path:?}")));
+        let values = values.into_iter().chain(numbers.map(|(name, number)| (name, number.to_string()))).collect();
+        let mut tracing = vec![0; units];
+        schema.guards().for_each(|unit| tracing[unit] = super::FIRST_ARM);
+        let table = (table.clone(), File::create(&table).doing("write", &table)?);
+        let mut switches = Self {
+            table,
+            runtime: support.clone(),
+            trace,
+            limits,
+            overruns,
+            tracing,
+            counters,
+            values,
+            active: Some(Vec::new()),
+            read: 0,
+        };
+        if spec.footer.is_empty() {
+            fs::write(&support, fill(support_file(&spec.support), &switches.values())).doing("write", &support)?;
+        }
+        switches.set_limits(&vec![0.0; counters])?;
+        switches.start_trace()?;
+        Ok(switches)
+    }
+
+    /// A mutant that clears temporary files may have removed them.
+    pub fn is_in_place(&self) -> bool {
+        self.table.1.metadata().is_ok_and(|file| file.nlink() > 0)
+    }
+
+    /// The values for the holes of a runtime's text.
+    pub fn values(&self) -> Vec<(&str, &str)> {
+        self.values.iter().map(|(name, value)| (*name, value.as_str())).collect()
+    }
+
+    fn write(&self, first: usize, picks: &[u16]) -> Result<(), SystemError> {
+        let bytes: Vec<u8> = picks.iter().flat_map(|pick| pick.to_ne_bytes()).collect();
+        self.table.1.write_all_at(&bytes, first as u64 * 2).doing("write", &self.table.0)
+    }
+
+    /// Switches every mutant off, has every unit traced, and empties the trace.
+    pub fn start_trace(&mut self) -> Result<(), SystemError> {
+        if self.active.take().is_some() {
+            self.write(0, &self.tracing)?;
+        }
+        self.clear()
+    }
+
+    /// Switches on these arms and no others, and empties the trace.
+    pub fn activate(&mut self, arms: &[(usize, u16)]) -> Result<(), SystemError> {
+        match self.active.replace(arms.iter().map(|(unit, _)| *unit).collect()) {
+            Some(units) => units.iter().try_for_each(|&unit| self.write(unit, &[1]))?,
+            None => self.write(0, &vec![1; self.tracing.len()])?,
+        }
+        arms.iter().try_for_each(|&(unit, arm)| self.write(unit, &[arm]))?;
+        self.clear()
+    }
+
+    fn clear(&mut self) -> Result<(), SystemError> {
+        self.read = 0;
+        [&self.trace, &self.overruns].iter().try_for_each(|path| fs::write(path, "").doing("write", path))
+    }
+
+    /// What has been recorded since the last call, or since the trace was emptied.
+    pub fn events(&mut self) -> Result<Vec<TraceEvent>, SystemError> {
+        let mut bytes = Vec::new();
+        let mut file = File::open(&self.trace).doing("read", &self.trace)?;
+        file.seek(SeekFrom::Start(self.read)).and_then(|_| file.read_to_end(&mut bytes)).doing("read", &self.trace)?;
+        self.read += bytes.len() as u64;
+        Ok(String::from_utf8_lossy(&bytes).lines().filter_map(TraceEvent::parse).collect())
+    }
+
+    /// The units among those events, once for each process that ran them.
+    pub fn hits(&mut self) -> Result<Vec<usize>, SystemError> {
+        let unit = |event| if let TraceEvent::Hit(unit) = event { Some(unit) } else { None };
+        Ok(self.events()?.into_iter().filter_map(unit).collect())
+    }
+
+    /// The limit for each counter that follows from a run of the unmutated suite with limits of zero.
+    pub fn measured_limits(&self, schema: &Schema) -> Result<Vec<f64>, SystemError> {
+        let mut counts = vec![0.0; self.counters];
+        let text = fs::read_to_string(&self.overruns).doing("read", &self.overruns)?;
+        for (counter, passes) in text.lines().filter_map(|line| line.split_once(' ')) {
+            if let Some(count) = counter.parse().ok().and_then(|counter: usize| counts.get_mut(counter)) {
+                *count += passes.parse().unwrap_or(0.0);
+            }
+        }
+        let uncounted = schema.switching.spec.uncounted.max(1) as f64;
+        Ok(counts.into_iter().map(|count| (count + uncounted) * WORK_FACTOR).collect())
+    }
+
+    pub fn set_limits(&self, limits: &[f64]) -> Result<(), SystemError> {
+        let bytes: Vec<u8> = limits.iter().flat_map(|limit| limit.to_ne_bytes()).collect();
+        fs::write(&self.limits, bytes).doing("write", &self.limits)
+    }
+}
+
+/// The distinct units among events.
+pub fn units_in(events: &[TraceEvent]) -> HashSet<usize> {
+    events.iter().filter_map(|event| if let TraceEvent::Hit(unit) = event { Some(*unit) } else { None }).collect()
+}
