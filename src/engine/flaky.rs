@@ -42,6 +42,10 @@ impl Flakiness {
         self.passes += 1;
     }
 
+    pub fn passes(&self) -> u32 {
+        self.passes
+    }
+
     pub fn add_unmutated_failure(&mut self, test: Arc<str>) {
         self.records.entry(test).or_default().unmutated += 1;
     }

@@ -32,9 +32,9 @@ const MOST_PROVISIONAL: (usize, usize) = (50, 256);
 const MOST_SETBACKS: u32 = 5;
 /// A trunk's pass through the suite serves mutants that are expected to take so many times as long.
 const BATCH_SHARE: u32 = 60;
-/// Extra control runs look for flaky tests. There are at most so many, and a worker spends at most so long on
-/// them: where they are as cheap as a fork, and after a failure that did not repeat.
-const SPARE_CONTROLS: u32 = 150;
+/// Extra control runs look for flaky tests, until the suite has passed so often. A worker spends at most so long on
+/// a stage's control runs for that: as a rule, and after a failure that did not repeat.
+const ENOUGH_PASSES: u32 = 150;
 const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(2));
 
 const UNSTEADY: &str = "the unmutated tests do not pass reliably when they are run this way";
@@ -43,7 +43,7 @@ const FLAKY_KILLER: &str = "the test that killed it proved to be flaky";
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub workers: usize,
-    /// No task is begun for a mutant after this time.
+    /// No mutant is begun after this time.
     pub budget: Option<Duration>,
     /// The tests can reach things that no worker restores, such as a database server.
     pub has_outside_access: bool,
@@ -156,7 +156,7 @@ impl<'a> Engine<'a> {
         self.entries[mutant.0].verdict.status == Status::Pending
     }
 
-    pub fn is_out_of_time(&self, now: Duration) -> bool {
+    fn is_out_of_time(&self, now: Duration) -> bool {
         self.settings.budget.is_some_and(|budget| now >= budget)
     }
 
@@ -217,9 +217,7 @@ impl<'a> Engine<'a> {
         if !state.failures.is_empty() || self.is_control_due(state, now) {
             return Some(self.control(worker));
         }
-        if !self.is_out_of_time(now)
-            && let Some(task) = self.work(worker)
-        {
+        if let Some(task) = self.work(worker, now) {
             return Some(task);
         }
         let state = &self.workers[worker.0];
@@ -231,10 +229,11 @@ impl<'a> Engine<'a> {
     }
 
     /// The next task for a mutant. A trunk only moves forward, so a worker takes the nearest mutant ahead of it.
-    fn work(&mut self, worker: WorkerId) -> Option<Task> {
+    fn work(&mut self, worker: WorkerId, now: Duration) -> Option<Task> {
         loop {
-            if self.queue.is_empty() {
-                self.admit_batch();
+            // A mutant that has been begun is finished, or the budget would favour the verdicts that come quickest.
+            if self.queue.is_empty() && !self.is_out_of_time(now) {
+                self.admit_batch(now);
             }
             let state = &self.workers[worker.0];
             let here = if self.context.stage.has_trunk() { state.checkpoint } else { Some(TestId(0)) };
@@ -259,11 +258,12 @@ impl<'a> Engine<'a> {
 
     /// A batch is large enough to pay for a trunk's pass through the suite, and no larger, so that verdicts
     /// keep arriving in the user's order.
-    fn admit_batch(&mut self) {
+    fn admit_batch(&mut self, now: Duration) {
         let stage = &self.context.stage;
         let (startup, mut room) = (stage.startup, Duration::ZERO);
         if stage.has_trunk() {
-            room = (stage.whole * BATCH_SHARE).max(Duration::from_secs(1)) * self.workers.len() as u32;
+            let left = self.settings.budget.map_or(Duration::MAX, |budget| budget - now);
+            room = (stage.whole * BATCH_SHARE).max(Duration::from_secs(1)).min(left / 3) * self.workers.len() as u32;
         }
         while let Some(mutant) = self.waiting.pop_front() {
             let case = Case::new(self.entries[mutant.0].assignment.clone().expect("a waiting mutant is assigned"));
@@ -297,24 +297,21 @@ impl<'a> Engine<'a> {
         let stage = &self.context.stage;
         let cost = state.control_time.checked_div(state.controls).unwrap_or(stage.whole);
         let mut most = if stage.method == Method::Plain { MOST_PROVISIONAL.0 } else { MOST_PROVISIONAL.1 };
-        if cost < CHEAP_CONTROL {
-            most = most.min(4 << state.controls.min(8));
+        // With outside access, a kill takes two control runs, and what awaits the first must fit in the budget.
+        let rounds = if self.settings.has_outside_access { state.controls / 2 } else { state.controls };
+        if self.settings.has_outside_access && self.settings.budget.is_some() {
+            most = 4;
+        } else if cost < CHEAP_CONTROL {
+            most = most.min(4 << rounds.min(8));
         }
         let is_overdue = now - state.last_control > (cost * CONTROL_SHARE).max(Duration::from_secs(1));
         self.awaiting(state) >= most || self.awaiting(state) > 0 && is_overdue
     }
 
     fn wants_spare_control(&self, state: &WorkerState) -> bool {
-        let stage = &self.context.stage;
-        let allowance = if self.flakiness.has_suspects() {
-            SPARE_TIME.1
-        } else if stage.has_trunk() {
-            SPARE_TIME.0
-        } else {
-            return false;
-        };
-        let controls: u32 = self.workers.iter().map(|worker| worker.controls).sum();
-        state.controls > 0 && controls < SPARE_CONTROLS && state.control_time + stage.whole < allowance
+        let allowance = if self.flakiness.has_suspects() { SPARE_TIME.1 } else { SPARE_TIME.0 };
+        let is_affordable = state.control_time + self.context.stage.whole < allowance;
+        state.controls > 0 && self.flakiness.passes() < ENOUGH_PASSES && is_affordable
     }
 
     /// A control run starts where the mutants' runs did, so that it meets whatever they met.
@@ -433,8 +430,13 @@ impl<'a> Engine<'a> {
 
     /// The unmutated code has failed, so nothing that the worker has found since its last control run counts.
     fn distrust(&mut self, worker: WorkerId, report: Report) -> Result<(), Broken> {
-        self.void(worker);
-        let needed = culprits(&report.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
+        let culprits = culprits(&report.verdict);
+        // A test that is known to be flaky tells nothing new, as long as the control run can be made again.
+        let has_lost_trunk = self.context.stage.has_trunk() && self.workers[worker.0].checkpoint.is_none();
+        if has_lost_trunk || !culprits.iter().all(|test| self.flakiness.is_flaky(test)) {
+            self.void(worker);
+        }
+        let needed = culprits.iter().map(|test| self.flakiness.failures_needed(test)).min();
         let failures = &mut self.workers[worker.0].failures;
         let is_lasting = failures.len() as u32 + 1 >= needed.unwrap_or(0).max(MOST_SETBACKS);
         match self.context.stage.method {

@@ -9,7 +9,7 @@ mod render;
 mod spec;
 mod switches;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -111,12 +111,6 @@ impl<'a> Schema<'a> {
 
     pub fn file_of(&self, unit: usize) -> &Arc<str> {
         &self.layouts[self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1].source.path
-    }
-
-    /// All units of these files.
-    pub fn units_of(&self, files: &HashSet<Arc<str>>) -> Vec<usize> {
-        let layouts = self.layouts.iter().filter(|layout| files.contains(&layout.source.path));
-        layouts.flat_map(|layout| layout.first_unit..layout.first_unit + layout.sites.len()).collect()
     }
 
     pub fn members(&self) -> impl Iterator<Item = usize> {

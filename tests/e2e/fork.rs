@@ -161,13 +161,15 @@ fn testthat_with_load_time_code_classes_snapshots_and_setup_files() {
 }
 
 #[test]
-fn a_script_that_is_loaded_before_testthat_is_not_forked() {
+fn code_that_runs_before_testthat_is_loaded_is_not_forked() {
     needs!("Rscript");
     let project = Project::example("r-bonus");
     project.write("tests/test-bonus.R", project.read("tests/test-bonus.R").replace("source(\"../bonus.R\")", ""));
-    let ran = project
-        .run(r#"--rule comparison,integer --test "Rscript -e 'source(\"bonus.R\"); testthat::test_dir(\"tests\")'""#);
-    ran.says("fresh process").judged(">", "<", "killed").judged(">", ">=", "survived");
+    for (call, method) in [("", "fork"), ("bonus(1);", "plain")] {
+        project.write("run.R", format!("source('bonus.R'); {call} testthat::test_dir('tests')\n"));
+        let ran = project.run("--rule comparison --test \"Rscript -e 'source(\\\"run.R\\\")'\"");
+        ran.judged_by(">", "<", "killed", method).judged(">", ">=", "survived");
+    }
 }
 
 #[test]
@@ -192,8 +194,7 @@ fn an_r_package_with_cpp() {
 #[test]
 fn r_functions_in_classes_and_closures_are_mutated_without_loading_again() {
     needs!("Rscript");
-    let source = ".onLoad <- function(...) cat('\\n', file = file.path(Sys.getenv('OUT'), 'loads'), append = TRUE)\n\
-        Counter <- R6::R6Class('Counter', public = list(step = function(x, by = 10) { x + by + 20 }))\n\
+    let source = "Counter <- R6::R6Class('Counter', public = list(step = function(x, by = 10) { x + by + 20 }))\n\
         methods::setGeneric('area', function(x) standardGeneric('area'))\n\
         methods::setMethod('area', 'numeric', function(x) x + 30)\n\
         hidden <- local({ inner <- function(x) x[, 1] * 40; function(x) inner(x) + 50 })\n";
@@ -207,11 +208,11 @@ fn r_functions_in_classes_and_closures_are_mutated_without_loading_again() {
         ("R/a.R", source),
         ("R/b.R", copied),
         ("tests/testthat/test-a.R", tests),
-        ("mutate.toml", "sources = ['R']\nrunner = 'testthat'\nwritable = ['..']"),
+        ("mutate.toml", "sources = ['R']\nrunner = 'testthat'"),
     ]);
-    let ran = was_forked(project.run("R/a.R:2-5 --rule integer,arithmetic"));
+    let ran = was_forked(project.run("R/a.R --rule integer,arithmetic"));
     assert!(ran.count("killed") > 15 && ran.count("killed") == ran.mutants().len());
-    assert!((1..12).contains(&project.count("loads")), "{}", project.count("loads"));
+    assert_eq!(ran.distinct("judged_by"), ["fork"]);
     was_forked(project.run("R/b.R --rule integer")).judged("60", "61", "survived").judged("70", "71", "survived");
 }
 
@@ -241,24 +242,7 @@ fn a_file_that_a_test_reads_goes_without_probes() {
 }
 
 #[test]
-fn phpunit_collects_its_tests_once_for_many_mutants() {
-    needs!("phpunit");
-    let steps: String = (1..=15).map(|number| format!("$a += {number}0; ")).collect();
-    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
-        static function sums() { file_put_contents(getenv('OUT') . '/collected', \"\\n\", FILE_APPEND); return [[1200]]; }\n\
-        /** @dataProvider sums */\nfunction testSum($sum) { require 'src/Sum.php'; $this->assertSame($sum, sum(0)); }\n}\n";
-    let project = Project::new(&[
-        ("src/Sum.php", &format!("<?php function sum($a) {{ {steps} return $a; }}")),
-        ("tests/ATest.php", tests),
-        ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['integer']"),
-    ])
-    .sharing();
-    assert_eq!(was_forked(project.run("")).count("killed"), 30);
-    assert!((1..20).contains(&project.count("collected")), "{}", project.count("collected"));
-}
-
-#[test]
-fn a_parent_that_dies_leaves_its_mutants_to_the_plain_loop() {
+fn phpunit_may_end_the_process_that_it_was_forked_from() {
     needs!("phpunit");
     // Once `price` is wrong, the test ends the process that it was forked from.
     let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase { function testPrice() { require 'price.php';\n\
@@ -270,7 +254,7 @@ fn a_parent_that_dies_leaves_its_mutants_to_the_plain_loop() {
         ("tests/ATest.php", tests),
         ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'"),
     ]);
-    project.run("").says("could not be forked").has_weak_verdicts();
+    project.run("").has_weak_verdicts();
 }
 
 #[test]
@@ -287,8 +271,8 @@ fn an_r_script_that_is_read_on_after_the_fork_is_not_forked() {
     needs!("Rscript");
     let project = Project::example("r-bonus");
     project.write("run.R", format!("library(testthat)\n{}test_dir('tests')\n", "# A long comment.\n".repeat(999)));
-    let ran = project.run("--rule comparison,integer --test 'Rscript run.R'").says("fresh process");
-    ran.judged(">", "<", "killed").judged(">", ">=", "survived");
+    let ran = project.run("--rule comparison,integer --test 'Rscript run.R'");
+    ran.judged_by(">", "<", "killed", "plain").judged(">", ">=", "survived");
 }
 
 /// Expects `price` to be loaded already.

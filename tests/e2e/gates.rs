@@ -107,10 +107,9 @@ fn files_of_the_first_format_open_whole() {
     let project = Project::price("true");
     project.sh(&format!("mkdir .mutate; cp '{REPOSITORY}/tests/formats/result-1.json' .mutate/last.json; cp '{REPOSITORY}/tests/formats/accepted-1.toml' mutate.accepted"));
     let (result, accepted) = (project.read(".mutate/last.json"), project.read("mutate.accepted"));
-    assert_eq!(
-        project.mutate("report json").exits(0).json(),
-        serde_json::from_str::<serde_json::Value>(&result).unwrap()
-    );
+    let mut expected: serde_json::Value = serde_json::from_str(&result).unwrap();
+    expected["run"]["flaky_tests"] = serde_json::json!([]);
+    assert_eq!(project.mutate("report json").exits(0).json(), expected);
     project.mutate("accept").exits(0);
     assert_eq!(project.read("mutate.accepted"), accepted);
 }

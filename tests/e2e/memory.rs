@@ -74,6 +74,7 @@ fn kills_are_kept_only_once_a_control_run_has_passed() {
     project.sh("cp price.php $OUT/original");
     project.sh("touch $OUT/hang");
     let child = project.spawn(RUN);
+    wait_until(|| project.outside("down").exists());
     wait_until(|| project.outside("stuck").exists() || project.processes() == 0);
     signal(&child, Signal::INT);
     let ran = Ran::from(child.wait_with_output().unwrap());

@@ -99,7 +99,6 @@ final class MutateFork
                 self::$request[$word][] = $value;
             }
             if ($order === "resume\n") {
-                fwrite($answer, getmypid() . "\n");
                 break;
             }
             $prepare && $prepare();
@@ -108,6 +107,7 @@ final class MutateFork
                 break;
             }
         }
+        fwrite($answer, getmypid() . "\n");
         // The folder that this process stands in may have been removed and made again.
         chdir($here);
         clearstatcache(true);
@@ -122,16 +122,14 @@ final class MutateFork
      */
     private static function fork($answer): bool
     {
-        $wantsOrphan = isset(self::$request['orphan']);
         $child = pcntl_fork();
         if ($child !== 0) {
-            ($child < 0 || !$wantsOrphan) && fwrite($answer, $child < 0 ? "no\n" : "$child\n");
-            $child > 0 && pcntl_waitpid($child, $status);
+            $child < 0 ? fwrite($answer, "no\n") : pcntl_waitpid($child, $status);
 
             return false;
         }
-        if ($wantsOrphan && ($orphan = pcntl_fork()) !== 0) {
-            fwrite($answer, $orphan < 0 ? "no\n" : "$orphan\n");
+        if (isset(self::$request['orphan']) && ($orphan = pcntl_fork()) !== 0) {
+            $orphan < 0 && fwrite($answer, "no\n");
             self::end();
         }
 

@@ -83,5 +83,6 @@ final class MutateRuntime
     }
 }
 
-const MUTATE_RUNTIME = true;
+// A test in a process of its own may have been given the constants of the process that started it.
+defined('MUTATE_RUNTIME') || define('MUTATE_RUNTIME', true);
 MutateRuntime::start();

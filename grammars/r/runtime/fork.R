@@ -92,13 +92,11 @@ answer_requests <- function(role, prepare = function() NULL) {
     prepare()
     if (!identical(offsets(), at_first)) {
       answer("no")
-    } else if (order == "resume") {
-      answer(Sys.getpid())
-      break
-    } else if (fork(answer)) {
+    } else if (order == "resume" || fork()) {
       break
     }
   }
+  answer(Sys.getpid())
   close(ask)
   close(answers)
   # The folder that this process stands in may have been removed and made again.
@@ -108,15 +106,9 @@ answer_requests <- function(role, prepare = function() NULL) {
 }
 
 # TRUE in the child. An orphan comes to the supervisor, which can then read its exit status.
-fork <- function(answer) {
-  child <- parallel:::mcfork(TRUE)
-  if (!inherits(child, "masterProcess")) {
-    if (!asks_for("orphan")) answer(child$pid)
-    return(FALSE)
-  }
-  if (asks_for("orphan") && !inherits(orphan <- parallel:::mcfork(TRUE), "masterProcess")) {
-    answer(orphan$pid)
-    end_process()
-  }
+fork <- function() {
+  is_child <- function() inherits(parallel:::mcfork(TRUE), "masterProcess")
+  if (!is_child()) return(FALSE)
+  if (asks_for("orphan") && !is_child()) end_process()
   TRUE
 }

@@ -43,6 +43,13 @@ struct Survey {
     edited: HashSet<usize>,
 }
 
+/// What happened before the server began to wait. No fork can go back to before that.
+#[derive(Default)]
+struct HeadStart {
+    opened: HashSet<Arc<str>>,
+    hits: HashSet<usize>,
+}
+
 struct Trunk {
     checkpoint: usize,
     /// The units that it has run so far.
@@ -61,8 +68,7 @@ struct Forks<'a> {
     /// What all forks are run with.
     job: Job,
     trunk: Option<Trunk>,
-    /// The files that were opened before the server began to wait.
-    opened_early: HashSet<Arc<str>>,
+    head_start: HeadStart,
     /// How many tests the framework reported for the last run that came to its end.
     tests_run: usize,
 }
@@ -79,9 +85,9 @@ impl<'a> Forks<'a> {
         let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
         let rendered = instrument::install(worker, schema, &switches)?;
         let texts = schema.files().zip(rendered).filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
-        let (survey, job, trunk, opened_early, tests_run) = Default::default();
+        let (survey, job, trunk, head_start, tests_run) = Default::default();
         let mut forks =
-            Self { ledger, baseline, schema, survey, switches, texts, folder, job, trunk, opened_early, tests_run };
+            Self { ledger, baseline, schema, survey, switches, texts, folder, job, trunk, head_start, tests_run };
         forks.put_in_place(worker, None)?;
 
         let mut job = worker.test_job(!worker.plan.matrix)?;
@@ -103,7 +109,8 @@ impl<'a> Forks<'a> {
         let supervisor = worker.start_supervisor(worker.access)?;
         let mut opens = coverage::count_opens(worker, schema);
         let started = worker.server.insert(supervisor).run(&server).await?;
-        forks.opened_early = coverage::read_files(worker, schema, opens.take(), &[]);
+        let opened = coverage::read_files(worker, schema, opens.take(), &[]);
+        forks.head_start = HeadStart { opened, hits: units_in(&forks.events()?) };
         worker.tidy(After::UnmutatedTests)?;
         if started.end != End::Ready {
             let words = started.output.lines().last().filter(|_| started.marks.is_empty());

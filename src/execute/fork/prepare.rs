@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Forks, Survey};
+use super::{Forks, HeadStart, Survey};
 use crate::engine::{Limit, Outcome, Report, Run, Stage, Test};
 use crate::execute::baseline::Pace;
 use crate::execute::coverage::{self, Coverage};
@@ -34,8 +34,7 @@ struct Findings {
     coverage: Coverage,
     /// The units that run before the first test.
     at_load_time: HashSet<usize>,
-    /// The files that are opened before the server waits, and so cannot be edited for its forks.
-    before_server: HashSet<Arc<str>>,
+    head_start: HeadStart,
     /// Why a trunk cannot be forked.
     no_trunk: Option<&'static str>,
 }
@@ -113,10 +112,14 @@ async fn run_stages(
     workers: &mut [Worker<'_>],
     executors: &mut [Forks<'_>],
     mut survey: Survey,
-    Findings { coverage, at_load_time, before_server, no_trunk }: Findings,
+    Findings { coverage, at_load_time, head_start, no_trunk }: Findings,
 ) -> Result<(), RunError> {
     let (ledger, schema) = (judge.ledger, executors[0].schema);
     coverage.settle_uncovered(judge, schema, members(judge, schema))?;
+    let is_too_early = |index: usize, is_edited: bool| match schema.placements[&index].probe {
+        _ if is_edited => head_start.opened.contains(&ledger.mutants[index].file),
+        probe => probe.is_some_and(|probe| head_start.hits.contains(&probe)),
+    };
     let mut for_trunk = Vec::new();
     for index in members(judge, schema) {
         let (placement, assignment) = (schema.placements[&index], coverage.assignment(judge, schema, index));
@@ -146,8 +149,8 @@ async fn run_stages(
         ledger.lap("forks of the trunk");
     }
 
-    let is_too_early = |index: &usize| before_server.contains(&ledger.mutants[*index].file);
-    let (too_early, rest): (Vec<usize>, Vec<usize>) = members(judge, schema).into_iter().partition(is_too_early);
+    let (too_early, rest): (Vec<usize>, Vec<usize>) =
+        members(judge, schema).into_iter().partition(|&index| is_too_early(index, survey.edited.contains(&index)));
     judge.decline(too_early, BEFORE_SERVER);
     let assignment = |index| crate::engine::Assignment { doubt: None, ..coverage.assignment(judge, schema, index) };
     let stage = Stage { method: Method::ForkServer, ..stage };
@@ -163,7 +166,7 @@ async fn survey(
     forks: &mut Forks<'_>,
 ) -> Result<Option<(Survey, Findings)>, RunError> {
     let (schema, baseline) = (forks.schema, judge.baseline);
-    let before_server = std::mem::take(&mut forks.opened_early);
+    let head_start = std::mem::take(&mut forks.head_start);
     let as_failure = |outcome| if let Outcome::Failed(report) = outcome { report } else { Report::default() };
     let attempt = async || {
         forks.end_trunk(worker).await?;
@@ -190,14 +193,13 @@ async fn survey(
     else {
         return Ok(None);
     };
-    let (tests, groups) = read_tests(&events);
+    let (at_load_time, (tests, groups)) = (&at_load_time | &head_start.hits, read_tests(&events));
     // What runs fewer tests than the user's command does is another suite.
     if forks.tests_run != baseline.tests || tests.is_empty() {
         return Ok(None);
     }
     let mut coverage = Coverage::new(tests, &units_in(&events) | &at_load_time, worker, schema);
     coverage.read_files = read_files;
-    coverage.reached.extend(schema.units_of(&before_server));
 
     let pace = baseline.pace(worker, Duration::ZERO, load_time + time);
     let mut survey = Survey { tests: coverage.tests.clone(), groups, limits, pace, edited: HashSet::new() };
@@ -210,7 +212,7 @@ async fn survey(
         survey.pace.startup = forks.run(worker, &run).await?.1 + LEAST_STARTUP;
     }
     forks.end_trunk(worker).await?;
-    Ok(Some((survey, Findings { coverage, at_load_time, before_server, no_trunk })))
+    Ok(Some((survey, Findings { coverage, at_load_time, head_start, no_trunk })))
 }
 
 /// Each test of a trace with the units that it runs, and its group. What runs between two tests prepares the

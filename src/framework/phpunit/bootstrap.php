@@ -7,6 +7,6 @@ if (getenv('MUTATE_BOOTSTRAP')) {
     require_once getenv('MUTATE_BOOTSTRAP');
 }
 
-if (class_exists('MutateServer', false)) {
+if (class_exists('MutateServer', false) && isset(MutateServer::$preload)) {
     MutateHooks::register();
 }
