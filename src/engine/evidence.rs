@@ -36,7 +36,9 @@ pub struct Context {
 
 impl Context {
     pub fn new(stage: Stage, wants_all_killers: bool) -> Self {
-        let (passing, failing, unusable) = Default::default();
+        let (failing, unusable) = Default::default();
+        let alone = (0..stage.tests.len()).filter(|&test| stage.tests[test].passes_alone);
+        let passing = alone.map(|test| vec![TestId(test)]).collect();
         Self { priorities: Priorities::new(&stage), stage, passing, failing, unusable, wants_all_killers }
     }
 }
@@ -50,7 +52,7 @@ enum Step {
     Check(Vec<TestId>, Report),
     /// Runs the suite in order, as the plain loop does.
     InOrder,
-    /// Runs one test: at its own checkpoint if there is a trunk, and otherwise alone.
+    /// Runs one test at its own checkpoint.
     Single(TestId),
 }
 
@@ -71,6 +73,10 @@ pub struct Case {
     /// How often each test has failed with this mutant, and how many runs have.
     failures: BTreeMap<Arc<str>, u32>,
     failed_runs: u32,
+    /// One of those failures came in a run in order.
+    has_failed_in_order: bool,
+    /// The tests that have failed in order, and then passed.
+    unrepeated: Vec<Arc<str>>,
     /// A single test has passed where it was expected to fail, so only runs in order count from now on.
     needs_order: bool,
 }
@@ -78,7 +84,16 @@ pub struct Case {
 impl Case {
     pub fn new(assignment: Assignment) -> Self {
         let failures = BTreeMap::new();
-        Self { assignment, step: Step::New, limit: Limit::Short, failures, failed_runs: 0, needs_order: false }
+        Self {
+            assignment,
+            step: Step::New,
+            limit: Limit::Short,
+            failures,
+            failed_runs: 0,
+            has_failed_in_order: false,
+            unrepeated: Vec::new(),
+            needs_order: false,
+        }
     }
 
     pub fn first_covering(&self) -> TestId {
@@ -122,12 +137,13 @@ impl Case {
 
     pub fn next_run(&self) -> Run {
         let mutant = Some(self.assignment.mutant);
-        match &self.step {
-            Step::New | Step::InOrder => Run { mutant, only: None, limit: self.limit },
-            Step::Search(rounds) => Run { mutant, only: Some(rounds[0].clone()), limit: Limit::Short },
-            Step::Check(tests, _) => Run { mutant: None, only: Some(tests.clone()), limit: Limit::Short },
-            Step::Single(test) => Run { mutant, only: Some(vec![*test]), limit: Limit::Short },
-        }
+        let (mutant, only, limit) = match &self.step {
+            Step::New | Step::InOrder => (mutant, None, self.limit),
+            Step::Search(rounds) => (mutant, Some(rounds[0].clone()), Limit::Short),
+            Step::Check(tests, _) => (None, Some(tests.clone()), Limit::Short),
+            Step::Single(test) => (mutant, Some(vec![*test]), Limit::Short),
+        };
+        Run { mutant, only, limit, is_first: self.failed_runs == 0 }
     }
 
     /// Takes the outcome of [`Self::next_run`].
@@ -137,24 +153,33 @@ impl Case {
             (_, Outcome::Decided(report)) => return Progress::Judged(report),
 
             (Step::New | Step::InOrder, Outcome::Passed) => return self.survive(flakiness),
-            (Step::New | Step::InOrder, Outcome::Failed(report)) => return self.fail(report, context, flakiness),
+            (Step::New | Step::InOrder, Outcome::Failed(report)) => {
+                self.has_failed_in_order = true;
+                return self.fail(report, context, flakiness);
+            }
             (Step::New | Step::InOrder, Outcome::Overworked(report)) => return Progress::Judged(report),
             // A busy machine can make one run slow, so the verdict needs a second, with all the time allowed.
             (Step::New | Step::InOrder, Outcome::TimedOut(report)) => match self.limit {
-                Limit::Short => (self.limit, self.failures, self.failed_runs) = (Limit::Full, BTreeMap::new(), 0),
+                Limit::Short => {
+                    self.limit = Limit::Full;
+                    self.start_over();
+                }
                 Limit::Full => return Progress::Judged(report),
             },
 
-            (Step::Search(mut rounds), Outcome::Passed) => {
+            (Step::Search(mut rounds), Outcome::Passed) if !self.has_failed_in_order => {
                 rounds.pop_front();
                 self.search(rounds);
             }
-            (Step::Search(rounds), Outcome::Failed(report)) => self.suspect(&rounds[0], report, context),
-            (Step::Search(_), Outcome::TimedOut(_) | Outcome::Overworked(_)) => {}
+            (Step::Search(rounds), Outcome::Failed(report)) => {
+                return self.suspect(&rounds[0], report, context, flakiness);
+            }
+            // The failure that was to be repeated needs the tests before it, or was chance.
+            (Step::Search(_), _) => self.start_over(),
 
             (Step::Check(tests, report), Outcome::Passed) => {
-                self.follow_up(tests[tests.len() - 1], &report, context);
                 context.passing.extend((1..=tests.len()).map(|length| tests[..length].to_vec()));
+                return self.follow_up(tests[tests.len() - 1], report, context, flakiness);
             }
             (Step::Check(tests, _), _) => drop(context.failing.insert(tests)),
 
@@ -162,29 +187,45 @@ impl Case {
                 report.verdict.killed_by = vec![context.stage.tests[test.0].name.clone()];
                 return self.fail(report, context, flakiness);
             }
-            (Step::Single(test), _) => {
-                self.failures.remove(&context.stage.tests[test.0].name);
-                self.needs_order = true;
-            }
+            (Step::Single(_), _) => self.start_over(),
         }
         Progress::Continue
     }
 
-    /// A test has failed in a search. That counts only if the same tests pass with no mutant.
-    fn suspect(&mut self, round: &[TestId], report: Report, context: &Context) {
-        let Some(candidate) = first_killer(&report, context).filter(|test| round.contains(test)) else { return };
-        let tests: Vec<TestId> = round.iter().copied().filter(|&test| test <= candidate).collect();
-        if context.passing.contains(&tests) {
-            self.follow_up(candidate, &report, context);
-        } else if !context.failing.contains(&tests) {
-            self.step = Step::Check(tests, report);
-        }
+    /// Drops the failures so far, after a test has passed where it was expected to fail.
+    fn start_over(&mut self) {
+        self.needs_order |= self.failed_runs > 0;
+        self.unrepeated.extend(std::mem::take(&mut self.failures).into_keys().filter(|_| self.has_failed_in_order));
+        (self.failed_runs, self.has_failed_in_order) = (0, false);
     }
 
-    /// Counts a search's failure, and plans the run that must repeat it in the suite's own state.
-    fn follow_up(&mut self, candidate: TestId, report: &Report, context: &Context) {
-        self.count(report);
+    /// A test has failed in a search. That counts only if the same tests pass with no mutant.
+    fn suspect(&mut self, round: &[TestId], mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
+        // A crash names no test.
+        if let [only] = round {
+            report.verdict.killed_by = vec![context.stage.tests[only.0].name.clone()];
+        }
+        let Some(candidate) = first_killer(&report, context).filter(|test| round.contains(test)) else {
+            return Progress::Continue;
+        };
+        let tests: Vec<TestId> = round.iter().copied().filter(|&test| test <= candidate).collect();
+        if context.passing.contains(&tests) {
+            return self.follow_up(candidate, report, context, flakiness);
+        }
+        if !context.failing.contains(&tests) {
+            self.step = Step::Check(tests, report);
+        }
+        Progress::Continue
+    }
+
+    /// Counts a search's failure. It repeats one in the suite's own state, or else must be repeated there.
+    fn follow_up(&mut self, candidate: TestId, report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
+        if self.has_failed_in_order {
+            return self.fail(report, context, flakiness);
+        }
+        self.count(&report);
         self.step = self.step_to_repeat(Some(candidate), context);
+        Progress::Continue
     }
 
     fn count(&mut self, report: &Report) {
@@ -194,18 +235,25 @@ impl Case {
         }
     }
 
+    /// The cheapest way to have a test fail again: at its checkpoint, alone, or in order.
     fn step_to_repeat(&self, killer: Option<TestId>, context: &Context) -> Step {
         let Some(killer) = killer.filter(|_| !self.needs_order && !context.wants_all_killers) else {
             return Step::InOrder;
         };
         let (stage, costs) = (&context.stage, &context.priorities);
-        let (start, is_possible) = if stage.has_trunk() {
-            (self.first_covering(), killer > self.first_covering() && !context.unusable.contains(&killer))
-        } else {
-            (TestId(0), stage.tests[killer.0].passes_alone)
-        };
+        let start = if stage.has_trunk() { self.first_covering() } else { TestId(0) };
         let saved = costs.cost_between(start, Some(killer)).saturating_sub(costs.cost(killer));
-        if is_possible && saved > stage.startup * NEAR { Step::Single(killer) } else { Step::InOrder }
+        let can_fork =
+            stage.has_trunk() && self.assignment.covering.contains(&killer) && !context.unusable.contains(&killer);
+        if saved <= stage.startup * NEAR {
+            Step::InOrder
+        } else if can_fork {
+            Step::Single(killer)
+        } else if self.has_failed_in_order && !context.failing.contains(&vec![killer]) {
+            Step::Search([vec![killer]].into())
+        } else {
+            Step::InOrder
+        }
     }
 
     fn fail(&mut self, mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
@@ -230,7 +278,8 @@ impl Case {
 
     fn survive(&mut self, flakiness: &mut Flakiness) -> Progress {
         flakiness.add_pass();
-        for test in std::mem::take(&mut self.failures).into_keys() {
+        self.start_over();
+        for test in std::mem::take(&mut self.unrepeated) {
             flakiness.add_unrepeated_failure(test);
         }
         match self.assignment.doubt {

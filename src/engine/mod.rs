@@ -325,7 +325,7 @@ impl<'a> Engine<'a> {
             Some(TestId(1..)) if self.awaiting(state) == 0 => return Task::Advance(TestId(0)),
             Some(_) => {}
         }
-        Task::Run(Run { mutant: None, only: None, limit: Limit::Full })
+        Task::Run(Run::unmutated(None))
     }
 
     /// Takes the outcome of the task that a worker was given.

@@ -67,12 +67,14 @@ fn generate(rng: &mut Rng) -> Suite {
     }
     // With two flaky tests, one or the other could fail in every run.
     tests.iter_mut().filter(|test| test.flakiness.is_some()).skip(1).for_each(|test| test.flakiness = None);
+    // Failing out of order and by chance would likewise make two failures, at the rate of the chance.
+    let flaky = tests.iter().position(|test| test.flakiness.is_some()).map_or(0, |index| 1 << index);
     let mutant = |rng: &mut Rng| {
         let effect = match rng.u8(..12) {
             0 | 1 => Effect::Nothing,
             2 => Effect::DoesNotBuild,
             3 => Effect::Hangs,
-            4..=6 => Effect::FailsUnless(rng.u32(..), 1 << rng.u32(..8)),
+            4..=6 => Effect::FailsUnless(rng.u32(..) & !flaky, 1 << rng.u32(..8)),
             7 | 8 => Effect::Withholds(rng.u32(..256)),
             _ => Effect::Fails(rng.u32(..) & rng.u32(..)),
         };
@@ -155,7 +157,7 @@ struct Machine<'a> {
     tasks: u32,
     /// Each worker's checkpoint, with the flags that the unmutated suite has set by then.
     trunks: Vec<Option<(usize, u32)>>,
-    /// The mutants, and the unmutated code, whose last run of the flaky test failed by chance.
+    /// The mutants, and the unmutated code, with which the flaky test has failed by chance and not passed since.
     unlucky: Vec<Option<MutantId>>,
     /// Chance may then strike any number of times in a row.
     is_truly_random: bool,
@@ -170,7 +172,6 @@ impl Machine<'_> {
             let mut fails = self.suite.outage.contains(&self.tasks);
             if let Some(rate) = test.flakiness {
                 let is_spared = !self.is_truly_random && self.unlucky.contains(&mutant);
-                self.unlucky.retain(|&unlucky| unlucky != mutant);
                 if !is_spared && self.rng.u32(..rate) == 0 {
                     self.unlucky.push(mutant);
                     fails = true;
@@ -178,6 +179,7 @@ impl Machine<'_> {
             }
             let killed_by = vec![index.to_string().into()];
             match if fails { End::Failed } else { self.suite.run_test(index, flags, mutant).1 } {
+                End::Passed if test.flakiness.is_some() => self.unlucky.retain(|&unlucky| unlucky != mutant),
                 End::Passed => {}
                 End::Failed => return Outcome::Failed(Verdict { killed_by, ..Verdict::new(Status::Killed) }.into()),
                 End::Hung => return Outcome::TimedOut(Verdict::new(Status::Timeout).into()),

@@ -83,6 +83,15 @@ pub struct Run {
     /// The tests to run, in order. `None` stands for all that the suite has left to do.
     pub only: Option<Vec<TestId>>,
     pub limit: Limit,
+    /// If this run fails, another will follow, so its output need not say why.
+    pub is_first: bool,
+}
+
+impl Run {
+    /// A run with no mutant, and with all the time that is allowed.
+    pub fn unmutated(only: Option<Vec<TestId>>) -> Self {
+        Self { mutant: None, only, limit: Limit::Full, is_first: false }
+    }
 }
 
 /// How long a run may take.

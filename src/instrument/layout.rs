@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::spec::{EditKind, Switching};
 use crate::discover::{Outline, Scanner, Subject};
+use crate::mutant::Mutant;
 use crate::source::{Source, Span, SpanSet};
 
 pub struct Site {
@@ -189,6 +190,26 @@ impl Layout {
 
     pub fn outermost_sites(&self) -> impl Iterator<Item = usize> {
         (0..self.sites.len()).filter(|&index| self.sites[index].parent.is_none() && !self.sites[index].is_banned)
+    }
+
+    /// Whether an edit adds a function's first marker, such as PHP's `yield`, or may remove its last.
+    pub fn changes_marker(&self, mutant: &Mutant, switching: &Switching) -> bool {
+        let Some(marker) = &switching.spec.function_marker else { return false };
+        let has_marker = |text: &str| marker.is_match(text.as_bytes());
+        if has_marker(&mutant.original) == has_marker(&mutant.replacement) {
+            return false;
+        }
+        // Only a statement of the same function is sure to be another marker, and not a comment or a string.
+        let function = self.outline.function_at(mutant.span()).map(|function| function.span);
+        let is_other_marker = |site: &Site| {
+            marker.find(self.source.slice(site.span)).is_some_and(|found| found.start() == 0)
+                && (site.span.end <= mutant.start_byte || site.span.start >= mutant.end_byte)
+                && self.outline.function_at(site.span).map(|function| function.span) == function
+        };
+        let first =
+            self.sites.partition_point(|site| function.is_some_and(|function| site.span.start < function.start));
+        let inside = |site: &&Site| function.is_some_and(|function| site.span.start < function.end);
+        !self.sites[first..].iter().take_while(inside).any(is_other_marker)
     }
 
     /// The smallest site that can switch an edit.

@@ -163,7 +163,8 @@ impl<'a> Schema<'a> {
         self.placements.clear();
         for (&index, &(file, kind)) in &self.members {
             let (layout, span) = (&self.layouts[file], self.mutants[index].span());
-            let site = layout.switch_for(span, kind, self.switching);
+            let keeps_kind = !layout.changes_marker(&self.mutants[index], self.switching);
+            let site = layout.switch_for(span, kind, self.switching).filter(|_| keeps_kind);
             let probe = layout.probe_for(span, kind, site).map(|site| layout.first_unit + site);
             let guard = layout.guard_for(span).filter(|_| !self.keeps_lines).map(|site| layout.first_unit + site);
             match site {

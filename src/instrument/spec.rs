@@ -37,6 +37,9 @@ pub struct Spec {
     /// The runtime traces each file that is loaded as code, so that any other opening of it reads it as data.
     #[serde(default)]
     pub traces_loads: bool,
+    /// A word that changes the kind of the whole function that it stands in. No switch can add the first or remove
+    /// the last.
+    pub function_marker: Option<Pattern>,
     /// The linker takes objects from static libraries by the names that the code uses.
     #[serde(default)]
     pub links_by_name: bool,

@@ -140,6 +140,10 @@ impl Switches {
         self.clear()
     }
 
+    pub fn is_tracing(&self) -> bool {
+        self.active.is_none()
+    }
+
     /// Switches on these arms and no others, and empties the trace.
     pub fn activate(&mut self, arms: &[(usize, u16)]) -> Result<(), SystemError> {
         match self.active.replace(arms.iter().map(|(unit, _)| *unit).collect()) {

@@ -58,6 +58,8 @@ pub struct Job {
     pub marks: Option<String>,
     /// A marked line that matches this regex means that the command has failed, so it is ended.
     pub stop: Option<String>,
+    /// It is then given no time to say why.
+    pub stops_at_once: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

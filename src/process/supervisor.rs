@@ -86,7 +86,7 @@ struct Watch<'a> {
     job: &'a Job,
     capture: Capture<'a>,
     stop: Option<&'a Regex>,
-    /// How many marked lines had been printed at the last tick.
+    /// How many marked lines have been looked at.
     marks_seen: usize,
     elapsed: Duration,
     last_tick: Instant,
@@ -240,6 +240,9 @@ impl<'a> Watch<'a> {
             if parent.as_mut().is_some_and(|parent| parent.is_ready()) {
                 return Ok(Some(End::Ready));
             }
+            if self.job.stops_at_once && self.has_printed_stop() {
+                return Ok(Some(End::Stopped));
+            }
             if self.last_tick.elapsed() >= TICK
                 && let Some(end) = self.tick()
             {
@@ -281,9 +284,8 @@ impl<'a> Watch<'a> {
         self.stalls = stalls;
         self.elapsed += passed.saturating_sub(stalled).max(passed / 10);
 
-        // Only at a tick, so that a command that is about to end can say why it failed.
-        let fresh = &self.capture.marks()[std::mem::replace(&mut self.marks_seen, self.capture.marks().len())..];
-        if self.stop.is_some_and(|stop| fresh.iter().any(|line| stop.is_match(line.as_bytes()))) {
+        // As a rule only at a tick, so that a command that is about to end can say why it failed.
+        if self.has_printed_stop() {
             return Some(End::Stopped);
         }
         let memory = processes.iter().copied().map(tree::resident_bytes).sum();
@@ -295,6 +297,11 @@ impl<'a> Watch<'a> {
             return Some(End::Overworked);
         }
         self.job.timeout.filter(|&limit| self.elapsed > limit).map(|_| End::TimedOut)
+    }
+
+    fn has_printed_stop(&mut self) -> bool {
+        let fresh = &self.capture.marks()[std::mem::replace(&mut self.marks_seen, self.capture.marks().len())..];
+        self.stop.is_some_and(|stop| fresh.iter().any(|line| stop.is_match(line.as_bytes())))
     }
 
     /// A loop that went over its limit and has since ended does not count, however long the other tests take.

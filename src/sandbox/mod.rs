@@ -272,6 +272,11 @@ impl Sandbox {
         Some(changes)
     }
 
+    /// Whether the tests have left nothing but their empty temporary folder.
+    pub fn is_untouched(&mut self) -> bool {
+        self.changes().is_some_and(|changes| changes.len() == 1)
+    }
+
     /// Remembers what the tests have changed so far. False if it could not be brought back.
     pub fn save_checkpoint(&mut self) -> Result<bool, SystemError> {
         if !self.is_at_checkpoint() {

@@ -5,7 +5,8 @@ use rustix::process::Signal;
 use crate::support::{Project, Ran, STRONG_TEST, WEAK_TEST, signal, wait_until};
 
 /// The tests hang at the mutant `$total - 11` while the file `$OUT/hang` exists.
-const HANG: &str = "grep -q -e '- 11' price.php && [ -e $OUT/hang ] && touch $OUT/stuck && sleep 60";
+const HANG: &str =
+    "grep -q -e '- 11' price.php && ! grep -q -e '- 10' price.php && [ -e $OUT/hang ] && touch $OUT/stuck && sleep 60";
 const RUN: &str = "run --format json -j1 --timeout 1m";
 
 fn interrupted(project: &Project, sent: Signal) -> Ran {

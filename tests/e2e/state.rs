@@ -115,7 +115,7 @@ fn code_that_runs_in_other_tests_from_run_to_run_is_still_killed_with_phpunit() 
 }
 
 #[test]
-fn a_generator_and_a_static_variable_are_edited_for_real_with_phpunit() {
+fn the_last_yield_and_a_static_variable_are_edited_for_real_with_phpunit() {
     needs!("phpunit");
     let source = "<?php function items() { yield 20; }\nfunction next_id() { static $id = 40; return $id + 50; }\n";
     let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase {\n\
@@ -123,7 +123,8 @@ fn a_generator_and_a_static_variable_are_edited_for_real_with_phpunit() {
     let project = phpunit("", "", "0");
     project.write("A.php", source);
     project.write("tests/ATest.php", tests);
-    let ran = project.agreed("").judged_by("20", "21", "killed", "fork-server");
+    let ran = project.agreed("").judged_by("20", "21", "killed", "fork");
+    assert!(ran.mutants().iter().any(|mutant| mutant["line"] == 1 && mutant["judged_by"] == "fork-server"));
     ran.judged_by("40", "41", "killed", "fork-server").judged_by("50", "51", "killed", "fork");
 }
 

@@ -14,7 +14,7 @@ pub use prepare::judge;
 
 use super::baseline::{Baseline, Pace};
 use super::{Executor, Ledger, RunError, Worker, coverage, instrument};
-use crate::engine::{Limit, MutantId, Outcome, Report, Run, Task, Test, TestId};
+use crate::engine::{MutantId, Outcome, Report, Run, Task, Test, TestId};
 use crate::instrument::{Schema, Switches, TraceEvent, units_in};
 use crate::language::support_file;
 use crate::mutant::{Status, Verdict};
@@ -281,7 +281,7 @@ impl<'a> Forks<'a> {
         let target = &worker.plan.targets[file];
         worker.edit(target, target.broken().into())?;
         let mut job = Job { role: Role::Fork { is_orphan: true }, ..self.job.clone() };
-        let run = Run { mutant: None, only: None, limit: Limit::Full };
+        let run = Run::unmutated(None);
         self.survey.pace.impose(&run, Duration::ZERO, &self.switches, &mut job);
         let finished = self.request(worker, "orphan\n", &job).await?;
         let is_loaded = matches!(self.outcome(worker, finished, &[]), Outcome::Failed(_));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Forks, HeadStart, Survey};
-use crate::engine::{Limit, Outcome, Report, Run, Stage, Test};
+use crate::engine::{Outcome, Report, Run, Stage, Test};
 use crate::execute::baseline::Pace;
 use crate::execute::coverage::{self, Coverage};
 use crate::execute::{Judge, RunError, Worker, in_each, instrument, share, viability};
@@ -139,8 +139,11 @@ async fn run_stages(
         executor.switches.set_limits(&survey.limits)?;
         executor.survey = survey.clone();
     }
-    let Pace { startup, whole, .. } = survey.pace;
-    let stage = Stage { method: Method::Fork, tests: survey.tests.clone(), startup, whole };
+    // Tracing has slowed the survey, and the engine weighs tests against forks.
+    let Pace { startup, whole: traced, .. } = survey.pace;
+    let whole = traced.min(judge.baseline.time);
+    let untraced = |test: &Test| Test { cost: test.cost.mul_f64(whole.div_duration_f64(traced)), ..test.clone() };
+    let stage = Stage { method: Method::Fork, tests: survey.tests.iter().map(untraced).collect(), startup, whole };
     if !for_trunk.is_empty() {
         judge.run_stage(stage.clone(), for_trunk, workers, executors).await?;
         for (worker, executor) in workers.iter_mut().zip(executors.iter_mut()) {
@@ -208,7 +211,7 @@ async fn survey(
     forks.survey = Arc::new(Survey { tests: survey.tests.clone(), pace, ..Survey::default() });
     survey.pace.startup = load_time;
     if no_trunk.is_none() && matches!(forks.move_trunk(worker, Some(0), "").await?.0, Outcome::Passed) {
-        let run = Run { mutant: None, only: Some(Vec::new()), limit: Limit::Full };
+        let run = Run::unmutated(Some(Vec::new()));
         survey.pace.startup = forks.run(worker, &run).await?.1 + LEAST_STARTUP;
     }
     forks.end_trunk(worker).await?;

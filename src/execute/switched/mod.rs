@@ -12,7 +12,7 @@ pub use prepare::judge;
 use super::baseline::Pace;
 use super::worker::Trial;
 use super::{Baseline, Executor, RunError, Worker};
-use crate::engine::{Limit, Outcome, Run, Task, TestId};
+use crate::engine::{Outcome, Run, Task, TestId};
 use crate::framework::selector::{Listed, Program, Selector};
 use crate::instrument::{Schema, Stack, Switches};
 use crate::process::{End, Finished, Job};
@@ -41,6 +41,11 @@ pub struct Switched<'a> {
     pub startup: Duration,
     /// The limit on work for each counter.
     limits: Vec<f64>,
+    /// The units that each program runs. It is empty if a program may affect the next, through a file or a service.
+    program_hits: Vec<HashSet<usize>>,
+    /// What each program of the last traced run has run, and whether any has left a file.
+    last_hits: Vec<HashSet<usize>>,
+    has_left_files: bool,
     pace: Pace,
     /// What each test takes with no mutant, where that is known.
     costs: Vec<Duration>,
@@ -58,25 +63,34 @@ impl Executor for Switched<'_> {
     }
 }
 
-/// A run of the tests with no mutant, and with all the time that is allowed.
-fn unmutated(only: Option<Vec<TestId>>) -> Run {
-    Run { mutant: None, only, limit: Limit::Full }
-}
-
 impl Switched<'_> {
     /// Runs the programs in turn, with the switches as they are, until one fails.
     async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<(Outcome, Duration), RunError> {
         if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
             return Ok((Outcome::Declined(SWITCH_MAY_FAIL), Duration::ZERO));
         }
+        (self.last_hits, self.has_left_files) = (Vec::new(), false);
         let cost = |tests: &Vec<TestId>| tests.iter().filter_map(|test| self.costs.get(test.0)).sum();
         let usual = run.only.as_ref().map_or(self.pace.whole, cost);
         let (mut outcome, mut time) = (Outcome::Passed, Duration::ZERO);
-        for (mut program, is_one_test) in self.steps(worker, run.only.as_deref())? {
+        let probe = run.mutant.filter(|_| run.only.is_none()).and_then(|id| self.schema.placements[&id.0].probe);
+        let mut is_untouched = true;
+        for (number, (mut program, is_one_test)) in self.steps(worker, run.only.as_deref())?.into_iter().enumerate() {
+            // A program that neither runs the mutant nor finds a file changed by it passes as it did unmutated.
+            let is_beside = |hits: &HashSet<usize>| probe.is_some_and(|probe| !hits.contains(&probe));
+            if self.program_hits.get(number).is_some_and(is_beside) && is_untouched {
+                continue;
+            }
+            program.job.stops_at_once = run.is_first;
             self.pace.impose(run, usual, &self.switches, &mut program.job);
             program.job.stop.take_if(|_| worker.plan.matrix);
             let trial = worker.test_only(&program.job).await?;
             time += trial.finished.elapsed;
+            is_untouched &= worker.sandbox.is_untouched();
+            if self.switches.is_tracing() {
+                self.last_hits.push(self.switches.hits()?.into_iter().collect());
+                self.has_left_files |= !is_untouched;
+            }
             let latest = if self.may_be_large_frames(worker, &program.job, &trial.finished).await? {
                 Outcome::Declined(SWITCH_MAY_FAIL)
             } else {
@@ -120,7 +134,7 @@ impl Switched<'_> {
         let usual = job.variable(&stack.variable).and_then(|bytes| bytes.parse().ok()).unwrap_or(stack.usual_bytes);
         let bytes = usual.saturating_mul(self.schema.growth()).max(LEAST_LARGE_STACK);
         let mut job = job.clone();
-        self.pace.impose(&unmutated(None), Duration::ZERO, &self.switches, &mut job);
+        self.pace.impose(&Run::unmutated(None), Duration::ZERO, &self.switches, &mut job);
         job.set(&stack.variable, bytes.to_string());
         let second = worker.test_only(&job).await?.finished;
         // The main thread, and one whose size the code sets, take no notice of the variable.

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use super::{Switched, unmutated};
-use crate::engine::{Outcome, Report};
+use super::Switched;
+use crate::engine::{Outcome, Report, Run};
 use crate::execute::worker::Trial;
 use crate::execute::{Judge, RunError, Worker};
 use crate::framework::selector::{FirstRun, Listed};
@@ -36,6 +36,9 @@ impl<'a> Switched<'a> {
             startup: Duration::ZERO,
             pace: baseline.pace(worker, Duration::ZERO, baseline.time * 2),
             costs: Vec::new(),
+            program_hits: Vec::new(),
+            last_hits: Vec::new(),
+            has_left_files: false,
         };
         let (test, folder) = (&worker.test_command().value, worker.folder("programs"));
         let usual = Job { memory: Some(baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
@@ -85,11 +88,13 @@ impl<'a> Switched<'a> {
         }
         let (tests, hits, replayed) = (self.tests.clone(), self.hits.clone(), HashSet::new());
         switches.set_limits(&self.limits)?;
-        let limits = self.limits.clone();
-        let mut copy = Self { switches, programs, tests, hits, replayed, limits, costs: Vec::new(), ..*self };
+        let (limits, costs, program_hits, last_hits) = (self.limits.clone(), Vec::new(), Vec::new(), Vec::new());
+        let mut copy =
+            Self { switches, programs, tests, hits, replayed, limits, costs, program_hits, last_hits, ..*self };
         copy.switches.start_trace()?;
-        let (outcome, _) = copy.run_tests(worker, &unmutated(None)).await?;
-        let [ours, theirs] = [self.hits.clone(), copy.switches.hits()?].map(HashSet::<usize>::from_iter);
+        let (outcome, _) = copy.run_tests(worker, &Run::unmutated(None)).await?;
+        let [ours, theirs]: [HashSet<&usize>; 2] =
+            [self.hits.iter().collect(), copy.last_hits.iter().flatten().collect()];
         Ok(if matches!(outcome, Outcome::Passed) && ours == theirs { Ok(copy) } else { Err(copy.switches) })
     }
 

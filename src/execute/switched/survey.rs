@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::{Switched, unmutated};
-use crate::engine::{Outcome, Report, Test, TestId};
+use super::Switched;
+use crate::engine::{Outcome, Report, Run, Test, TestId};
 use crate::execute::coverage::{self, Coverage};
 use crate::execute::{Judge, RunError, Worker, share};
 
@@ -85,10 +85,10 @@ impl Switched<'_> {
     /// A test in a process of its own computes for itself whatever the suite would have cached.
     async fn run_alone(&mut self, worker: &mut Worker<'_>, test: TestId) -> Result<(Test, HashSet<usize>), RunError> {
         self.switches.start_trace()?;
-        let (outcome, cost) = self.run_tests(worker, &unmutated(Some(vec![test]))).await?;
+        let (outcome, cost) = self.run_tests(worker, &Run::unmutated(Some(vec![test]))).await?;
         let name = self.tests[test.0].1.name.clone();
         let test = Test { text: name.to_string(), name, cost, passes_alone: matches!(outcome, Outcome::Passed) };
-        Ok((test, self.switches.hits()?.into_iter().collect()))
+        Ok((test, self.last_hits.iter().flatten().copied().collect()))
     }
 
     async fn time_suite(&mut self, worker: &mut Worker<'_>) -> Result<Result<Duration, Report>, RunError> {
@@ -99,8 +99,10 @@ impl Switched<'_> {
         } else {
             self.switches.start_trace()?;
         }
-        let (outcome, time) = self.run_tests(worker, &unmutated(None)).await?;
-        self.replayed.extend(self.switches.hits()?);
+        let (outcome, time) = self.run_tests(worker, &Run::unmutated(None)).await?;
+        self.replayed.extend(self.last_hits.iter().flatten());
+        let are_independent = !self.has_left_files && !self.baseline.has_outside_access;
+        self.program_hits = if are_independent { self.last_hits.clone() } else { Vec::new() };
         Ok(match outcome {
             Outcome::Passed => Ok(time),
             Outcome::Failed(report) => Err(report),

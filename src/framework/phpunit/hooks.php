@@ -93,8 +93,10 @@ final class MutateHooks
 
     public static function beforeTests(Framework\TestSuite $suite): void
     {
-        if (isset(MutateFork::$request['trunk'])) {
+        if (isset(MutateFork::$request['trunk']) || isset(MutateFork::$request['test'])) {
             MutateSelection::index($suite);
+        }
+        if (isset(MutateFork::$request['trunk'])) {
             MutateServer::$preload->byAutoloader();
         }
         MutateFork::testsAreLoaded();
