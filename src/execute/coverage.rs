@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::linking::{LibraryObject, library_objects, may_drop_object};
 use super::{Judge, Worker};
 use crate::engine::{Assignment, MutantId, Test, TestId};
 use crate::instrument::{Schema, TraceEvent};
@@ -25,8 +26,7 @@ pub struct Coverage {
     /// The files and the functions whose text the tests read.
     pub read_files: HashSet<Arc<str>>,
     read_functions: HashSet<String>,
-    /// The indexes of the static libraries in the copy.
-    library_indexes: Vec<Vec<u8>>,
+    library_objects: Vec<LibraryObject>,
 }
 
 impl Coverage {
@@ -42,7 +42,11 @@ impl Coverage {
             by_unit: by_unit.into_iter().map(|(unit, tests)| (unit, tests.into())).collect(),
             read_files: HashSet::new(),
             read_functions: read_functions(worker, schema),
-            library_indexes: if schema.switching.spec.links_by_name { library_indexes(worker) } else { Vec::new() },
+            library_objects: if schema.switching.spec.links_by_name {
+                library_objects(worker.sandbox.mirror())
+            } else {
+                Vec::new()
+            },
         }
     }
 
@@ -53,24 +57,7 @@ impl Coverage {
             return Some(READ_AS_DATA);
         }
         let source = &judge.ledger.plan.targets[&mutant.file].subject.source;
-        self.may_drop_object(mutant, &source.bytes).then_some(PULLS_OBJECT)
-    }
-
-    /// A linker takes an object from a static library only if something refers to it, and then runs its
-    /// constructors. A switched build keeps the original reference.
-    fn may_drop_object(&self, mutant: &Mutant, source: &[u8]) -> bool {
-        let is_dropped = |name: &&str| name.len() > 2 && !mutant.replacement.contains(name);
-        let called = mutant.original.split('(').rev().skip(1).filter_map(|before| words(before).last());
-        called.filter(is_dropped).any(|name| {
-            // A symbol is the plain name in C, and holds it after its length in C++.
-            let symbols = [format!("\0{name}\0"), format!("{}{name}", name.len())];
-            let defines =
-                |index: &Vec<u8>| symbols.iter().any(|symbol| memchr::memmem::find(index, symbol.as_bytes()).is_some());
-            // One more use may be the function's declaration.
-            self.library_indexes.iter().any(defines)
-                && words(&String::from_utf8_lossy(source)).filter(|word| *word == name).count()
-                    <= 1 + words(&mutant.original).filter(|word| *word == name).count()
-        })
+        may_drop_object(&self.library_objects, mutant, &source.bytes).then_some(PULLS_OBJECT)
     }
 
     /// Judges the mutants whose code no test runs, and returns the others.
@@ -149,20 +136,4 @@ fn read_functions(worker: &Worker, schema: &Schema) -> HashSet<String> {
         names.extend(named.map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned()));
     }
     names
-}
-
-/// An archive's first member lists the symbols that it defines. Its size is at a fixed place in its header.
-fn library_indexes(worker: &Worker) -> Vec<Vec<u8>> {
-    let index = |path: PathBuf| {
-        let archive = std::fs::read(path).ok()?;
-        let size: usize = str::from_utf8(archive.get(56..66)?).ok()?.trim().parse().ok()?;
-        let count = u32::from_be_bytes(archive.get(68..72)?.try_into().ok()?) as usize;
-        Some([b"\0", archive.get(72 + 4 * count..68 + size)?].concat())
-    };
-    let paths = walkdir::WalkDir::new(worker.sandbox.mirror()).into_iter().flatten().map(|entry| entry.into_path());
-    paths.filter(|path| has_extension(path, &["a"])).filter_map(index).collect()
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
 }

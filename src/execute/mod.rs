@@ -10,6 +10,7 @@ mod fault;
 mod fork;
 mod instrument;
 mod ledger;
+mod linking;
 mod plain;
 mod plan;
 mod start;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Forks, HeadStart, Survey};
-use crate::engine::{Outcome, Report, Run, Stage, Test};
+use crate::engine::{Outcome, Report, Run, Stage, Test, TestId};
 use crate::execute::baseline::Pace;
 use crate::execute::coverage::{self, Coverage};
 use crate::execute::{Judge, RunError, Worker, in_each, instrument, share, viability};
@@ -19,9 +19,6 @@ use crate::source::counted;
 
 /// Looking for the files that cannot be instrumented may take one run of the tests for so many mutants.
 const MUTANTS_FOR_A_RUN: usize = 8;
-
-/// A fork that runs a test copies pages, which one that runs none does not.
-const LEAST_STARTUP: Duration = Duration::from_millis(2);
 
 const NO_SWITCH: &str = "the edit cannot be put behind a switch";
 const AT_LOAD_TIME: &str = "the code runs before the first test";
@@ -207,12 +204,16 @@ async fn survey(
     let pace = baseline.pace(worker, Duration::ZERO, load_time + time);
     let mut survey = Survey { tests: coverage.tests.clone(), groups, limits, pace, edited: HashSet::new() };
     forks.switches.set_limits(&survey.limits)?;
-    // A fork for no test shows what a fork costs besides its tests.
-    forks.survey = Arc::new(Survey { tests: survey.tests.clone(), pace, ..Survey::default() });
+    // A fork for one quick test shows what any fork costs, in copied pages above all.
+    let (tests, groups) = (survey.tests.clone(), survey.groups.clone());
+    let mut by_cost = Vec::from_iter((0..tests.len()).filter(|&test| *tests[test].name != groups[test]));
+    by_cost.sort_by_key(|&test| tests[test].cost);
+    let quick = by_cost.get(by_cost.len() / 8).map(|&test| TestId(test));
+    forks.survey = Arc::new(Survey { tests, groups, pace, ..Survey::default() });
     survey.pace.startup = load_time;
     if no_trunk.is_none() && matches!(forks.move_trunk(worker, Some(0), "").await?.0, Outcome::Passed) {
-        let run = Run::unmutated(Some(Vec::new()));
-        survey.pace.startup = forks.run(worker, &run).await?.1 + LEAST_STARTUP;
+        let run = Run::unmutated(Some(Vec::from_iter(quick)));
+        survey.pace.startup = forks.run(worker, &run).await?.1.min(forks.run(worker, &run).await?.1);
     }
     forks.end_trunk(worker).await?;
     Ok(Some((survey, Findings { coverage, at_load_time, head_start, no_trunk })))
