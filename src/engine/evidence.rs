@@ -4,7 +4,8 @@
 //! A kill is a failure in the state that the suite's order gives the test, and the failure has repeated.
 //! Tests that are run out of order only suggest where to look for one.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::flaky::{Flakiness, culprits};
@@ -19,6 +20,9 @@ const NEAR: u32 = 2;
 /// Failures under ever new names count as a kill after so many more runs than one name would need.
 const SPARE_FAILURES: u32 = 3;
 
+/// Stands for the end of the suite, after its last test.
+const END: TestId = TestId(usize::MAX);
+
 const FLAKY_KILLER: &str = "a flaky test fails with it, so each run must start afresh";
 
 /// What all mutants of one stage share.
@@ -28,6 +32,8 @@ pub struct Context {
     /// Selections of tests that have passed, and that have failed, with no mutant.
     passing: HashSet<Vec<TestId>>,
     failing: HashSet<Vec<TestId>>,
+    /// How far an unmutated fork from each checkpoint has passed.
+    forks_pass: HashMap<TestId, TestId>,
     /// Checkpoints at which the trunk must not be forked.
     pub unusable: HashSet<TestId>,
     /// Every failing test is wanted, so there are no shortcuts to the first.
@@ -36,10 +42,10 @@ pub struct Context {
 
 impl Context {
     pub fn new(stage: Stage, wants_all_killers: bool) -> Self {
-        let (failing, unusable) = Default::default();
+        let (failing, forks_pass, unusable) = Default::default();
         let alone = (0..stage.tests.len()).filter(|&test| stage.tests[test].passes_alone);
         let passing = alone.map(|test| vec![TestId(test)]).collect();
-        Self { priorities: Priorities::new(&stage), stage, passing, failing, unusable, wants_all_killers }
+        Self { priorities: Priorities::new(&stage), stage, passing, failing, forks_pass, unusable, wants_all_killers }
     }
 }
 
@@ -54,6 +60,8 @@ enum Step {
     InOrder,
     /// Runs one test at its own checkpoint.
     Single(TestId),
+    /// Repeats the deciding fork with no mutant, from its checkpoint to this test. A test may fail for being forked.
+    Verify(RangeInclusive<TestId>, Report),
 }
 
 /// What a run has led to.
@@ -63,6 +71,8 @@ pub enum Progress {
     Repeat,
     Judged(Report),
     Declined(&'static str),
+    /// Unmutated forks from the mutant's checkpoint fail.
+    BadCheckpoint,
 }
 
 /// One mutant on its way to a verdict.
@@ -102,10 +112,11 @@ impl Case {
 
     /// The checkpoint from which the next run must start.
     pub fn checkpoint(&self, context: &Context) -> TestId {
-        match self.step {
+        match &self.step {
             _ if !context.stage.has_trunk() => TestId(0),
             Step::New | Step::Search(_) | Step::Check(..) => TestId(0),
-            Step::Single(test) => test,
+            Step::Single(test) => *test,
+            Step::Verify(tests, _) => *tests.start(),
             // Any earlier checkpoint is just as exact.
             Step::InOrder if context.unusable.contains(&self.first_covering()) => TestId(0),
             Step::InOrder => self.first_covering(),
@@ -142,17 +153,37 @@ impl Case {
             Step::Search(rounds) => (mutant, Some(rounds[0].clone()), Limit::Short),
             Step::Check(tests, _) => (None, Some(tests.clone()), Limit::Short),
             Step::Single(test) => (mutant, Some(vec![*test]), Limit::Short),
+            Step::Verify(tests, _) if *tests.end() == END => (None, None, Limit::Full),
+            Step::Verify(tests, _) => {
+                (None, Some((tests.start().0..=tests.end().0).map(TestId).collect()), Limit::Full)
+            }
         };
         Run { mutant, only, limit, is_first: self.failed_runs == 0 }
     }
 
     /// Takes the outcome of [`Self::next_run`].
     pub fn absorb(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
+        let is_exact_fork = context.stage.has_trunk() && matches!(self.step, Step::InOrder | Step::Single(_));
+        let checkpoint = self.checkpoint(context);
+        match self.weigh(outcome, context, flakiness) {
+            Progress::Judged(report) if is_exact_fork && report.verdict.status.is_detected() => {
+                let last = first_killer(&report, context).filter(|&killer| killer >= checkpoint).unwrap_or(END);
+                if context.forks_pass.get(&checkpoint) >= Some(&last) {
+                    return Progress::Judged(report);
+                }
+                self.step = Step::Verify(checkpoint..=last, report);
+                Progress::Continue
+            }
+            progress => progress,
+        }
+    }
+
+    fn weigh(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
         match (std::mem::replace(&mut self.step, Step::InOrder), outcome) {
             (_, Outcome::Declined(reason) | Outcome::Lost(reason)) => return Progress::Declined(reason),
             (_, Outcome::Decided(report)) => return Progress::Judged(report),
 
-            (Step::New | Step::InOrder, Outcome::Passed) => return self.survive(flakiness),
+            (Step::New | Step::InOrder, Outcome::Passed) => return self.survive(context, flakiness),
             (Step::New | Step::InOrder, Outcome::Failed(report)) => {
                 self.has_failed_in_order = true;
                 return self.fail(report, context, flakiness);
@@ -188,6 +219,16 @@ impl Case {
                 return self.fail(report, context, flakiness);
             }
             (Step::Single(_), _) => self.start_over(),
+
+            (Step::Verify(tests, report), Outcome::Passed) => {
+                let last = context.forks_pass.entry(*tests.start()).or_default();
+                *last = *tests.end().max(last);
+                return Progress::Judged(report);
+            }
+            (Step::Verify(..), _) => {
+                *self = Self::new(self.assignment.clone());
+                return Progress::BadCheckpoint;
+            }
         }
         Progress::Continue
     }
@@ -225,7 +266,7 @@ impl Case {
         }
         self.count(&report);
         self.step = self.step_to_repeat(Some(candidate), context);
-        Progress::Continue
+        Progress::Repeat
     }
 
     fn count(&mut self, report: &Report) {
@@ -249,7 +290,7 @@ impl Case {
             Step::InOrder
         } else if can_fork {
             Step::Single(killer)
-        } else if self.has_failed_in_order && !context.failing.contains(&vec![killer]) {
+        } else if !stage.has_trunk() && !context.failing.contains(&vec![killer]) {
             Step::Search([vec![killer]].into())
         } else {
             Step::InOrder
@@ -276,8 +317,10 @@ impl Case {
         Progress::Repeat
     }
 
-    fn survive(&mut self, flakiness: &mut Flakiness) -> Progress {
-        flakiness.add_pass();
+    fn survive(&mut self, context: &Context, flakiness: &mut Flakiness) -> Progress {
+        if !context.stage.has_trunk() {
+            flakiness.add_pass();
+        }
         self.start_over();
         for test in std::mem::take(&mut self.unrepeated) {
             flakiness.add_unrepeated_failure(test);

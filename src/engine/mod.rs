@@ -72,8 +72,11 @@ struct WorkerState {
     task: Option<(Task, Duration)>,
     /// The mutant that it is busy with. It keeps it while it can, since it may have built it.
     case: Option<Case>,
-    /// Its next control run makes these verdicts final, and lets these failures be repeated.
+    /// Its next control run makes these verdicts final.
     provisional: Vec<MutantId>,
+    /// Failures that may not be repeated yet, since the repeat could share their cause. With a trunk they wait for a
+    /// new one, because all its forks draw the same random numbers. With outside access they wait for a control run,
+    /// because a service may be down.
     unrepeated: Vec<Case>,
     /// The unmutated runs that have failed since one last passed.
     failures: Vec<Report>,
@@ -231,16 +234,21 @@ impl<'a> Engine<'a> {
     /// The next task for a mutant. A trunk only moves forward, so a worker takes the nearest mutant ahead of it.
     fn work(&mut self, worker: WorkerId, now: Duration) -> Option<Task> {
         loop {
+            let needs_new_trunk = self.context.stage.has_trunk() && !self.workers[worker.0].unrepeated.is_empty();
             // A mutant that has been begun is finished, or the budget would favour the verdicts that come quickest.
-            if self.queue.is_empty() && !self.is_out_of_time(now) {
+            if self.queue.is_empty() && !needs_new_trunk && !self.is_out_of_time(now) {
                 self.admit_batch(now);
             }
             let state = &self.workers[worker.0];
             let here = if self.context.stage.has_trunk() { state.checkpoint } else { Some(TestId(0)) };
-            let earliest = *self.queue.keys().next()?;
-            let Some((&checkpoint, _)) = self.queue.range(here.unwrap_or_default()..).next() else {
+            let earliest = self.queue.keys().next().copied().or(needs_new_trunk.then_some(TestId(0)))?;
+            let mut ahead = self.queue.range(here.unwrap_or_default()..).next().map(|(&checkpoint, _)| checkpoint);
+            // A trunk that has only served searches is replaced at once, so that one pass can follow them all up.
+            ahead.take_if(|ahead| needs_new_trunk && here == Some(TestId(0)) && *ahead > TestId(0));
+            let Some(checkpoint) = ahead else {
                 // What the trunk has not vouched for would be lost with it.
-                return Some(if self.awaiting(state) > 0 { Task::Finish } else { Task::Advance(earliest) });
+                let restart = Task::Advance(earliest.min(here.unwrap_or_default()));
+                return Some(if state.provisional.is_empty() { restart } else { Task::Finish });
             };
             if here != Some(checkpoint) {
                 return Some(Task::Advance(checkpoint));
@@ -290,7 +298,7 @@ impl<'a> Engine<'a> {
     }
 
     fn awaiting(&self, state: &WorkerState) -> usize {
-        state.provisional.len() + state.unrepeated.len()
+        state.provisional.len() + if self.context.stage.has_trunk() { 0 } else { state.unrepeated.len() }
     }
 
     fn is_control_due(&self, state: &WorkerState, now: Duration) -> bool {
@@ -337,26 +345,28 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let loss = if let Outcome::Lost(reason) = outcome { Some(reason) } else { None };
+        let old_checkpoint = state.checkpoint;
+        state.checkpoint.take_if(|_| !matches!(task, Task::Run(_)));
         match (task, case, outcome) {
             (_, Some(case), outcome) => self.pursue(worker, case, outcome),
-            (Task::Advance(checkpoint), _, Outcome::Passed) => state.checkpoint = Some(checkpoint),
-            (Task::Advance(checkpoint), _, Outcome::Declined(reason)) => {
+            (Task::Advance(checkpoint), _, outcome @ (Outcome::Passed | Outcome::Declined(_))) => {
                 state.checkpoint = Some(checkpoint);
-                self.avoid(checkpoint, reason);
+                if old_checkpoint.is_none_or(|old| old >= checkpoint) {
+                    self.release(worker);
+                }
+                if let Outcome::Declined(reason) = outcome {
+                    self.avoid(checkpoint, reason);
+                }
             }
-            (task, _, Outcome::Passed) => {
-                state.checkpoint.take_if(|_| task == Task::Finish);
+            (_, _, Outcome::Passed) => {
                 (state.controls, state.last_control) = (state.controls + 1, now);
                 state.control_time += now - began;
                 self.vouch(worker);
             }
             (_, _, Outcome::Lost(_)) => {}
             (_, _, Outcome::Declined(reason)) => self.give_up(reason),
-            (task, _, Outcome::Failed(report) | Outcome::TimedOut(report))
-            | (task, _, Outcome::Overworked(report) | Outcome::Decided(report)) => {
-                state.checkpoint.take_if(|_| !matches!(task, Task::Run(_)));
-                self.distrust(worker, report)?;
-            }
+            (_, _, Outcome::Failed(report) | Outcome::TimedOut(report))
+            | (_, _, Outcome::Overworked(report) | Outcome::Decided(report)) => self.distrust(worker, report)?,
         }
         if let Some(reason) = loss {
             self.workers[worker.0].checkpoint = None;
@@ -371,8 +381,7 @@ impl<'a> Engine<'a> {
         let (mutant, stage_has_trunk) = (case.assignment.mutant, self.context.stage.has_trunk());
         let state = &mut self.workers[worker.0];
         match case.absorb(outcome, &mut self.context, &mut self.flakiness) {
-            // A service may be down for a while. Then one outage must not be able to cause both failures.
-            Progress::Repeat if self.settings.has_outside_access => state.unrepeated.push(case),
+            Progress::Repeat if stage_has_trunk || self.settings.has_outside_access => state.unrepeated.push(case),
             Progress::Continue | Progress::Repeat => {
                 if !stage_has_trunk || state.checkpoint == Some(case.checkpoint(&self.context)) {
                     state.case = Some(case);
@@ -381,6 +390,11 @@ impl<'a> Engine<'a> {
                 }
             }
             Progress::Declined(reason) => self.decline(mutant, reason),
+            Progress::BadCheckpoint => {
+                let checkpoint = state.checkpoint.unwrap_or_default();
+                self.enqueue(case);
+                self.avoid(checkpoint, UNSTEADY);
+            }
             Progress::Judged(mut report) => {
                 if let Some(killer) = evidence::first_killer(&report, &self.context) {
                     self.context.priorities.add_kill(&self.mutants[mutant.0], killer);
@@ -416,39 +430,49 @@ impl<'a> Engine<'a> {
 
     /// A control run has passed, so the failures before it were the mutants' doing.
     fn vouch(&mut self, worker: WorkerId) {
-        self.flakiness.add_pass();
         let state = &mut self.workers[worker.0];
         for failure in std::mem::take(&mut state.failures) {
             culprits(&failure.verdict).into_iter().for_each(|test| self.flakiness.add_unmutated_failure(test));
         }
-        let unrepeated = std::mem::take(&mut state.unrepeated);
+        // A fork from a later checkpoint leaves out tests, and may only replay the trunk's luck.
+        if state.checkpoint.is_none_or(|checkpoint| checkpoint == TestId(0)) {
+            self.flakiness.add_pass();
+        }
         let mut vouched = std::mem::take(&mut state.provisional);
         vouched.append(&mut self.proposed);
         vouched.into_iter().for_each(|mutant| self.make_final(mutant));
-        unrepeated.into_iter().for_each(|case| self.enqueue(case));
+        if !self.context.stage.has_trunk() {
+            self.release(worker);
+        }
+    }
+
+    fn release(&mut self, worker: WorkerId) {
+        std::mem::take(&mut self.workers[worker.0].unrepeated).into_iter().for_each(|case| self.enqueue(case));
     }
 
     /// The unmutated code has failed, so nothing that the worker has found since its last control run counts.
     fn distrust(&mut self, worker: WorkerId, report: Report) -> Result<(), Broken> {
-        let culprits = culprits(&report.verdict);
-        // A test that is known to be flaky tells nothing new, as long as the control run can be made again.
-        let has_lost_trunk = self.context.stage.has_trunk() && self.workers[worker.0].checkpoint.is_none();
-        if has_lost_trunk || !culprits.iter().all(|test| self.flakiness.is_flaky(test)) {
+        let (culprits, checkpoint) = (culprits(&report.verdict), self.workers[worker.0].checkpoint);
+        if self.context.stage.has_trunk() && checkpoint != Some(TestId(0)) {
+            // Forking may be to blame, or the time that the trunk has waited. So the tests are only suspects.
+            culprits.into_iter().for_each(|test| self.flakiness.add_unrepeated_failure(test));
+            self.void(worker);
+            checkpoint.into_iter().for_each(|checkpoint| self.avoid(checkpoint, UNSTEADY));
+            self.suffer_setback(UNSTEADY);
+            return Ok(());
+        }
+        // A test that is known to be flaky tells nothing new.
+        if !culprits.iter().all(|test| self.flakiness.is_flaky(test)) {
             self.void(worker);
         }
         let needed = culprits.iter().map(|test| self.flakiness.failures_needed(test)).min();
         let failures = &mut self.workers[worker.0].failures;
-        let is_lasting = failures.len() as u32 + 1 >= needed.unwrap_or(0).max(MOST_SETBACKS);
-        match self.context.stage.method {
-            Method::Plain if is_lasting => return Err(Broken(report)),
-            _ if is_lasting => self.give_up(UNSTEADY),
-            method => {
-                let is_first = failures.is_empty();
-                failures.push(report);
-                if method == Method::Fork && is_first {
-                    self.suffer_setback(UNSTEADY);
-                }
-            }
+        if failures.len() as u32 + 1 < needed.unwrap_or(0).max(MOST_SETBACKS) {
+            failures.push(report);
+        } else if self.context.stage.method == Method::Plain {
+            return Err(Broken(report.log));
+        } else {
+            self.give_up(UNSTEADY);
         }
         Ok(())
     }

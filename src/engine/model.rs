@@ -46,6 +46,8 @@ struct Suite {
     outage: std::ops::Range<u32>,
     /// Checkpoints at which a connection is open.
     unusable: u32,
+    /// A fork from one of these checkpoints fails the last of them, as it would for the id of its process.
+    fork_fails: std::ops::Range<usize>,
     /// A trunk is lost in one task out of so many.
     loss_rate: u32,
 }
@@ -87,6 +89,7 @@ fn generate(rng: &mut Rng) -> Suite {
         tests,
         outage: start..start + length,
         unusable: if rng.u8(..4) == 0 { rng.u32(..) & rng.u32(..) } else { 0 },
+        fork_fails: if rng.u8(..4) == 0 { rng.usize(..6)..rng.usize(..12) } else { 0..0 },
         loss_rate: if rng.u8(..6) == 0 { 15 } else { u32::MAX },
     }
 }
@@ -159,6 +162,11 @@ struct Machine<'a> {
     trunks: Vec<Option<(usize, u32)>>,
     /// The mutants, and the unmutated code, with which the flaky test has failed by chance and not passed since.
     unlucky: Vec<Option<MutantId>>,
+    /// The checkpoint of the fork that is running, if one is.
+    forked_at: Option<usize>,
+    /// It is drawn for each trunk, and decides the luck of its forks once a test has run.
+    seeds: Vec<u64>,
+    seed: u64,
     /// Chance may then strike any number of times in a row.
     is_truly_random: bool,
     journal: Vec<Option<Verdict>>,
@@ -170,9 +178,15 @@ impl Machine<'_> {
             let test = &self.suite.tests[index];
             self.now += test.cost;
             let mut fails = self.suite.outage.contains(&self.tasks);
+            let forks = &self.suite.fork_fails;
+            fails |= index + 1 == forks.end && self.forked_at.is_some_and(|checkpoint| forks.contains(&checkpoint));
             if let Some(rate) = test.flakiness {
                 let is_spared = !self.is_truly_random && self.unlucky.contains(&mutant);
-                if !is_spared && self.rng.u32(..rate) == 0 {
+                let mut rng = match self.forked_at {
+                    Some(1..) => Rng::with_seed(self.seed.wrapping_add(mutant.map_or(0, |mutant| mutant.0 as u64 + 1))),
+                    _ => self.rng.fork(),
+                };
+                if !is_spared && rng.u32(..rate) == 0 {
                     self.unlucky.push(mutant);
                     fails = true;
                 }
@@ -194,9 +208,11 @@ impl Machine<'_> {
         if has_trunk && self.rng.u32(..self.suite.loss_rate) == 0 {
             return Outcome::Lost("the trunk died");
         }
+        (self.forked_at, self.seed) = (None, self.seeds[worker.0]);
         match task {
             Task::Advance(TestId(goal)) => {
-                let (start, mut flags) = trunk.filter(|(checkpoint, _)| checkpoint <= goal).unwrap_or((0, 0));
+                let (start, mut flags) = trunk.filter(|(checkpoint, _)| checkpoint < goal).unwrap_or((0, 0));
+                self.seeds[worker.0] = if start == 0 { self.rng.u64(..) } else { self.seed };
                 let outcome = self.run_tests(start..*goal, &mut flags, None);
                 if !matches!(outcome, Outcome::Passed) {
                     return outcome;
@@ -211,6 +227,7 @@ impl Machine<'_> {
             Task::Run(Run { mutant, only, .. }) => {
                 self.trunks[worker.0] = trunk;
                 let (start, mut flags) = if has_trunk { trunk.expect("a trunk to fork") } else { (0, 0) };
+                self.forked_at = has_trunk.then_some(start);
                 assert!(!has_trunk || self.suite.unusable >> start & 1 == 0, "a fork at an unusable checkpoint");
                 if mutant.is_some_and(|mutant| matches!(self.suite.mutants[mutant.0].1, Effect::DoesNotBuild)) {
                     return Outcome::Decided(Verdict::new(Status::Unviable).into());
@@ -297,7 +314,19 @@ impl Machine<'_> {
 
 fn machine(suite: &Suite, rng: Rng, workers: usize) -> Machine<'_> {
     let (trunks, journal) = (vec![None; workers], vec![None; suite.mutants.len()]);
-    Machine { suite, rng, now: Duration::ZERO, tasks: 0, trunks, unlucky: Vec::new(), is_truly_random: false, journal }
+    Machine {
+        suite,
+        rng,
+        now: Duration::ZERO,
+        tasks: 0,
+        trunks,
+        unlucky: Vec::new(),
+        forked_at: None,
+        seeds: vec![0; workers],
+        seed: 0,
+        is_truly_random: false,
+        journal,
+    }
 }
 
 fn settings(workers: usize) -> Settings {
@@ -343,19 +372,21 @@ fn every_final_verdict_equals_the_plain_loops() {
 
 #[test]
 fn a_test_that_fails_one_time_in_ten_is_named_and_gives_next_to_no_kills() {
-    let steady = ModelTest { cost: MILLISECOND, sites: 1, ..ModelTest::default() };
+    let first = ModelTest { cost: MILLISECOND, ..ModelTest::default() };
+    let steady = ModelTest { sites: 1, ..first.clone() };
     let suite = Suite {
-        tests: vec![steady.clone(), ModelTest { flakiness: Some(10), ..steady }],
-        mutants: [(1, Effect::Nothing), (1, Effect::Fails(1))].repeat(30),
+        tests: vec![first, steady.clone(), ModelTest { flakiness: Some(10), ..steady }],
+        mutants: [(1, Effect::Nothing), (1, Effect::Fails(2))].repeat(30),
         outage: 0..0,
         unusable: 0,
+        fork_fails: 0..0,
         loss_rate: u32::MAX,
     };
     for methods in [&[][..], &[Method::Switch], &[Method::Fork, Method::ForkServer]] {
         let (mut wrong, mut named) = (0, 0);
         for seed in 0..100 {
             let mut machine = Machine { is_truly_random: true, ..machine(&suite, Rng::with_seed(seed), 2) };
-            named += usize::from(machine.run(settings(2), methods, u32::MAX) == Some(vec!["1".into()]));
+            named += usize::from(machine.run(settings(2), methods, u32::MAX) == Some(vec!["2".into()]));
             wrong += machine.wrong_verdicts();
         }
         // Believing each failure would give 300 false kills, and believing each second one 30.
@@ -370,6 +401,7 @@ fn a_steady_suite_costs_two_runs_for_a_kill_and_one_for_a_survivor() {
         mutants: [(1, Effect::Nothing), (1, Effect::Fails(1))].repeat(10),
         outage: 0..0,
         unusable: 0,
+        fork_fails: 0..0,
         loss_rate: u32::MAX,
     };
     let mut machine = machine(&suite, Rng::with_seed(0), 1);
@@ -384,6 +416,7 @@ fn a_lasting_outage_ends_the_run_with_no_kill() {
         mutants: vec![(1, Effect::Nothing); 20],
         outage: 5..u32::MAX,
         unusable: 0,
+        fork_fails: 0..0,
         loss_rate: u32::MAX,
     };
     let mut machine = machine(&suite, Rng::with_seed(0), 2);

@@ -133,6 +133,13 @@ pub enum Outcome {
     Lost(&'static str),
 }
 
+impl Outcome {
+    /// The report of a failed test, or an empty one for any other outcome.
+    pub fn into_failure(self) -> Report {
+        if let Self::Failed(report) = self { report } else { Report::default() }
+    }
+}
+
 /// The engine's answer to a worker that asks for work.
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -152,6 +159,6 @@ pub enum Update {
     Withdrawn(MutantId),
 }
 
-/// The unmutated code keeps failing in the plain loop, so nothing can be judged.
+/// The unmutated code keeps failing in the plain loop, with this output, so nothing can be judged.
 #[derive(Debug)]
-pub struct Broken(pub Report);
+pub struct Broken(pub String);

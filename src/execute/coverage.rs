@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::linking::{LibraryObject, library_objects, may_drop_object};
-use super::{Judge, Worker};
+use super::{Judge, Ledger, Worker};
 use crate::engine::{Assignment, MutantId, Test, TestId};
 use crate::instrument::{Schema, TraceEvent};
 use crate::language::has_extension;
-use crate::mutant::{Method, Mutant, Status, Verdict};
+use crate::mutant::{Method, Status, Verdict};
 use crate::sandbox::OpenCounter;
 use crate::source::SystemError;
 
@@ -51,12 +51,13 @@ impl Coverage {
     }
 
     /// Why a mutant may matter without its code being run.
-    pub fn doubt(&self, judge: &Judge, mutant: &Mutant) -> Option<&'static str> {
+    pub fn doubt(&self, ledger: &Ledger, index: usize) -> Option<&'static str> {
+        let mutant = &ledger.mutants[index];
         let is_read = |function: &Arc<str>| self.read_functions.contains(&**function);
         if self.read_files.contains(&mutant.file) || mutant.function.as_ref().is_some_and(is_read) {
             return Some(READ_AS_DATA);
         }
-        let source = &judge.ledger.plan.targets[&mutant.file].subject.source;
+        let source = &ledger.plan.targets[&mutant.file].subject.source;
         may_drop_object(&self.library_objects, mutant, &source.bytes).then_some(PULLS_OBJECT)
     }
 
@@ -74,7 +75,7 @@ impl Coverage {
             let mutant = &ledger.mutants[index];
             if schema.placements[&index].probe.is_none_or(|probe| self.reached.contains(&probe)) {
                 others.push(index);
-            } else if let Some(doubt) = self.doubt(judge, mutant) {
+            } else if let Some(doubt) = self.doubt(ledger, index) {
                 judge.decline([index], doubt);
             } else {
                 let reason = match ledger.is_loaded(&mutant.file) {
@@ -98,7 +99,7 @@ impl Coverage {
             covering: covering.cloned().unwrap_or_default(),
             history: history.unwrap_or_default(),
             line: source.text(source.line_span(mutant.line)).into_owned(),
-            doubt: self.doubt(judge, mutant),
+            doubt: self.doubt(judge.ledger, index),
         }
     }
 }

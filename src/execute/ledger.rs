@@ -1,6 +1,6 @@
 //! The one owner of a suite's verdicts: it journals them, counts them and tells the observer.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use super::Plan;
 use crate::engine::{MutantId, Outcome, Task, Update};
 use crate::mutant::{Event, Judged, Mutant, Status, Verdict};
 use crate::source::SystemError;
-use crate::store::{Journal, Store};
+use crate::store::{Journal, Store, Timings};
 
 pub type Observer<'a> = &'a dyn Fn(Event);
 
@@ -31,32 +31,6 @@ pub struct Ledger<'a> {
     /// Whether the tests load each file, where that is known.
     pub loaded: RefCell<HashMap<Arc<str>, bool>>,
     pub timings: &'a Timings,
-}
-
-/// Where a run's time went.
-pub struct Timings {
-    last: Cell<Instant>,
-    pub laps: RefCell<Vec<(&'static str, Duration)>>,
-}
-
-impl Timings {
-    pub fn start() -> Self {
-        Self { last: Cell::new(Instant::now()), laps: RefCell::default() }
-    }
-
-    /// Puts the time since the last lap down to `activity`.
-    pub fn lap(&self, activity: &'static str) {
-        self.add(activity, self.last.replace(Instant::now()).elapsed());
-    }
-
-    /// Notes a time that is part of a lap, and worth knowing by itself.
-    pub fn add(&self, activity: &'static str, time: Duration) {
-        let mut laps = self.laps.borrow_mut();
-        match laps.iter_mut().find(|(known, _)| *known == activity) {
-            Some((_, total)) => *total += time,
-            None => laps.push((activity, time)),
-        }
-    }
 }
 
 impl Ledger<'_> {

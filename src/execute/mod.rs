@@ -29,7 +29,7 @@ use rayon::prelude::*;
 use tokio::sync::Notify;
 
 use baseline::Baseline;
-pub use ledger::{Ledger, Observer, Timings};
+pub use ledger::{Ledger, Observer};
 use plan::write_script;
 pub use plan::{Plan, RunError, Target};
 pub use worker::WORKER_VARIABLES;
@@ -216,7 +216,7 @@ impl Judge<'_> {
                         let now = ledger.started.elapsed();
                         ledger.log_task(worker.number, &task, &outcome, now - began);
                         let finished = self.engine.borrow_mut().finish(id, outcome, now);
-                        finished.map_err(|Broken(report)| baseline::broke(&worker.sandbox.unmirrored(&report.log)))?;
+                        finished.map_err(|Broken(output)| baseline::broke(&output))?;
                         self.store_updates()?;
                         progress.notify_waiters();
                     }

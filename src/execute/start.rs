@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use super::{Baseline, Ledger, RunError, TRIES, Worker};
 use crate::config::cores;
 use crate::process::confine::{Attempts, Mechanism};
-use crate::sandbox::{Access, Stamp};
+use crate::sandbox::Access;
 
 /// Quick tests may miss each other by chance, so they are run side by side this often.
 const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
@@ -49,17 +49,12 @@ pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Bas
     Ok((baseline, count))
 }
 
-/// What the folders that the user has made `writable` hold. `None` if that is too much to go through.
-fn writable_files(ledger: &Ledger) -> Option<Vec<(PathBuf, Option<Stamp>, Option<SystemTime>)>> {
+/// The time of each file and folder that the user has made `writable`. `None` if there are too many to go through.
+fn writable_files(ledger: &Ledger) -> Option<Vec<(PathBuf, SystemTime)>> {
     const MOST: usize = 5000;
-    let entries = ledger.plan.blueprint.writable.iter().flat_map(walkdir::WalkDir::new).flatten();
-    // A folder's time shows that a file has come and gone.
-    let describe = |path: PathBuf| {
-        let (stamp, modified) = (Stamp::at(&path), path.metadata().and_then(|file| file.modified()).ok());
-        (path, stamp, modified)
-    };
-    let files: Vec<_> = entries.take(MOST).map(|entry| describe(entry.into_path())).collect();
-    (files.len() < MOST).then_some(files)
+    let entries = ledger.plan.blueprint.writable.iter().flat_map(walkdir::WalkDir::new).flatten().take(MOST);
+    let files = entries.filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?.modified().ok()?)));
+    Some(Vec::from_iter(files)).filter(|files| files.len() < MOST)
 }
 
 async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize, RunError> {

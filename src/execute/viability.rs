@@ -1,14 +1,15 @@
 //! Whether mutants build or parse, asked of many at once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::plan::DOES_NOT_BUILD;
-use super::{RunError, Target, Worker, instrument};
+use super::{Judge, RunError, Target, Worker, instrument, share};
 use crate::engine::Report;
-use crate::instrument::Schema;
-use crate::mutant::{Mutant, Status, Verdict};
+use crate::instrument::{Schema, Switches};
+use crate::mutant::{Method, Mutant, Status, Verdict};
 use crate::process::CommandLine;
 use crate::source::{Doing, Source, Span, SpanSet, SystemError};
 
@@ -109,22 +110,14 @@ pub async fn by_build(
 }
 
 /// The mutants of a batch in one file that the language's checker refuses.
-pub async fn by_check(worker: &mut Worker<'_>, mutants: &[Mutant], batch: Vec<usize>) -> Result<Vec<usize>, RunError> {
+async fn by_check(worker: &mut Worker<'_>, mutants: &[Mutant], batch: Vec<usize>) -> Result<Vec<usize>, RunError> {
     let target = &worker.plan.targets[&mutants[batch[0]].file];
     let (mut waiting, mut refused) = (vec![batch], Vec::new());
     while let Some(mut batch) = waiting.pop() {
         let (content, _) =
             applied(worker, mutants, &batch, |index| mutants[index].span()).into_values().next().unwrap_or_default();
-        if !begin_check(worker, target, &content).await? || worker.assistant()?.finish().await?.succeeded() {
+        if !begin_check(worker, target, &content).await? || finish_check(worker, target).await?.is_none() {
             continue;
-        }
-        // A checker of another version may refuse the original too, and then says nothing.
-        if waiting.is_empty()
-            && refused.is_empty()
-            && begin_check(worker, target, &target.subject.source.bytes).await?
-            && !worker.assistant()?.finish().await?.succeeded()
-        {
-            break;
         }
         match batch.len() {
             1 => refused.append(&mut batch),
@@ -158,4 +151,60 @@ pub async fn finish_check(worker: &mut Worker<'_>, target: &Target) -> Result<Op
     }
     begin_check(worker, target, &target.subject.source.bytes).await?;
     Ok(worker.assistant()?.finish().await?.succeeded().then_some(checked.output))
+}
+
+/// Judges the mutants that the language's checker refuses. One check of an instrumented file clears all its arms.
+pub async fn check_syntax(
+    judge: &Judge<'_>,
+    workers: &mut [Worker<'_>],
+    schema: &mut Schema<'_>,
+) -> Result<(), RunError> {
+    let (ledger, plan) = (judge.ledger, judge.ledger.plan);
+    let refused = refused_files(workers, schema).await?;
+    let is_foreign = |index: &usize| plan.foreign_rules.contains(&ledger.mutants[*index].rule);
+    let is_unchecked = |index: &usize| {
+        is_foreign(index) || schema.placements[index].switch.is_none() || refused.contains(&ledger.mutants[*index].file)
+    };
+    // Two foreign edits could mend each other's syntax.
+    let (foreign, mut own): (Vec<usize>, Vec<usize>) = schema.members().filter(is_unchecked).partition(is_foreign);
+    own.sort_by_key(|&index| &ledger.mutants[index].file);
+    let files = own.chunk_by(|&one, &other| ledger.mutants[one].file == ledger.mutants[other].file);
+    let batches = files.flat_map(|file| batches(ledger.mutants, file, |index| ledger.mutants[index].span()));
+    let batches = RefCell::new(batches.chain(foreign.into_iter().map(|index| vec![index])).collect());
+    let check = async |worker: &mut &mut Worker, batch: Vec<usize>| {
+        for index in by_check(worker, ledger.mutants, batch).await? {
+            judge.propose(index, Method::Compiler, Verdict::because(Status::Unviable, "it does not parse").into())?;
+        }
+        Ok(())
+    };
+    share(&mut *workers, &batches, check).await?;
+    let unviable: Vec<usize> = schema.members().filter(|&index| !judge.is_pending(index)).collect();
+    unviable.into_iter().for_each(|index| schema.remove(index));
+    schema.arrange();
+    if !refused.is_empty() {
+        let refused = refused_files(workers, schema).await?;
+        let files: Vec<Arc<str>> = schema.files().cloned().collect();
+        schema.instrument_only(|file| !refused.contains(&files[file]));
+    }
+    ledger.lap("checking syntax");
+    Ok(())
+}
+
+/// The files whose instrumented text the language's checker refuses.
+async fn refused_files(workers: &mut [Worker<'_>], schema: &Schema<'_>) -> Result<BTreeSet<Arc<str>>, RunError> {
+    let switches = Switches::new(&workers[0].empty("switch")?, schema)?;
+    let texts = schema.files().zip(schema.render(&switches)).filter_map(|(file, text)| Some((file, text?.text)));
+    let (texts, refused) = (RefCell::new(texts.collect()), RefCell::new(BTreeSet::new()));
+    let check = async |worker: &mut &mut Worker, (file, text): (&Arc<str>, Vec<u8>)| {
+        let target = &worker.plan.targets[file];
+        if begin_check(worker, target, &text).await?
+            && let Some(complaint) = finish_check(worker, target).await?
+        {
+            tracing::debug!(%file, complaint, "the instrumented file does not parse");
+            refused.borrow_mut().insert(file.clone());
+        }
+        Ok(())
+    };
+    share(workers, &texts, check).await?;
+    Ok(refused.take())
 }

@@ -1,7 +1,7 @@
 //! The places in one file where a probe or a switch can go.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::spec::{EditKind, Switching};
@@ -64,8 +64,10 @@ impl Layout {
         let outline = scanner.outline(source, &tree);
         let (mut sites, mut fixed, mut modules) = (Vec::new(), Vec::new(), Vec::new());
         let (mut const_functions, mut counters) = (Vec::new(), Vec::new());
+        let function_of = |span: Span| outline.function_at(span).map(|function| function.span);
+        let mut quoted: HashMap<Option<Span>, Vec<Span>> = HashMap::new();
         switching.queries.run(tree.root_node(), &source.bytes, |found| {
-            if let Some(kind) = found.owner.checked_sub(switching.spec.site.len() + 2) {
+            if let Some(kind) = found.owner.checked_sub(switching.spec.site.len() + 3) {
                 let function = found.span("function");
                 let counter = |past: Span| Counter { offset: past.end, kind, function, depth: 0, is_banned: false };
                 return counters.extend(found.span("past").map(counter));
@@ -93,7 +95,8 @@ impl Layout {
                     parent: None,
                 }),
                 Some(0) => fixed.push(span),
-                Some(_) => modules.push(span),
+                Some(1) => modules.push(span),
+                Some(_) => quoted.entry(function_of(span)).or_default().push(span),
             }
         });
         const_functions.retain(|(whole, ..)| !outline.errors.overlaps(*whole));
@@ -102,7 +105,10 @@ impl Layout {
         let fixed = SpanSet::new(fixed_spans.clone());
         let is_usable =
             |span: Span| !fixed.contains(span) && !outline.errors.overlaps(span) && outline.function_at(span).is_some();
-        sites.retain(|site| is_usable(site.span));
+        let quoted: HashMap<_, _> =
+            quoted.into_iter().map(|(function, spans)| (function, SpanSet::new(spans))).collect();
+        let is_quoted = |span: Span| quoted.get(&function_of(span)).is_some_and(|spans| spans.contains(span));
+        sites.retain(|site| is_usable(site.span) && !is_quoted(site.span));
         counters.retain(|counter| is_usable(Span::new(counter.offset, counter.offset + 1)));
         counters.sort_by_key(|counter| counter.offset);
         counters.dedup_by_key(|counter| counter.offset);

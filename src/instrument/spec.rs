@@ -25,6 +25,8 @@ pub struct Spec {
     pub line: Option<String>,
     /// A query for code in which nothing can be switched or probed.
     fixed: Option<Spanned<String>>,
+    /// A query for code whose text may be read where it stands. Only the functions in it can hold sites.
+    quoted: Option<Spanned<String>>,
     /// A query for scopes, each of which adds `outer` to the path of the support code.
     modules: Option<Spanned<String>>,
     #[serde(default)]
@@ -113,7 +115,7 @@ pub enum EditKind {
     Any,
 }
 
-/// A language's spec, with its queries compiled: the sites, then `fixed`, then `modules`, then the counters.
+/// A language's spec, with its queries compiled: the sites, then `fixed`, `modules` and `quoted`, then the counters.
 pub struct Switching {
     pub spec: Spec,
     pub queries: QuerySet,
@@ -124,8 +126,11 @@ impl Switching {
         let path = format!("{}/switch.toml", language.name());
         let document = Document::new(&path, embedded(&path).filter(|_| language.spec.grammar.is_none())?);
         let spec: Spec = document.parse_toml().expect("a built-in switch.toml is valid");
-        let queries =
-            spec.site.iter().map(|site| Some(&site.query)).chain([spec.fixed.as_ref(), spec.modules.as_ref()]);
+        let queries = spec.site.iter().map(|site| Some(&site.query)).chain([
+            spec.fixed.as_ref(),
+            spec.modules.as_ref(),
+            spec.quoted.as_ref(),
+        ]);
         let queries = queries.chain(spec.counter.iter().map(|counter| Some(&counter.query)));
         let text = |query: Option<_>| {
             query.map_or(("", 0..0), |query: &Spanned<String>| (query.get_ref().as_str(), query.span()))

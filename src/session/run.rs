@@ -9,7 +9,7 @@ use super::choose::SuitePart;
 use super::plan::{Site, find_mechanism};
 use super::{Project, Selection};
 use crate::config::Suite;
-use crate::execute::{self, Ledger, Observer, RunError, Timings};
+use crate::execute::{self, Ledger, Observer, RunError};
 use crate::mutant::{Event, Judged, Status, Verdict};
 use crate::process::Interrupt;
 use crate::process::confine::Mechanism;
@@ -17,7 +17,7 @@ use crate::sandbox::cache::{self, Cache};
 use crate::select;
 use crate::source::Source;
 use crate::store::accepted::Accepted;
-use crate::store::{Gate, Journal, Results, RunFacts, Thresholds};
+use crate::store::{Gate, Journal, Results, RunFacts, Thresholds, Timings};
 
 #[derive(Default)]
 pub struct RunOptions {

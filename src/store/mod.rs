@@ -4,6 +4,7 @@ pub mod accepted;
 pub mod fingerprint;
 mod journal;
 mod results;
+mod timings;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use journal::Journal;
 pub use results::{Gate, Results, RunFacts, Sample, Shard, TestRecord, Thresholds, VERSION};
+pub use timings::Timings;
 
 use crate::mutant::Judged;
 use crate::source::{Diagnostic, Doing, Source, SystemError, write_atomically};

@@ -32,16 +32,16 @@ class ShopTest extends PHPUnit\Framework\TestCase {
     function testClosed() { $this->assertSame([0, 10], [Shop::$open, Shop::LIMIT]); }
     function testTax() { $this->assertSame(30, Shop::tax()); }
     static function sizes() { return PROVIDER; }
-    /** @dataProvider sizes */
+    /** @dataProvider sizes */ #[PHPUnit\Framework\Attributes\DataProvider('sizes')]
     function testSize($size) { $this->assertSame(40, $size); }
     function testBasket() { $this->assertTrue(true); return (new Shop)->basket(); }
-    /** @depends testBasket */
+    /** @depends testBasket */ #[PHPUnit\Framework\Attributes\Depends('testBasket')]
     function testItems($basket) { $this->assertSame(60, $basket['items']); }
-    /** @runInSeparateProcess */
+    /** @runInSeparateProcess */ #[PHPUnit\Framework\Attributes\RunInSeparateProcess]
     function testAlone() { $this->assertSame(70, (new Shop)->alone()); }
     function testStock() { $db = DATABASE; (new Shop)->stock($db); $this->assertEquals(1, $db->query('select count(*) from t')->fetchColumn()); }
     function testSpin() { $this->assertSame(0, (new Shop)->spin(1)); }
-    /** @group broken */
+    /** @group broken */ #[PHPUnit\Framework\Attributes\Group('broken')]
     function testBroken() { $this->fail(); }
 }
 "#;
@@ -297,7 +297,7 @@ fn a_source_that_is_loaded_before_phpunit_is_mutated_in_a_fork() {
 fn forks_that_load_the_project_themselves_start_with_phpunits_classes() {
     needs!("phpunit");
     let bootstrap = "<?php require 'price.php'; $isHeld = class_exists('PHPUnit\\Framework\\Constraint\\IsIdentical', false);\n\
-        $isHeld && file_put_contents(getenv('OUT') . '/held', \"\\n\", FILE_APPEND);";
+        file_put_contents(getenv('OUT') . ($isHeld ? '/held' : '/fresh'), \"\\n\", FILE_APPEND);";
     let project = Project::new(&[
         ("price.php", crate::support::PRICE),
         ("tests/ATest.php", PRICE_TEST),

@@ -175,3 +175,26 @@ fn a_singleton_on_the_heap_and_a_call_that_links_an_object() {
     let ran = project.run("--rule integer,delete-call");
     ran.judged_by("20", "21", "killed", "switch").judged_by("enrol()", "", "killed", "plain");
 }
+
+#[test]
+fn a_test_that_fails_for_being_forked_kills_nothing_with_phpunit() {
+    needs!("phpunit");
+    let tests = "<?php class ATest extends PHPUnit\\Framework\\TestCase { static $id;\n\
+        function testNotes() { self::$id = getmypid(); $this->assertTrue(true); }\n\
+        function testSame() { A::spare(); $this->assertSame(self::$id, getmypid()); }\n\
+        function testStep() { $this->assertSame(10, A::step(0)); } }";
+    let project = phpunit("", "", "0");
+    project.write("tests/ATest.php", tests);
+    let ran = project.agreed("--rule integer").judged_by("30", "31", "survived", "fork");
+    assert_eq!(ran.json()["run"]["flaky_tests"], serde_json::json!([]));
+}
+
+#[test]
+fn code_that_is_captured_and_never_run_is_killed_with_testthat() {
+    needs!("Rscript");
+    let source = "label <- function(x = 1 + 20) deparse(substitute(x))\nrule <- function(code) deparse(substitute(code))\n\
+        adult <- function() { rule(if (age) { age + 30 }) }\n";
+    let tests = "test_that('text', { expect_match(label(), '1 + 20', fixed = TRUE, all = FALSE)\n\
+        expect_match(adult(), 'age + 30', fixed = TRUE, all = FALSE) })\n";
+    testthat(source, tests).run("--rule integer").was_quick().judged("20", "21", "killed").judged("30", "31", "killed");
+}

@@ -1,5 +1,7 @@
 # Forks on request: as the server, and as a trunk at its checkpoints. `docs/runtime.md` has the protocol.
 
+# A test may have mocked any of these when a hook calls.
+list2env(mget(c("cat", "file", "close", "readLines", "writeLines", "list.files", "getwd", "setwd", "Sys.time"), baseenv()), environment())
 folder <- Sys.getenv("MUTATE_SERVER")
 runtime <- eval(parse(Sys.getenv("MUTATE_SWITCH_RUNTIME")), baseenv())
 jit <- compiler::enableJIT(0L)

@@ -1,6 +1,9 @@
 # Tells instrumented code which arm to run, and records what it runs. `docs/runtime.md` has the protocol.
 # It evaluates to its own environment, which it leaves where all code can find it and no test looks.
 local({
+  # A test may mock any of these for a while.
+  list2env(mget(c("file", "close", "readBin", "writeBin", "paste", "paste0", "sprintf"), baseenv()), environment())
+
   # Reads the switches and the limits again, and forgets all passes so far.
   reload <- function() {
     switches <<- readBin(@{switches}, "integer", @{units}, size = 2L, signed = FALSE)

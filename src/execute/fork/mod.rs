@@ -4,17 +4,20 @@
 //! their beginning. One child may be the trunk, which runs the unmutated suite and is forked at checkpoints.
 
 mod prepare;
+mod survey;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use prepare::judge;
+use survey::Survey;
 
-use super::baseline::{Baseline, Pace};
+use super::baseline::Baseline;
 use super::{Executor, Ledger, RunError, Worker, coverage, instrument};
-use crate::engine::{MutantId, Outcome, Report, Run, Task, Test, TestId};
+use crate::engine::{MutantId, Outcome, Report, Run, Task, TestId};
 use crate::instrument::{Schema, Switches, TraceEvent, units_in};
 use crate::language::support_file;
 use crate::mutant::{Status, Verdict};
@@ -25,30 +28,11 @@ use crate::source::Doing;
 /// Suites that take less than this are run without a just-in-time compiler.
 const BRIEF: Duration = Duration::from_secs(5);
 
+const NO_SWITCH: &str = "the edit cannot be put behind a switch";
 const NO_FORK: &str = "the tests could not be forked";
 const OTHER_TESTS: &str = "the tests are not the same in every run";
 const OTHER_COVERAGE: &str = "the tests do not run the same code in every run";
 const UNSAVED_FILES: &str = "the tests leave files that cannot be brought back after a fork";
-const MAY_NOT_LOAD: &str = "the tests may not load the file";
-
-/// What one run of the unmutated suite has shown. It is the same for all workers.
-#[derive(Default)]
-struct Survey {
-    tests: Vec<Test>,
-    /// For each test, the class or the file whose fixtures it shares.
-    groups: Vec<String>,
-    limits: Vec<f64>,
-    pace: Pace,
-    /// The mutants that are put in place by editing their file, and not by a switch.
-    edited: HashSet<usize>,
-}
-
-/// What happened before the server began to wait. No fork can go back to before that.
-#[derive(Default)]
-struct HeadStart {
-    opened: HashSet<Arc<str>>,
-    hits: HashSet<usize>,
-}
 
 struct Trunk {
     checkpoint: usize,
@@ -60,7 +44,7 @@ struct Forks<'a> {
     ledger: &'a Ledger<'a>,
     baseline: &'a Baseline,
     schema: &'a Schema<'a>,
-    survey: Arc<Survey>,
+    survey: Rc<Survey>,
     switches: Switches,
     /// The instrumented text of each file that has one.
     texts: Vec<(&'a Arc<str>, Arc<[u8]>)>,
@@ -68,7 +52,9 @@ struct Forks<'a> {
     /// What all forks are run with.
     job: Job,
     trunk: Option<Trunk>,
-    head_start: HeadStart,
+    /// What was opened and run before the server began to wait. No fork can go back to before that.
+    opened_before_server: HashSet<Arc<str>>,
+    hits_before_server: HashSet<usize>,
     /// How many tests the framework reported for the last run that came to its end.
     tests_run: usize,
 }
@@ -85,9 +71,21 @@ impl<'a> Forks<'a> {
         let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
         let rendered = instrument::install(worker, schema, &switches)?;
         let texts = schema.files().zip(rendered).filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
-        let (survey, job, trunk, head_start, tests_run) = Default::default();
-        let mut forks =
-            Self { ledger, baseline, schema, survey, switches, texts, folder, job, trunk, head_start, tests_run };
+        let (survey, job, trunk, opened_before_server, hits_before_server, tests_run) = Default::default();
+        let mut forks = Self {
+            ledger,
+            baseline,
+            schema,
+            survey,
+            switches,
+            texts,
+            folder,
+            job,
+            trunk,
+            opened_before_server,
+            hits_before_server,
+            tests_run,
+        };
         forks.put_in_place(worker, None)?;
 
         let mut job = worker.test_job(!worker.plan.matrix)?;
@@ -109,8 +107,8 @@ impl<'a> Forks<'a> {
         let supervisor = worker.start_supervisor(worker.access)?;
         let mut opens = coverage::count_opens(worker, schema);
         let started = worker.server.insert(supervisor).run(&server).await?;
-        let opened = coverage::read_files(worker, schema, opens.take(), &[]);
-        forks.head_start = HeadStart { opened, hits: units_in(&forks.events()?) };
+        forks.opened_before_server = coverage::read_files(worker, schema, opens.take(), &[]);
+        forks.hits_before_server = units_in(&forks.events()?);
         worker.tidy(After::UnmutatedTests)?;
         if started.end != End::Ready {
             let words = started.output.lines().last().filter(|_| started.marks.is_empty());
@@ -119,6 +117,20 @@ impl<'a> Forks<'a> {
         let Job { argv, marks, cap, disks, .. } = job;
         forks.job = Job { argv, marks, cap, disks, memory: Some(baseline.memory), ..Job::default() };
         Ok(Ok(forks))
+    }
+
+    /// Why a mutant must be put in place by editing its file, and not by a switch.
+    fn needs_edit(&self, index: usize) -> Option<&'static str> {
+        let doubt = self.survey.coverage.doubt(self.ledger, index);
+        doubt.or(self.schema.placements[&index].switch.is_none().then_some(NO_SWITCH))
+    }
+
+    /// Whether a mutant would already have had its effect when the server began to wait.
+    fn precedes_server(&self, index: usize) -> bool {
+        match self.needs_edit(index) {
+            Some(_) => self.opened_before_server.contains(&self.ledger.mutants[index].file),
+            None => self.schema.placements[&index].probe.is_some_and(|probe| self.hits_before_server.contains(&probe)),
+        }
     }
 
     /// Gives every file its instrumented text, but for that of a mutant that needs a real edit.
@@ -167,7 +179,7 @@ impl<'a> Forks<'a> {
         let (events, time) = (self.events()?, finished.elapsed);
         let ended =
             events.iter().filter_map(|event| if let TraceEvent::End { name, .. } = event { Some(name) } else { None });
-        let expected = self.survey.tests.iter().skip(trunk.checkpoint);
+        let expected = self.survey.coverage.tests.iter().skip(trunk.checkpoint);
         let is_as_surveyed = ended.zip(expected).all(|(name, test)| **name == *test.name);
         let has_failed = events.iter().any(|event| matches!(event, TraceEvent::Fail(_)));
 
@@ -227,13 +239,14 @@ impl<'a> Forks<'a> {
 
     /// The words that ask a fork for some tests, and the time that those usually take.
     fn selection(&self, only: Option<&[TestId]>) -> (String, Duration) {
-        let (tests, checkpoint) = (&self.survey.tests, self.trunk.as_ref().map_or(0, |trunk| trunk.checkpoint));
+        let (tests, checkpoint) =
+            (&self.survey.coverage.tests, self.trunk.as_ref().map_or(0, |trunk| trunk.checkpoint));
         let Some(only) = only else {
             let past: Duration = tests[..checkpoint].iter().map(|test| test.cost).sum();
             return ("orphan\n".into(), self.survey.pace.whole.saturating_sub(past));
         };
         let usual = only.iter().map(|test| tests[test.0].cost).sum();
-        if only.is_empty() || only == [TestId(checkpoint)] {
+        if only.iter().map(|test| test.0).eq(checkpoint..checkpoint + only.len()) {
             return (format!("until\t{}\n", checkpoint + only.len()), usual);
         }
         let wanted = |test: &TestId| format!("test\t{}\ngroup\t{}\n", tests[test.0].name, self.survey.groups[test.0]);
@@ -241,7 +254,7 @@ impl<'a> Forks<'a> {
     }
 
     async fn run(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<(Outcome, Duration), RunError> {
-        let edited = run.mutant.filter(|id| self.survey.edited.contains(&id.0));
+        let edited = run.mutant.filter(|id| self.needs_edit(id.0).is_some());
         let placement = run.mutant.filter(|_| edited.is_none()).map(|id| self.schema.placements[&id.0]);
         let (mut words, usual) = self.selection(run.only.as_deref());
         if let Some(trunk) = &self.trunk {
@@ -276,20 +289,6 @@ impl<'a> Forks<'a> {
         Ok((outcome, time))
     }
 
-    /// Breaks a file on purpose. If the tests fail for it, they load the file.
-    async fn is_loaded(&mut self, worker: &mut Worker<'_>, file: &Arc<str>) -> Result<bool, RunError> {
-        let target = &worker.plan.targets[file];
-        worker.edit(target, target.broken().into())?;
-        let mut job = Job { role: Role::Fork { is_orphan: true }, ..self.job.clone() };
-        let run = Run::unmutated(None);
-        self.survey.pace.impose(&run, Duration::ZERO, &self.switches, &mut job);
-        let finished = self.request(worker, "orphan\n", &job).await?;
-        let is_loaded = matches!(self.outcome(worker, finished, &[]), Outcome::Failed(_));
-        worker.tidy(After::MutatedTests)?;
-        self.ledger.loaded.borrow_mut().extend(is_loaded.then(|| (file.clone(), true)));
-        Ok(is_loaded)
-    }
-
     /// Starts a new server, after a mutant has ended the old one or spoilt its files.
     async fn restart(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
         worker.stop_server().await;
@@ -318,12 +317,6 @@ impl Executor for Forks<'_> {
             self.restart(worker).await?;
             if (had_trunk || matches!(task, Task::Advance(_))) && !matches!(outcome, Outcome::Lost(_)) {
                 outcome = Outcome::Lost(UNSAVED_FILES);
-            }
-        }
-        if let (Outcome::Passed, Task::Run(Run { mutant: Some(id), .. })) = (&outcome, task) {
-            let file = &self.ledger.mutants[id.0].file;
-            if self.ledger.is_loaded(file) != Some(true) && !self.is_loaded(worker, file).await? {
-                outcome = Outcome::Declined(MAY_NOT_LOAD);
             }
         }
         Ok(outcome)

@@ -43,12 +43,18 @@ pub struct Switched<'a> {
     limits: Vec<f64>,
     /// The units that each program runs. It is empty if a program may affect the next, through a file or a service.
     program_hits: Vec<HashSet<usize>>,
-    /// What each program of the last traced run has run, and whether any has left a file.
-    last_hits: Vec<HashSet<usize>>,
-    has_left_files: bool,
     pace: Pace,
     /// What each test takes with no mutant, where that is known.
     costs: Vec<Duration>,
+}
+
+/// What came of running the programs.
+struct Ran {
+    outcome: Outcome,
+    time: Duration,
+    /// In a traced run, the units that each program has run.
+    hits: Vec<HashSet<usize>>,
+    has_left_files: bool,
 }
 
 impl Executor for Switched<'_> {
@@ -59,64 +65,59 @@ impl Executor for Switched<'_> {
         }
         let arms: Vec<_> = run.mutant.iter().flat_map(|mutant| self.schema.placements[&mutant.0].arms()).collect();
         self.switches.activate(&arms)?;
-        Ok(self.run_tests(worker, run).await?.0)
+        Ok(self.run_tests(worker, run).await?.outcome)
     }
 }
 
 impl Switched<'_> {
     /// Runs the programs in turn, with the switches as they are, until one fails.
-    async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<(Outcome, Duration), RunError> {
+    async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<Ran, RunError> {
+        let mut ran = Ran { outcome: Outcome::Passed, time: Duration::ZERO, hits: Vec::new(), has_left_files: false };
         if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
-            return Ok((Outcome::Declined(SWITCH_MAY_FAIL), Duration::ZERO));
+            return Ok(Ran { outcome: Outcome::Declined(SWITCH_MAY_FAIL), ..ran });
         }
-        (self.last_hits, self.has_left_files) = (Vec::new(), false);
         let cost = |tests: &Vec<TestId>| tests.iter().filter_map(|test| self.costs.get(test.0)).sum();
         let usual = run.only.as_ref().map_or(self.pace.whole, cost);
-        let (mut outcome, mut time) = (Outcome::Passed, Duration::ZERO);
         let probe = run.mutant.filter(|_| run.only.is_none()).and_then(|id| self.schema.placements[&id.0].probe);
-        let mut is_untouched = true;
         for (number, (mut program, is_one_test)) in self.steps(worker, run.only.as_deref())?.into_iter().enumerate() {
             // A program that neither runs the mutant nor finds a file changed by it passes as it did unmutated.
             let is_beside = |hits: &HashSet<usize>| probe.is_some_and(|probe| !hits.contains(&probe));
-            if self.program_hits.get(number).is_some_and(is_beside) && is_untouched {
+            if self.program_hits.get(number).is_some_and(is_beside) && !ran.has_left_files {
                 continue;
             }
             program.job.stops_at_once = run.is_first;
             self.pace.impose(run, usual, &self.switches, &mut program.job);
             program.job.stop.take_if(|_| worker.plan.matrix);
             let trial = worker.test_only(&program.job).await?;
-            time += trial.finished.elapsed;
-            is_untouched &= worker.sandbox.is_untouched();
+            ran.time += trial.finished.elapsed;
+            ran.has_left_files |= !worker.sandbox.is_untouched();
             if self.switches.is_tracing() {
-                self.last_hits.push(self.switches.hits()?.into_iter().collect());
-                self.has_left_files |= !is_untouched;
+                ran.hits.push(self.switches.hits()?.into_iter().collect());
             }
             let latest = if self.may_be_large_frames(worker, &program.job, &trial.finished).await? {
                 Outcome::Declined(SWITCH_MAY_FAIL)
             } else {
                 self.outcome(worker, &program, is_one_test, trial)
             };
-            outcome = match (outcome, latest) {
-                (earlier, Outcome::Passed) => earlier,
-                (
-                    Outcome::Failed(mut earlier),
-                    Outcome::Failed(later) | Outcome::TimedOut(later) | Outcome::Overworked(later),
-                ) => {
-                    earlier.verdict.killed_by.extend(later.verdict.killed_by);
-                    Outcome::Failed(earlier)
+            match (&mut ran.outcome, latest) {
+                (_, Outcome::Passed) => {}
+                (Outcome::Failed(earlier), later) => {
+                    earlier.verdict.killed_by.extend(later.into_failure().verdict.killed_by)
                 }
-                (_, later) => later,
-            };
-            if !(matches!(outcome, Outcome::Passed) || worker.plan.matrix && matches!(outcome, Outcome::Failed(_))) {
+                (_, later) => ran.outcome = later,
+            }
+            if !(matches!(ran.outcome, Outcome::Passed)
+                || worker.plan.matrix && matches!(ran.outcome, Outcome::Failed(_)))
+            {
                 break;
             }
         }
         // Without its file of switches, a program fails whichever mutant is on.
         if !self.switches.is_in_place() {
-            outcome = Outcome::Declined(SWITCH_MAY_FAIL);
+            ran.outcome = Outcome::Declined(SWITCH_MAY_FAIL);
         }
         worker.tidy(After::MutatedTests)?;
-        Ok((outcome, time))
+        Ok(ran)
     }
 
     /// An overflow is the mutant's own if it also fills a stack that has grown as much as any function.

@@ -5,11 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use super::Switched;
 use crate::engine::{Outcome, Report, Run};
-use crate::execute::worker::Trial;
 use crate::execute::{Judge, RunError, Worker};
 use crate::framework::selector::{FirstRun, Listed};
 use crate::instrument::{Schema, Switches};
-use crate::mutant::Status;
 use crate::process::Job;
 use crate::sandbox::{After, Maker, Relocation};
 
@@ -37,26 +35,23 @@ impl<'a> Switched<'a> {
             pace: baseline.pace(worker, Duration::ZERO, baseline.time * 2),
             costs: Vec::new(),
             program_hits: Vec::new(),
-            last_hits: Vec::new(),
-            has_left_files: false,
         };
         let (test, folder) = (&worker.test_command().value, worker.folder("programs"));
         let usual = Job { memory: Some(baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
-        let mut trial = judge.insist(async || switched.traced(worker).await).await?;
-        if trial.is_none() && switched.selector.take().is_some_and(|selector| selector.changes_command()) {
-            trial = judge.insist(async || switched.traced(worker).await).await?;
+        let mut marks = judge.insist(async || switched.traced(worker).await).await?;
+        if marks.is_none() && switched.selector.take().is_some_and(|selector| selector.changes_command()) {
+            marks = judge.insist(async || switched.traced(worker).await).await?;
         }
-        let Some(trial) = trial else { return Ok(None) };
-        let limits = switched.switches.measured_limits(schema)?;
-        switched.switches.set_limits(&limits)?;
-        switched.limits = limits;
+        let Some(marks) = marks else { return Ok(None) };
+        switched.limits = switched.switches.measured_limits(schema)?;
+        switched.switches.set_limits(&switched.limits)?;
         switched.hits = switched.switches.hits()?;
         switched.switches.activate(&[])?;
         let first = FirstRun {
             test,
             job: usual,
             endings: baseline.endings,
-            marks: &trial.finished.marks,
+            marks: &marks,
             unswitched_marks: &baseline.marks,
             folder: &folder,
         };
@@ -86,38 +81,30 @@ impl<'a> Switched<'a> {
             job.disks = worker.sandbox.disks();
             worker.sign(job);
         }
-        let (tests, hits, replayed) = (self.tests.clone(), self.hits.clone(), HashSet::new());
         switches.set_limits(&self.limits)?;
-        let (limits, costs, program_hits, last_hits) = (self.limits.clone(), Vec::new(), Vec::new(), Vec::new());
-        let mut copy =
-            Self { switches, programs, tests, hits, replayed, limits, costs, program_hits, last_hits, ..*self };
+        let (tests, hits, limits) = (self.tests.clone(), self.hits.clone(), self.limits.clone());
+        let (replayed, costs, program_hits) = Default::default();
+        let mut copy = Self { switches, programs, tests, hits, replayed, limits, costs, program_hits, ..*self };
         copy.switches.start_trace()?;
-        let (outcome, _) = copy.run_tests(worker, &Run::unmutated(None)).await?;
-        let [ours, theirs]: [HashSet<&usize>; 2] =
-            [self.hits.iter().collect(), copy.last_hits.iter().flatten().collect()];
-        Ok(if matches!(outcome, Outcome::Passed) && ours == theirs { Ok(copy) } else { Err(copy.switches) })
+        let ran = copy.run_tests(worker, &Run::unmutated(None)).await?;
+        let is_same = HashSet::<&usize>::from_iter(&self.hits) == ran.hits.iter().flatten().collect();
+        Ok(if matches!(ran.outcome, Outcome::Passed) && is_same { Ok(copy) } else { Err(copy.switches) })
     }
 
-    /// Runs the test command with every unit traced, and has it note the programs that it starts.
-    async fn traced(&mut self, worker: &mut Worker<'_>) -> Result<Result<Trial, Report>, RunError> {
-        let (mut job, folder) = (
-            Job {
-                timeout: Some(self.baseline.limit * 4),
-                memory: Some(self.baseline.memory),
-                ..worker.test_job(!worker.plan.matrix)?
-            },
-            worker.empty("programs")?,
-        );
-        self.selector
-            .iter()
-            .try_for_each(|selector| selector.record(&worker.test_command().value, &mut job, &folder))?;
+    /// Runs the test command with every unit traced, and has it note the programs that it starts. Returns the
+    /// marked lines of its output.
+    async fn traced(&mut self, worker: &mut Worker<'_>) -> Result<Result<Vec<String>, Report>, RunError> {
+        let (mut job, folder) = (worker.test_job(!worker.plan.matrix)?, worker.empty("programs")?);
+        (job.timeout, job.memory) = (Some(self.baseline.limit * 4), Some(self.baseline.memory));
+        if let Some(selector) = self.selector {
+            selector.record(&worker.test_command().value, &mut job, &folder)?;
+        }
         self.switches.start_trace()?;
         let trial = worker.test(&job, After::UnmutatedTests).await?;
-        let verdict = self.baseline.verdict(&trial, self.baseline.endings);
-        Ok(if verdict.status == Status::Survived {
-            Ok(trial)
-        } else {
-            Err(Report { verdict, log: trial.finished.output })
+        let marks = trial.finished.marks.clone();
+        Ok(match self.baseline.outcome(worker, trial, self.baseline.endings) {
+            Outcome::Passed => Ok(marks),
+            other => Err(other.into_failure()),
         })
     }
 
@@ -125,10 +112,8 @@ impl<'a> Switched<'a> {
         for (number, program) in self.programs.iter_mut().enumerate() {
             let mut listed = None;
             if let Some((lister, selector)) = program.lister.as_ref().zip(self.selector) {
-                let finished = worker
-                    .test(&Job { timeout: Some(self.baseline.limit), ..lister.clone() }, After::UnmutatedTests)
-                    .await?
-                    .finished;
+                let job = Job { timeout: Some(self.baseline.limit), ..lister.clone() };
+                let finished = worker.test(&job, After::UnmutatedTests).await?.finished;
                 self.startup = self.startup.max(finished.elapsed);
                 listed =
                     Some(selector.listed(&finished.marks)).filter(|tests| finished.succeeded() && !tests.is_empty());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::Switched;
+use super::{Ran, Switched};
 use crate::engine::{Outcome, Report, Run, Test, TestId};
 use crate::execute::coverage::{self, Coverage};
 use crate::execute::{Judge, RunError, Worker, share};
@@ -85,10 +85,10 @@ impl Switched<'_> {
     /// A test in a process of its own computes for itself whatever the suite would have cached.
     async fn run_alone(&mut self, worker: &mut Worker<'_>, test: TestId) -> Result<(Test, HashSet<usize>), RunError> {
         self.switches.start_trace()?;
-        let (outcome, cost) = self.run_tests(worker, &Run::unmutated(Some(vec![test]))).await?;
+        let Ran { outcome, time: cost, hits, .. } = self.run_tests(worker, &Run::unmutated(Some(vec![test]))).await?;
         let name = self.tests[test.0].1.name.clone();
         let test = Test { text: name.to_string(), name, cost, passes_alone: matches!(outcome, Outcome::Passed) };
-        Ok((test, self.last_hits.iter().flatten().copied().collect()))
+        Ok((test, hits.into_iter().flatten().collect()))
     }
 
     async fn time_suite(&mut self, worker: &mut Worker<'_>) -> Result<Result<Duration, Report>, RunError> {
@@ -99,14 +99,9 @@ impl Switched<'_> {
         } else {
             self.switches.start_trace()?;
         }
-        let (outcome, time) = self.run_tests(worker, &Run::unmutated(None)).await?;
-        self.replayed.extend(self.last_hits.iter().flatten());
-        let are_independent = !self.has_left_files && !self.baseline.has_outside_access;
-        self.program_hits = if are_independent { self.last_hits.clone() } else { Vec::new() };
-        Ok(match outcome {
-            Outcome::Passed => Ok(time),
-            Outcome::Failed(report) => Err(report),
-            _ => Err(Report::default()),
-        })
+        let ran = self.run_tests(worker, &Run::unmutated(None)).await?;
+        self.replayed.extend(ran.hits.iter().flatten());
+        self.program_hits = if ran.has_left_files || self.baseline.has_outside_access { Vec::new() } else { ran.hits };
+        Ok(if matches!(ran.outcome, Outcome::Passed) { Ok(ran.time) } else { Err(ran.outcome.into_failure()) })
     }
 }

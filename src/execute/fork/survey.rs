@@ -1,0 +1,93 @@
+//! One traced run of the unmutated suite in a trunk, and what it shows. That is the same for all workers.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use super::Forks;
+use crate::engine::{Outcome, Report, Run, Test, TestId};
+use crate::execute::baseline::Pace;
+use crate::execute::coverage::{self, Coverage};
+use crate::execute::{RunError, Worker};
+use crate::instrument::{TraceEvent, units_in};
+
+const OUTSIDE_ACCESS: &str = "the tests use things outside their sandbox, which a fork does not copy";
+
+#[derive(Default)]
+pub struct Survey {
+    pub coverage: Coverage,
+    /// For each test, the class or the file whose fixtures it shares.
+    pub groups: Vec<String>,
+    /// The units that run before the first test.
+    pub at_load_time: HashSet<usize>,
+    /// Why a trunk cannot be forked.
+    pub no_trunk: Option<&'static str>,
+    pub limits: Vec<f64>,
+    pub pace: Pace,
+}
+
+impl Forks<'_> {
+    /// The inner error is how the tests failed. It is empty if they only differ from those of the user's command.
+    pub async fn survey(&mut self, worker: &mut Worker<'_>) -> Result<Result<Survey, Report>, RunError> {
+        let (schema, baseline) = (self.schema, self.baseline);
+        let mut opens = coverage::count_opens(worker, schema);
+        let (arrival, loading, load_time) = self.move_trunk(worker, Some(0), "survey\n").await?;
+        let no_trunk = match arrival {
+            Outcome::Passed => baseline.has_outside_access.then_some(OUTSIDE_ACCESS),
+            Outcome::Declined(reason) => Some(reason),
+            other => return Ok(Err(other.into_failure())),
+        };
+        // Where loads are not traced, whatever is opened before the first test is taken to be loaded.
+        let loads = if schema.switching.spec.traces_loads { Vec::new() } else { opens.take() };
+        let mut limits = self.switches.measured_limits(schema)?;
+        let (ending, events, time) = self.move_trunk(worker, None, "survey\n").await?;
+        let (tests, groups) = read_tests(&events);
+        if !matches!(ending, Outcome::Passed) || self.tests_run != baseline.tests || tests.is_empty() {
+            return Ok(Err(ending.into_failure()));
+        }
+        limits.iter_mut().zip(self.switches.measured_limits(schema)?).for_each(|(limit, more)| *limit += more);
+        let at_load_time = &units_in(&loading) | &self.hits_before_server;
+        let mut coverage = Coverage::new(tests, &units_in(&events) | &at_load_time, worker, schema);
+        let opens = opens.take();
+        let opened = schema.files().zip(&loads).chain(schema.files().zip(&opens)).filter(|(_, count)| **count > 0);
+        self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
+        coverage.read_files = coverage::read_files(worker, schema, opens, &events);
+        let pace = baseline.pace(worker, load_time, load_time + time);
+        Ok(Ok(Survey { coverage, groups, at_load_time, no_trunk, limits, pace }))
+    }
+
+    /// A fork of the trunk for one quick test shows what any fork costs, in copied pages above all.
+    pub async fn time_fork(&mut self, worker: &mut Worker<'_>) -> Result<Duration, RunError> {
+        let (tests, groups) = (&self.survey.coverage.tests, &self.survey.groups);
+        let mut by_cost = Vec::from_iter((0..tests.len()).filter(|&test| *tests[test].name != groups[test]));
+        by_cost.sort_by_key(|&test| tests[test].cost);
+        let run = Run::unmutated(Some(Vec::from_iter(by_cost.get(by_cost.len() / 8).map(|&test| TestId(test)))));
+        let mut time = self.survey.pace.startup;
+        if matches!(self.move_trunk(worker, Some(0), "").await?.0, Outcome::Passed) {
+            time = self.run(worker, &run).await?.1.min(self.run(worker, &run).await?.1);
+        }
+        Ok(time)
+    }
+}
+
+/// Each test of a trace with the units that it runs, and its group. What runs between two tests prepares the
+/// fixtures of a group, and counts for the tests of that group from then on.
+fn read_tests(events: &[TraceEvent]) -> (Vec<(Test, HashSet<usize>)>, Vec<String>) {
+    let (mut tests, mut groups) = (Vec::new(), Vec::new());
+    let mut fixtures: HashMap<&String, HashSet<usize>> = HashMap::new();
+    let (mut before, mut during) = (HashSet::new(), HashSet::new());
+    for event in events {
+        match event {
+            TraceEvent::Hit(unit) => drop(during.insert(*unit)),
+            TraceEvent::Begin => before.extend(during.drain()),
+            TraceEvent::End { time, group, name, text } => {
+                let shared = fixtures.entry(group).or_default();
+                shared.extend(before.drain());
+                let test = Test { name: name.as_str().into(), text: text.clone(), cost: *time, passes_alone: false };
+                tests.push((test, &std::mem::take(&mut during) | shared));
+                groups.push(group.clone());
+            }
+            TraceEvent::Load(_) | TraceEvent::Fail(_) | TraceEvent::Stop => {}
+        }
+    }
+    (tests, groups)
+}
