@@ -161,10 +161,15 @@ impl Case {
         Run { mutant, only, limit, is_first: self.failed_runs == 0 }
     }
 
-    /// Takes the outcome of [`Self::next_run`].
-    pub fn absorb(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
+    /// Takes the outcome of [`Self::next_run`], which started from `checkpoint`.
+    pub fn absorb(
+        &mut self,
+        outcome: Outcome,
+        checkpoint: TestId,
+        context: &mut Context,
+        flakiness: &mut Flakiness,
+    ) -> Progress {
         let is_exact_fork = context.stage.has_trunk() && matches!(self.step, Step::InOrder | Step::Single(_));
-        let checkpoint = self.checkpoint(context);
         match self.weigh(outcome, context, flakiness) {
             Progress::Judged(report) if is_exact_fork && report.verdict.status.is_detected() => {
                 let last = first_killer(&report, context).filter(|&killer| killer >= checkpoint).unwrap_or(END);
@@ -185,6 +190,10 @@ impl Case {
 
             (Step::New | Step::InOrder, Outcome::Passed) => return self.survive(context, flakiness),
             (Step::New | Step::InOrder, Outcome::Failed(report)) => {
+                // The tests before the one that has now failed have passed.
+                let killer = first_killer(&report, context);
+                self.failures
+                    .retain(|name, _| context.priorities.test_named(name).is_none_or(|test| Some(test) >= killer));
                 self.has_failed_in_order = true;
                 return self.fail(report, context, flakiness);
             }

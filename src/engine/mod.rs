@@ -284,7 +284,10 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn enqueue(&mut self, case: Case) {
+    fn enqueue(&mut self, mut case: Case) {
+        if self.context.unusable.contains(&case.checkpoint(&self.context)) {
+            case.leave_checkpoint();
+        }
         self.queue.entry(case.checkpoint(&self.context)).or_default().push_back(case);
     }
 
@@ -380,7 +383,8 @@ impl<'a> Engine<'a> {
     fn pursue(&mut self, worker: WorkerId, mut case: Case, outcome: Outcome) {
         let (mutant, stage_has_trunk) = (case.assignment.mutant, self.context.stage.has_trunk());
         let state = &mut self.workers[worker.0];
-        match case.absorb(outcome, &mut self.context, &mut self.flakiness) {
+        let checkpoint = state.checkpoint.unwrap_or_default();
+        match case.absorb(outcome, checkpoint, &mut self.context, &mut self.flakiness) {
             Progress::Repeat if stage_has_trunk || self.settings.has_outside_access => state.unrepeated.push(case),
             Progress::Continue | Progress::Repeat => {
                 if !stage_has_trunk || state.checkpoint == Some(case.checkpoint(&self.context)) {
@@ -391,7 +395,6 @@ impl<'a> Engine<'a> {
             }
             Progress::Declined(reason) => self.decline(mutant, reason),
             Progress::BadCheckpoint => {
-                let checkpoint = state.checkpoint.unwrap_or_default();
                 self.enqueue(case);
                 self.avoid(checkpoint, UNSTEADY);
             }
@@ -503,10 +506,7 @@ impl<'a> Engine<'a> {
             return self.give_up(reason);
         }
         self.context.unusable.insert(checkpoint);
-        for mut case in self.queue.remove(&checkpoint).unwrap_or_default() {
-            case.leave_checkpoint();
-            self.enqueue(case);
-        }
+        self.queue.remove(&checkpoint).into_iter().flatten().for_each(|case| self.enqueue(case));
     }
 
     fn suffer_setback(&mut self, reason: &'static str) {

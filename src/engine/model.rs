@@ -69,7 +69,9 @@ fn generate(rng: &mut Rng) -> Suite {
     }
     // With two flaky tests, one or the other could fail in every run.
     tests.iter_mut().filter(|test| test.flakiness.is_some()).skip(1).for_each(|test| test.flakiness = None);
-    // Failing out of order and by chance would likewise make two failures, at the rate of the chance.
+    // A flaky test that also fails out of order, or for being forked, gives a false kill at the rate of its chance.
+    let fork_fails = if rng.u8(..4) == 0 { rng.usize(..6)..rng.usize(..12) } else { 0..0 };
+    tests.iter_mut().skip(fork_fails.end.wrapping_sub(1)).take(1).for_each(|test| test.flakiness = None);
     let flaky = tests.iter().position(|test| test.flakiness.is_some()).map_or(0, |index| 1 << index);
     let mutant = |rng: &mut Rng| {
         let effect = match rng.u8(..12) {
@@ -89,7 +91,7 @@ fn generate(rng: &mut Rng) -> Suite {
         tests,
         outage: start..start + length,
         unusable: if rng.u8(..4) == 0 { rng.u32(..) & rng.u32(..) } else { 0 },
-        fork_fails: if rng.u8(..4) == 0 { rng.usize(..6)..rng.usize(..12) } else { 0..0 },
+        fork_fails,
         loss_rate: if rng.u8(..6) == 0 { 15 } else { u32::MAX },
     }
 }
