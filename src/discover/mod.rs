@@ -6,7 +6,7 @@ mod identity;
 mod outline;
 pub mod ready;
 mod scanner;
-mod seam;
+mod splice;
 mod suppress;
 
 use std::collections::HashMap;

@@ -8,7 +8,7 @@ use tree_sitter::{Node, Tree};
 
 use super::identity::{Draft, Namer};
 use super::suppress::Suppressions;
-use super::{Discovered, Function, MAX_MUTANTS_PER_FILE, Outline, seam};
+use super::{Discovered, Function, MAX_MUTANTS_PER_FILE, Outline, splice};
 use crate::language::{Found, Language, QuerySet};
 use crate::mutant::{Judged, Status, Verdict};
 use crate::rule::{Bindings, Rule, TypeValues};
@@ -256,7 +256,7 @@ impl<'a> Scanner<'a> {
         let mut kept: Vec<(Draft, Vec<&Rule>)> = Vec::with_capacity(drafts.len());
         for (rule, draft) in drafts {
             let first = *seen
-                .entry(seam::canonical(&source.bytes, draft.span, draft.replacement.as_bytes()))
+                .entry(splice::canonical(&source.bytes, draft.span, draft.replacement.as_bytes()))
                 .or_insert(kept.len());
             if first == kept.len() {
                 kept.push((draft, Vec::new()));
@@ -276,12 +276,12 @@ fn finish(source: &Source, target: Span, text: Vec<u8>) -> Option<(Span, String)
     if original == text || only_spacing && !original.iter().any(|byte| b"\"'".contains(byte)) {
         return None;
     }
-    let (span, replacement) = seam::fit(&source.bytes, target, text);
+    let (span, replacement) = splice::fit(&source.bytes, target, text);
     match String::from_utf8(replacement) {
         Ok(replacement) => Some((span, replacement)),
         // A replacement is text, so bytes of another encoding can only stay where they are.
         Err(error) => {
-            let (span, replacement) = seam::trimmed(&source.bytes, span, error.as_bytes());
+            let (span, replacement) = splice::trimmed(&source.bytes, span, error.as_bytes());
             Some((span, String::from_utf8(replacement).ok()?))
         }
     }

@@ -35,7 +35,7 @@ const BATCH_SHARE: u32 = 60;
 /// Extra control runs look for flaky tests, until the suite has passed so often. A worker spends at most so long on
 /// a stage's control runs for that: as a rule, and after a failure that did not repeat.
 const ENOUGH_PASSES: u32 = 150;
-const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(2));
+const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(600), Duration::from_secs(2));
 
 const UNSTEADY: &str = "the unmutated tests do not pass reliably when they are run this way";
 const FLAKY_KILLER: &str = "the test that killed it proved to be flaky";

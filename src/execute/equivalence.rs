@@ -13,7 +13,7 @@ use crate::instrument::fill;
 use crate::language::spec::Pattern;
 use crate::language::{Language, QuerySet, QueryText, embedded};
 use crate::mutant::{Mutant, Status, Verdict};
-use crate::process::{Job, note};
+use crate::process::{Job, recording};
 use crate::sandbox::{Access, After};
 use crate::source::{Document, Doing, Span, SpanSet};
 
@@ -68,7 +68,7 @@ pub struct Spec {
     #[serde(default)]
     keep: String,
     /// A statement that no compiler accepts, and whose error repeats `@{name}`.
-    canary: String,
+    tripwire: String,
     record: Record,
     compiler: Vec<Compiler>,
 }
@@ -131,7 +131,7 @@ impl Spec {
             .map(|argv| Job {
                 argv,
                 timeout: Some(Duration::from_secs(600)),
-                marks: Some("mutate_canary_".into()),
+                marks: Some("mutate_tripwire_".into()),
                 ..job.clone()
             })
             .collect()
@@ -168,7 +168,7 @@ impl<'a> Prover<'a> {
                 node.end_byte() == offset || node.child_count() > 0 && source.bytes[offset - 1] == b' '
             })
         };
-        let (mut insertions, mut canaries, mut functions) =
+        let (mut insertions, mut tripwires, mut functions) =
             (BTreeMap::<usize, String>::new(), BTreeMap::new(), HashMap::new());
         for &(index, mutant) in mutants {
             let Some(function) = outline
@@ -195,7 +195,8 @@ impl<'a> Prover<'a> {
                 continue;
             }
             insertions.insert(function.span.start, spec.keep.clone());
-            canaries.insert(body.start + 1, fill(&spec.canary, &[("name", &format!("mutate_canary_{}_", body.start))]));
+            tripwires
+                .insert(body.start + 1, fill(&spec.tripwire, &[("name", &format!("mutate_tripwire_{}_", body.start))]));
             let room = insertions.entry(mutant.end_byte).or_default();
             room.push_str(&" ".repeat(mutant.replacement.len().saturating_sub(mutant.span().size() + room.len())));
             functions.insert(index, (body.start, mutant.span()));
@@ -211,14 +212,14 @@ impl<'a> Prover<'a> {
         }
 
         let noted = prover.record(worker, spec).await?;
-        worker.edit(target, inserted(&source.bytes, &canaries).into())?;
+        worker.edit(target, inserted(&source.bytes, &tripwires).into())?;
         let out = worker.empty("optimised")?.join("code");
         for job in noted.iter().flat_map(|job| spec.optimised(job, &out.to_string_lossy())) {
             let errors = worker.run(&job, Access::Isolated).await?.marks.concat();
-            let compiled: Vec<usize> = canaries
+            let compiled: Vec<usize> = tripwires
                 .keys()
                 .map(|offset| offset - 1)
-                .filter(|start| errors.contains(&format!("mutate_canary_{start}_")))
+                .filter(|start| errors.contains(&format!("mutate_tripwire_{start}_")))
                 .collect();
             prover.commands.extend((!compiled.is_empty()).then_some((job, compiled, None)));
         }
@@ -253,9 +254,9 @@ impl<'a> Prover<'a> {
             Some(Job { dir: String::from_utf8_lossy(&folder[1]).as_ref().into(), argv: argv.clone(), ..base.clone() })
         };
         let log = std::fs::read_to_string(&log).unwrap_or_default();
-        let jobs = note::notes(&notes)
+        let jobs = recording::notes(&notes)
             .into_iter()
-            .filter_map(|path| note::job(&path, &base))
+            .filter_map(|path| recording::job(&path, &base))
             .chain(log.lines().filter_map(logged));
         Ok(jobs.filter(|_| has_built).collect())
     }

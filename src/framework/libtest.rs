@@ -9,7 +9,7 @@ use regex::Regex;
 use super::regex;
 use super::selector::{FirstRun, Listed, Program, Selector};
 use crate::language::support_file;
-use crate::process::{CommandLine, Job, note};
+use crate::process::{CommandLine, Job, recording};
 use crate::source::{Doing, SystemError};
 
 pub struct Libtest;
@@ -44,7 +44,7 @@ impl Selector for Libtest {
     }
 
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
-        let notes = note::notes(&first.folder.join("programs"));
+        let notes = recording::notes(&first.folder.join("programs"));
         let mut doctests = doctest_names(first).into_iter();
         notes.iter().map(|note| program(note, first, &mut doctests)).collect::<Option<_>>().unwrap_or_default()
     }
@@ -78,8 +78,8 @@ impl Selector for Libtest {
 }
 
 fn program(note: &Path, first: &FirstRun, doctests: &mut impl Iterator<Item = String>) -> Option<Program> {
-    let read = |name: &str| note::read(note, name);
-    let mut job = note::job(note, &first.job)?;
+    let read = |name: &str| recording::read(note, name);
+    let mut job = recording::job(note, &first.job)?;
     job.env.insert(THREADS.into(), first.job.variable(THREADS));
     // Printing a backtrace takes far longer than most tests.
     if job.variable("RUST_BACKTRACE").is_some_and(|value| value != "0") {

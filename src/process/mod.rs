@@ -7,8 +7,8 @@
 mod capture;
 mod command;
 pub mod confine;
-pub mod note;
 mod parent;
+pub mod recording;
 mod sharing;
 mod signals;
 mod supervisor;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::leads::Lead;
+use super::suggestions::Suggestion;
 use super::{Report, gate, tally, text};
 use crate::mutant::show_score;
 use crate::source::printable_line;
@@ -14,8 +14,8 @@ const MAX_ROWS: usize = 100;
 pub fn render(report: &Report) -> String {
     let mut page = format!("## Mutation testing\n\n**{}**\n", escaped(&text::headline(report)));
     gate::misses(report.results).iter().for_each(|miss| _ = write!(page, "\n> **Gate missed:** {}\n", escaped(miss)));
-    let leads: Vec<String> = report.leads().iter().map(Lead::sentence).collect();
-    list(&mut page, "Where one more test would kill the most", &leads);
+    let suggestions: Vec<String> = report.suggestions().iter().map(Suggestion::sentence).collect();
+    list(&mut page, "Where one more test would kill the most", &suggestions);
     list(&mut page, "Functions whose whole body can be replaced unnoticed", &report.unchecked_names());
     list(&mut page, "Tests that run mutated code and kill nothing", &report.idle_tests());
 

@@ -5,12 +5,12 @@ mod github;
 mod gitlab;
 mod html;
 mod junit;
-mod leads;
 mod markdown;
 pub mod progress;
 pub mod rules;
 mod sarif;
 mod stryker;
+mod suggestions;
 pub mod text;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::leads::Lead;
+use super::suggestions::Suggestion;
 use super::{Report, gate, tally};
 use crate::mutant::{Judged, Status, Tally, show_score};
 use crate::source::{Diff, abridge, counted, printable, printable_line};
@@ -119,8 +119,8 @@ pub fn summary(report: &Report) -> String {
         return "No mutants to test.\n".into();
     }
     let mut text = String::new();
-    let leads = report.leads().iter().map(Lead::sentence).collect();
-    section(&mut text, "Where one more test would kill the most", leads, LISTED);
+    let suggestions = report.suggestions().iter().map(Suggestion::sentence).collect();
+    section(&mut text, "Where one more test would kill the most", suggestions, LISTED);
     section(&mut text, "Functions whose whole body can be replaced unnoticed", report.unchecked_names(), LISTED);
     section(&mut text, "Tests that run mutated code and kill nothing", report.idle_tests(), usize::MAX);
     let rejected = results

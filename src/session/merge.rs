@@ -34,12 +34,12 @@ pub fn merge(files: &[PathBuf]) -> Result<Results, Diagnostic> {
                     .help("run all shards with one command on one commit"));
             }
         }
-        if let Some((twin, repeated, _)) = shards.insert(shard.index, (file, shard, results)) {
+        if let Some((earlier, repeated, _)) = shards.insert(shard.index, (file, shard, results)) {
             return Err(Diagnostic::new(format!(
                 "shard {}/{} is repeated: {} and {name}",
                 repeated.index,
                 repeated.count,
-                twin.display()
+                earlier.display()
             )));
         }
     }

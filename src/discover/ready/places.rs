@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::tokens::Parsed;
-use crate::discover::seam;
+use crate::discover::splice;
 use crate::source::Span;
 
 /// Changes that spread over more tokens than this are not looked into.
@@ -101,11 +101,11 @@ fn edit(original: &Parsed, changed: &Parsed, hunk: &Hunk) -> (Span, Vec<u8>) {
     };
     match (tight(original, &hunk.old), tight(changed, &hunk.new)) {
         (Some((old, breaks)), Some((new, new_breaks))) if breaks == new_breaks => {
-            seam::fit(&original.source.bytes, old, changed.source.slice(new).to_vec())
+            splice::fit(&original.source.bytes, old, changed.source.slice(new).to_vec())
         }
         _ => {
             let (old, new) = (wide(original, &hunk.old), changed.source.slice(wide(changed, &hunk.new)));
-            Some(seam::trimmed(&original.source.bytes, old, new))
+            Some(splice::trimmed(&original.source.bytes, old, new))
                 .filter(|(_, text)| str::from_utf8(text).is_ok())
                 .unwrap_or((old, new.to_vec()))
         }

@@ -22,11 +22,11 @@ pub fn render(report: &Report) -> String {
         .collect();
     let mut tests: Vec<_> = tests.into_iter().collect();
     tests.sort_by_key(|(_, number)| *number);
-    let lead = |lead: &super::leads::Lead| json!({ "id": lead.first.id, "place": lead.place(), "count": lead.count, "advice": lead.advice });
+    let suggestion = |suggestion: &super::suggestions::Suggestion| json!({ "id": suggestion.first.id, "place": suggestion.place(), "count": suggestion.count, "advice": suggestion.advice });
     let data = json!({
         "headline": text::headline(report),
         "misses": gate::misses(report.results),
-        "leads": report.leads().iter().map(lead).collect::<Vec<_>>(),
+        "suggestions": report.suggestions().iter().map(suggestion).collect::<Vec<_>>(),
         "unchecked": report.unchecked_functions().iter().map(|mutant| &mutant.id).collect::<Vec<_>>(),
         "idle": report.idle_tests(),
         "accepted": report.results.run.accepted,

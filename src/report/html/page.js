@@ -86,7 +86,7 @@ function table(title, rows, limit) {
 
 function drawOverview() {
   const section = (title, items) => (items.length ? [make("h2", {}, title), ...items] : []);
-  const lead = ({ id, place, count, advice }) =>
+  const suggestion = ({ id, place, count, advice }) =>
     make("div", { className: `box ${byId.get(id).status}` }, make("a", { href: mutantLink(byId.get(id)) }, place),
       make("span", { className: "dim" }, ` · ${count} undetected`), make("div", {}, advice));
   const unchecked = (mutant) => make("div", {}, make("a", { href: mutantLink(mutant) }, mutant.function ?? mutant.id), make("span", { className: "dim" }, ` in ${mutant.file.path}`));
@@ -94,7 +94,7 @@ function drawOverview() {
   const parts = data.files.flatMap((file) => file.parts).filter((part) => part.counts.lost && matches(part.name, part.file.path));
   $("main").replaceChildren(make("div", { className: "overview" },
     section("Gates missed", data.misses.map((miss) => make("div", { className: "box" }, miss))),
-    section("Where one more test would kill the most", data.leads.map(lead)),
+    section("Where one more test would kill the most", data.suggestions.map(suggestion)),
     table("By folder", folders.length > 1 ? folders.map(({ name, counts }) => ({ name: name || "./", counts })) : [], MAX_ROWS),
     table("By file", data.files.filter((file) => matches(file.path)).map((file) => ({ name: file.path, link: fileLink(file), counts: file.counts })), 2000),
     table("Functions that lose the most", parts.map((part) => ({ ...part, note: part.file.path })), MAX_ROWS),

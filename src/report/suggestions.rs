@@ -8,16 +8,16 @@ use crate::source::counted;
 
 /// The rule that replaces the whole body of a function.
 const BODY_RULE: &str = "body";
-const LEADS: usize = 3;
+const SUGGESTIONS: usize = 3;
 
 /// A place where one test could kill several mutants.
-pub struct Lead<'a> {
+pub struct Suggestion<'a> {
     pub first: &'a Mutant,
     pub count: usize,
     pub advice: String,
 }
 
-impl Lead<'_> {
+impl Suggestion<'_> {
     pub fn place(&self) -> String {
         let function = self.first.function.as_ref().map_or(String::new(), |name| format!(" in {name}"));
         format!("{}:{}{function}", self.first.file, self.first.line)
@@ -30,7 +30,7 @@ impl Lead<'_> {
 
 impl<'a> Report<'a> {
     /// Unreached code is one place for each function; survivors are one for each line.
-    pub fn leads(&self) -> Vec<Lead<'a>> {
+    pub fn suggestions(&self) -> Vec<Suggestion<'a>> {
         let mut places: BTreeMap<_, Vec<&Judged>> = BTreeMap::new();
         for judged in self.new_survivors() {
             let Mutant { file, function, line, .. } = &judged.mutant;
@@ -39,7 +39,7 @@ impl<'a> Report<'a> {
                 .or_default()
                 .push(judged);
         }
-        let lead = |group: Vec<&'a Judged>| {
+        let suggestion = |group: Vec<&'a Judged>| {
             let sharers = |judged: &&&Judged| {
                 group.iter().take(50).filter(|other| other.mutant.hint == judged.mutant.hint).count()
             };
@@ -53,12 +53,13 @@ impl<'a> Report<'a> {
                     .unwrap_or_default(),
                 _ => "No test runs this code.".to_owned(),
             };
-            Lead { first: &group[0].mutant, count: group.len(), advice }
+            Suggestion { first: &group[0].mutant, count: group.len(), advice }
         };
-        let mut leads: Vec<Lead> = places.into_values().filter(|group| group.len() > 1).map(lead).collect();
-        leads.sort_by_key(|lead| std::cmp::Reverse(lead.count));
-        leads.truncate(LEADS);
-        leads
+        let mut suggestions: Vec<Suggestion> =
+            places.into_values().filter(|group| group.len() > 1).map(suggestion).collect();
+        suggestions.sort_by_key(|suggestion| std::cmp::Reverse(suggestion.count));
+        suggestions.truncate(SUGGESTIONS);
+        suggestions
     }
 
     /// Functions that tests run, and whose body can be replaced in every way tried with no test failing.
