@@ -168,16 +168,27 @@ impl<'a> Engine<'a> {
         std::mem::take(&mut self.updates)
     }
 
-    /// Withdraws the kills that no longer have enough evidence, now that more is known of flaky tests.
-    /// Returns whether there were any.
-    pub fn review_kills(&mut self) -> bool {
+    /// Withdraws the kills that no longer have enough evidence, now that more is known of flaky tests. They are
+    /// judged again in this stage if that can be, and else in a later one. Returns whether there were any.
+    fn review_kills(&mut self) -> bool {
         let is_weak = |entry: &Entry| {
             let needed = || culprits(&entry.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
             entry.verdict.status == Status::Killed && entry.failed_runs > 0 && Some(entry.failed_runs) < needed()
         };
         let weak: Vec<usize> = (0..self.entries.len()).filter(|&index| is_weak(&self.entries[index])).collect();
         for &index in &weak {
-            self.withdraw(MutantId(index), FLAKY_KILLER);
+            let entry = &mut self.entries[index];
+            entry.verdict = Verdict::default();
+            self.updates.push(Update::Withdrawn(MutantId(index)));
+            if self.context.stage.method == Method::Plain {
+                entry.assignment = Some(Assignment::new(MutantId(index)));
+            }
+            if entry.assignment.is_some() && !self.context.stage.has_trunk() && !self.is_given_up {
+                entry.is_taken = true;
+                self.waiting.push_back(MutantId(index));
+            } else {
+                self.decline(MutantId(index), FLAKY_KILLER);
+            }
         }
         !weak.is_empty()
     }
@@ -205,6 +216,7 @@ impl<'a> Engine<'a> {
                 Next::Task(task)
             }
             None if self.workers.iter().any(|other| other.task.is_some()) => Next::Wait,
+            None if self.review_kills() => self.next(worker, now),
             None => Next::Done,
         }
     }
@@ -491,13 +503,6 @@ impl<'a> Engine<'a> {
             self.waiting.push_front(mutant);
         }
         unrepeated.into_iter().for_each(|case| self.waiting.push_front(case.assignment.mutant));
-    }
-
-    /// Takes back a final verdict. A later stage judges the mutant again.
-    fn withdraw(&mut self, mutant: MutantId, reason: &'static str) {
-        self.entries[mutant.0].verdict = Verdict::default();
-        self.updates.push(Update::Withdrawn(mutant));
-        self.decline(mutant, reason);
     }
 
     /// The trunk cannot be forked at a checkpoint, so the mutants that wait there start from the first.

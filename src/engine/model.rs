@@ -295,12 +295,8 @@ impl Machine<'_> {
         }
         for &method in methods {
             self.run_stage(&mut engine, method, interruption)?;
-            engine.review_kills();
         }
         self.run_stage(&mut engine, Method::Plain, interruption)?;
-        while engine.review_kills() {
-            self.run_stage(&mut engine, Method::Plain, interruption)?;
-        }
         self.store(&mut engine);
         Some(engine.flaky_tests())
     }

@@ -226,7 +226,6 @@ impl Judge<'_> {
             }
         };
         try_join_all(workers.iter_mut().zip(executors).map(work)).await?;
-        self.engine.borrow_mut().review_kills();
         Ok(self.store_updates()?)
     }
 

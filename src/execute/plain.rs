@@ -15,21 +15,16 @@ use crate::sandbox::After;
 
 const NOT_LOADED: &str = "the tests never load this file: they pass when it is broken on purpose";
 
-/// Judges all that is left, and then any kill that has turned out to rest on a flaky test.
+/// Judges all that is left.
 pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>]) -> Result<(), RunError> {
     let (ledger, baseline) = (judge.ledger, judge.baseline);
     // A control run has to undo the last edit's build too.
     let build = ledger.plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
     let stage =
         Stage { method: Method::Plain, tests: Vec::new(), startup: Duration::ZERO, whole: build + baseline.time };
-    loop {
-        let assignments = judge.pending().into_iter().map(|index| Assignment::new(MutantId(index))).collect();
-        let mut executors: Vec<Plain> = workers.iter().map(|_| Plain { ledger, baseline, built: None }).collect();
-        judge.run_stage(stage.clone(), assignments, workers, &mut executors).await?;
-        if judge.pending().is_empty() || ledger.is_out_of_time() {
-            break;
-        }
-    }
+    let assignments = judge.pending().into_iter().map(|index| Assignment::new(MutantId(index))).collect();
+    let mut executors: Vec<Plain> = workers.iter().map(|_| Plain { ledger, baseline, built: None }).collect();
+    judge.run_stage(stage, assignments, workers, &mut executors).await?;
     workers.iter_mut().try_for_each(Worker::restore)?;
     ledger.lap("the plain loop");
     require_loaded(ledger, &mut workers[0], baseline).await

@@ -62,11 +62,11 @@ impl Holdings {
         Ok(Self { threads: process.tasks()?.count(), descriptors, mappings: mappings.collect() })
     }
 
-    /// What a trunk, which is so many processes in all, holds that its server did not.
-    pub fn beyond(&self, server: &Self, processes: usize) -> Option<Entanglement> {
+    /// What a trunk holds that its server did not.
+    pub fn beyond(&self, server: &Self, has_processes: bool) -> Option<Entanglement> {
         if self.threads != 1 {
             Some(Entanglement::Threads)
-        } else if processes > 1 {
+        } else if has_processes {
             Some(Entanglement::Processes)
         } else if !self.descriptors.is_subset(&server.descriptors) {
             Some(Entanglement::Descriptor)
@@ -76,6 +76,12 @@ impl Holdings {
             None
         }
     }
+}
+
+/// Whether a process is still running, and is no child of the server.
+pub fn is_running_apart(process: Pid, server: Option<Pid>) -> bool {
+    let status = Process::new(process.as_raw_pid()).and_then(|process| process.stat());
+    status.is_ok_and(|status| !matches!(status.state, 'Z' | 'X') && Pid::from_raw(status.ppid) != server)
 }
 
 /// Whether this is one of the FIFOs through which a trunk is asked to fork.

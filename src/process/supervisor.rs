@@ -13,7 +13,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use super::capture::Capture;
 use super::confine::{Confinement, Monitor};
 use super::parent::{Parent, Parents};
-use super::sharing::Holdings;
+use super::sharing::{Holdings, is_running_apart};
 use super::usage::Meter;
 use super::{End, Finished, Job, Role, tree};
 
@@ -155,7 +155,10 @@ impl<'a> Watch<'a> {
         if let Ok(Some(End::Ready)) = end {
             (parents.trunk.id, parents.trunk.processes) = (Some(trunk), others(&self.spared));
             self.spared = parents.processes();
-            let entanglement = Holdings::of(trunk).beyond(&parents.holdings, parents.trunk.processes.len());
+            // The process between the server and the trunk may not have ended yet.
+            let is_the_tests = |&process: &Pid| process != trunk && is_running_apart(process, parents.server.id);
+            let has_processes = parents.trunk.processes.iter().any(is_the_tests);
+            let entanglement = Holdings::of(trunk).beyond(&parents.holdings, has_processes);
             end = Ok(Some(entanglement.map_or(End::Ready, End::Entangled)));
         }
         self.conclude(None, &parents.output);
