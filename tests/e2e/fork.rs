@@ -151,7 +151,7 @@ fn testthat_with_load_time_code_classes_snapshots_and_setup_files() {
                 "language = 'r'\n[[rule]]\nid = 'up'\nsummary = 's'\nhint = 'h'\nquery = '(float) @target'\nreplace = ['@{target|add 1}']",
             ),
         ]);
-        let mut ran = was_forked(if helper == "helper" { project.agreed("--rule up") } else { project.run("") });
+        let mut ran = was_forked(project.run(if helper == "helper" { "--rule up" } else { "" }));
         for number in (10..=110).step_by(10) {
             ran = ran.judged(&number.to_string(), &(number + 1).to_string(), "killed");
         }

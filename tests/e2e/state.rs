@@ -30,7 +30,7 @@ fn phpunit(bootstrap: &str, put: &str, get: &str) -> Project {
 
 fn is_exact(project: &Project, method: &str) {
     project
-        .agreed("--rule arithmetic,integer")
+        .run("--rule arithmetic,integer")
         .judged_by("10", "11", "killed", method)
         .judged_by("*", "/", "survived", method)
         .judged_by("30", "31", "survived", method);
@@ -58,6 +58,7 @@ fn database(address: &str) -> Project {
 fn a_database_in_memory_is_forked_and_an_open_one_on_disk_is_not_with_phpunit() {
     needs!("phpunit");
     is_exact(&database(":memory:"), "fork");
+    database(":memory:").agreed("--rule arithmetic,integer");
     let on_disk = database("data/db");
     is_exact(&on_disk, "fork-server");
     let fallback = "the tests keep a connection or a file open, which forks would share";
