@@ -10,10 +10,13 @@ fn fails_when(condition: &str) -> String {
 }
 
 #[test]
-fn a_command_that_fails_now_and_then_kills_nothing() {
+fn a_failure_that_does_not_repeat_is_no_kill() {
     needs!("php");
+    // The command fails the first time that it meets a mutant of `>= 100`, some of which truly survive.
+    let test = "seen=$OUT/seen-$(cksum <price.php | tr -d ' '); \
+        if ! grep -q '>= 100' price.php && [ ! -e $seen ]; then touch $seen; exit 1; fi; php test.php";
     for mode in ["", "--plain"] {
-        Project::price(&fails_when("n % 4 == 0")).run(&format!("-j1 {mode}")).has_weak_verdicts();
+        Project::price(test).run(&format!("-j1 {mode}")).has_weak_verdicts();
     }
 }
 
