@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::flaky::{Flakiness, culprits};
 use super::priority::Priorities;
@@ -21,7 +22,7 @@ const NEAR: u32 = 2;
 const SPARE_FAILURES: u32 = 3;
 
 /// Stands for the end of the suite, after its last test.
-const END: TestId = TestId(usize::MAX);
+pub const END: TestId = TestId(usize::MAX);
 
 const FLAKY_KILLER: &str = "a flaky test fails with it, so each run must start afresh";
 
@@ -36,16 +37,20 @@ pub struct Context {
     forks_pass: HashMap<TestId, TestId>,
     /// Checkpoints at which the trunk must not be forked.
     pub unusable: HashSet<TestId>,
+    /// A trunk's pass through the suite costs more than searching for all the stage's killers, so it is made only once.
+    passes_are_dear: bool,
     /// Every failing test is wanted, so there are no shortcuts to the first.
     wants_all_killers: bool,
 }
 
 impl Context {
-    pub fn new(stage: Stage, wants_all_killers: bool) -> Self {
+    pub fn new(stage: Stage, mutants: usize, wants_all_killers: bool) -> Self {
         let (failing, forks_pass, unusable) = Default::default();
         let alone = (0..stage.tests.len()).filter(|&test| stage.tests[test].passes_alone);
         let passing = alone.map(|test| vec![TestId(test)]).collect();
-        Self { priorities: Priorities::new(&stage), stage, passing, failing, forks_pass, unusable, wants_all_killers }
+        let priorities = Priorities::new(&stage);
+        let passes_are_dear = stage.startup * mutants as u32 / 4 < priorities.cost_between(TestId(0), None);
+        Self { priorities, stage, passing, failing, forks_pass, unusable, passes_are_dear, wants_all_killers }
     }
 }
 
@@ -89,6 +94,8 @@ pub struct Case {
     unrepeated: Vec<Arc<str>>,
     /// A single test has passed where it was expected to fail, so only runs in order count from now on.
     needs_order: bool,
+    /// The test of the first failure, until the engine takes it to prioritise by.
+    pub candidate: Option<TestId>,
 }
 
 impl Case {
@@ -103,6 +110,7 @@ impl Case {
             has_failed_in_order: false,
             unrepeated: Vec::new(),
             needs_order: false,
+            candidate: None,
         }
     }
 
@@ -135,22 +143,34 @@ impl Case {
         }
         self.step = Step::InOrder;
         if context.stage.has_trunk() && !context.wants_all_killers {
-            let budget = context.priorities.cost_between(self.first_covering(), None) / SEARCH_SHARE;
-            self.search(context.priorities.rounds(mutant, &self.assignment, budget).into());
+            // A kill that the search misses must be repeated, which takes another trunk to the same checkpoint.
+            let start = if context.passes_are_dear { TestId(0) } else { self.first_covering() };
+            let budget = context.priorities.cost_between(start, None) / SEARCH_SHARE;
+            self.search(context.priorities.rounds(mutant, &self.assignment, budget).into(), context);
         }
     }
 
-    fn search(&mut self, rounds: VecDeque<Vec<TestId>>) {
+    fn search(&mut self, rounds: VecDeque<Vec<TestId>>, context: &Context) {
         // A run in order begins with the first covering test anyway.
-        let is_pointless = rounds.is_empty() || rounds.len() == 1 && rounds[0] == [self.first_covering()];
-        self.step = if is_pointless { Step::InOrder } else { Step::Search(rounds) };
+        let is_pointless = rounds.len() == 1 && rounds[0] == [self.first_covering()] && !context.passes_are_dear;
+        self.step = if rounds.is_empty() || is_pointless { Step::InOrder } else { Step::Search(rounds) };
+    }
+
+    /// About how long the runs take that this mutant has yet to have.
+    pub fn expected_cost(&self, context: &Context) -> Duration {
+        let (startup, costs) = (context.stage.startup, &context.priorities);
+        match self.step {
+            Step::Single(test) => (startup + costs.cost(test)) * 2,
+            _ if self.failed_runs > 0 => startup * 4,
+            _ => startup * 3 + costs.cost_between(self.first_covering(), None) / 4,
+        }
     }
 
     pub fn next_run(&self) -> Run {
         let mutant = Some(self.assignment.mutant);
         let (mutant, only, limit) = match &self.step {
             Step::New | Step::InOrder => (mutant, None, self.limit),
-            Step::Search(rounds) => (mutant, Some(rounds[0].clone()), Limit::Short),
+            Step::Search(rounds) => (mutant, Some(rounds[0].clone()), Limit::Search),
             Step::Check(tests, _) => (None, Some(tests.clone()), Limit::Short),
             Step::Single(test) => (mutant, Some(vec![*test]), Limit::Short),
             Step::Verify(tests, _) if *tests.end() == END => (None, None, Limit::Full),
@@ -170,8 +190,10 @@ impl Case {
         flakiness: &mut Flakiness,
     ) -> Progress {
         let is_exact_fork = context.stage.has_trunk() && matches!(self.step, Step::InOrder | Step::Single(_));
+        // Being forked does not make a loop run a hundred times as often.
+        let may_blame_fork = is_exact_fork && !matches!(outcome, Outcome::Overworked(_));
         match self.weigh(outcome, context, flakiness) {
-            Progress::Judged(report) if is_exact_fork && report.verdict.status.is_detected() => {
+            Progress::Judged(report) if may_blame_fork && report.verdict.status.is_detected() => {
                 let last = first_killer(&report, context).filter(|&killer| killer >= checkpoint).unwrap_or(END);
                 if context.forks_pass.get(&checkpoint) >= Some(&last) {
                     return Progress::Judged(report);
@@ -200,7 +222,7 @@ impl Case {
             (Step::New | Step::InOrder, Outcome::Overworked(report)) => return Progress::Judged(report),
             // A busy machine can make one run slow, so the verdict needs a second, with all the time allowed.
             (Step::New | Step::InOrder, Outcome::TimedOut(report)) => match self.limit {
-                Limit::Short => {
+                Limit::Search | Limit::Short => {
                     self.limit = Limit::Full;
                     self.start_over();
                 }
@@ -209,7 +231,7 @@ impl Case {
 
             (Step::Search(mut rounds), Outcome::Passed) if !self.has_failed_in_order => {
                 rounds.pop_front();
-                self.search(rounds);
+                self.search(rounds, context);
             }
             (Step::Search(rounds), Outcome::Failed(report)) => {
                 return self.suspect(&rounds[0], report, context, flakiness);
@@ -273,12 +295,15 @@ impl Case {
         if self.has_failed_in_order {
             return self.fail(report, context, flakiness);
         }
-        self.count(&report);
+        self.count(&report, context);
         self.step = self.step_to_repeat(Some(candidate), context);
         Progress::Repeat
     }
 
-    fn count(&mut self, report: &Report) {
+    fn count(&mut self, report: &Report, context: &Context) {
+        if self.failed_runs == 0 {
+            self.candidate = first_killer(report, context);
+        }
         self.failed_runs += 1;
         for test in culprits(&report.verdict) {
             *self.failures.entry(test).or_default() += 1;
@@ -293,9 +318,9 @@ impl Case {
         let (stage, costs) = (&context.stage, &context.priorities);
         let start = if stage.has_trunk() { self.first_covering() } else { TestId(0) };
         let saved = costs.cost_between(start, Some(killer)).saturating_sub(costs.cost(killer));
-        let can_fork =
-            stage.has_trunk() && self.assignment.covering.contains(&killer) && !context.unusable.contains(&killer);
-        if saved <= stage.startup * NEAR {
+        let is_covering = self.assignment.covering.binary_search(&killer).is_ok();
+        let can_fork = stage.has_trunk() && is_covering && !context.unusable.contains(&killer);
+        if saved <= stage.startup * NEAR && !(can_fork && killer == start) {
             Step::InOrder
         } else if can_fork {
             Step::Single(killer)
@@ -307,7 +332,7 @@ impl Case {
     }
 
     fn fail(&mut self, mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
-        self.count(&report);
+        self.count(&report, context);
         let culprits = culprits(&report.verdict);
         // What makes a test fail unmutated may be the trunk's age, and all its forks share that.
         if context.stage.has_trunk() && culprits.iter().all(|test| flakiness.is_flaky(test)) {
@@ -327,9 +352,7 @@ impl Case {
     }
 
     fn survive(&mut self, context: &Context, flakiness: &mut Flakiness) -> Progress {
-        if !context.stage.has_trunk() {
-            flakiness.add_pass();
-        }
+        if context.stage.has_trunk() { flakiness.add_partial_pass() } else { flakiness.add_pass() }
         self.start_over();
         for test in std::mem::take(&mut self.unrepeated) {
             flakiness.add_unrepeated_failure(test);

@@ -17,6 +17,8 @@ const SUSPECT_RISK: f64 = 1e-4;
 /// A flaky test is taken to fail at a rate in this range, however few runs there are to go by.
 const RATES: (f64, f64) = (0.1, 0.8);
 
+const ENOUGH_PASSES: (u32, u32) = (60, 150);
+
 /// The names to which a failure is put down.
 pub fn culprits(verdict: &Verdict) -> Vec<Arc<str>> {
     if verdict.killed_by.is_empty() { vec![WHOLE_COMMAND.into()] } else { verdict.killed_by.clone() }
@@ -35,6 +37,8 @@ pub struct Flakiness {
     records: BTreeMap<Arc<str>, Record>,
     /// How many runs of the suite have passed.
     passes: u32,
+    /// How many more have passed that left out some tests.
+    partial_passes: u32,
 }
 
 impl Flakiness {
@@ -42,8 +46,18 @@ impl Flakiness {
         self.passes += 1;
     }
 
-    pub fn passes(&self) -> u32 {
-        self.passes
+    pub fn add_partial_pass(&mut self) {
+        self.partial_passes += 1;
+    }
+
+    /// Whether the tests have passed so often that a flaky one would have shown itself. Once there is a suspect,
+    /// its rate is wanted too, which takes more runs, and whole ones.
+    pub fn has_enough_passes(&self) -> bool {
+        if self.records.is_empty() {
+            self.passes + self.partial_passes >= ENOUGH_PASSES.0
+        } else {
+            self.passes >= ENOUGH_PASSES.1
+        }
     }
 
     pub fn add_unmutated_failure(&mut self, test: Arc<str>) {

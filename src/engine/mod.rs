@@ -9,13 +9,15 @@ mod flaky;
 #[cfg(test)]
 mod model;
 mod priority;
+#[cfg(test)]
+mod schedule;
 mod task;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use evidence::{Case, Context, Progress};
+use evidence::{Case, Context, END, Progress};
 use flaky::Flakiness;
 pub use flaky::culprits;
 pub use task::*;
@@ -32,9 +34,10 @@ const MOST_PROVISIONAL: (usize, usize) = (50, 256);
 const MOST_SETBACKS: u32 = 5;
 /// A trunk's pass through the suite serves mutants that are expected to take so many times as long.
 const BATCH_SHARE: u32 = 60;
-/// Extra control runs look for flaky tests, until the suite has passed so often. A worker spends at most so long on
-/// a stage's control runs for that: as a rule, and after a failure that did not repeat.
-const ENOUGH_PASSES: u32 = 150;
+/// A second trunk runs tests only to help with mutants that take at least one part in so many of those tests' time.
+const HELP_SHARE: u32 = 4;
+/// Spare control runs look for flaky tests. A worker spends at most so long on a stage's control runs for that: as a
+/// rule, and after a failure that did not repeat.
 const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(600), Duration::from_secs(2));
 
 const UNSTEADY: &str = "the unmutated tests do not pass reliably when they are run this way";
@@ -72,8 +75,8 @@ struct WorkerState {
     task: Option<(Task, Duration)>,
     /// The mutant that it is busy with. It keeps it while it can, since it may have built it.
     case: Option<Case>,
-    /// Its next control run makes these verdicts final.
-    provisional: Vec<MutantId>,
+    /// Its next control run makes these verdicts final. So does its trunk, when it passes the test beside each.
+    provisional: Vec<(MutantId, TestId)>,
     /// Failures that may not be repeated yet, since the repeat could share their cause. With a trunk they wait for a
     /// new one, because all its forks draw the same random numbers. With outside access they wait for a control run,
     /// because a service may be down.
@@ -102,6 +105,10 @@ pub struct Engine<'a> {
     /// How often a trunk or a fork server has failed in this stage, and how often it may.
     setbacks: (u32, u32),
     is_given_up: bool,
+    /// The tests that have killed in this stage, to which spare control runs are narrowed. It is `None` once a killer
+    /// has no name, or they have failed together.
+    killers: Option<BTreeSet<TestId>>,
+    has_killed: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -114,12 +121,14 @@ impl<'a> Engine<'a> {
             flakiness: Flakiness::default(),
             proposed: Vec::new(),
             updates: Vec::new(),
-            context: Context::new(stage, false),
+            context: Context::new(stage, 0, false),
             workers: Vec::new(),
             waiting: VecDeque::new(),
             queue: BTreeMap::new(),
             setbacks: (0, 0),
             is_given_up: false,
+            killers: None,
+            has_killed: false,
         }
     }
 
@@ -195,7 +204,8 @@ impl<'a> Engine<'a> {
 
     /// Starts a stage, once every worker is done with the last. The assignments are in the order to judge them in.
     pub fn begin(&mut self, stage: Stage, assignments: Vec<Assignment>, now: Duration) {
-        self.context = Context::new(stage, self.settings.wants_all_killers);
+        self.context = Context::new(stage, assignments.len(), self.settings.wants_all_killers);
+        (self.killers, self.has_killed) = (Some(BTreeSet::new()), false);
         self.workers = (0..self.settings.workers).map(|_| WorkerState::default()).collect();
         self.workers.iter_mut().for_each(|worker| worker.last_control = now);
         self.entries.iter_mut().for_each(|entry| (entry.assignment, entry.is_taken) = (None, false));
@@ -236,11 +246,15 @@ impl<'a> Engine<'a> {
             return Some(task);
         }
         let state = &self.workers[worker.0];
-        let has_proposals = worker.0 == 0 && !self.proposed.is_empty();
-        if has_proposals || self.awaiting(state) > 0 || !self.is_out_of_time(now) && self.wants_spare_control(state) {
+        let last_killer = state.provisional.iter().map(|(_, killer)| killer.0).max();
+        let is_among_tests = |last: &usize| *last < self.context.stage.tests.len().saturating_sub(1);
+        if let Some(last) = last_killer.filter(is_among_tests).filter(|_| self.proposed.is_empty()) {
+            return Some(Task::Advance(TestId(last + 1)));
+        }
+        if worker.0 == 0 && !self.proposed.is_empty() || self.awaiting(state) > 0 {
             return Some(self.control(worker));
         }
-        None
+        if self.is_out_of_time(now) { None } else { self.spare_control(worker) }
     }
 
     /// The next task for a mutant. A trunk only moves forward, so a worker takes the nearest mutant ahead of it.
@@ -259,10 +273,18 @@ impl<'a> Engine<'a> {
             ahead.take_if(|ahead| needs_new_trunk && here == Some(TestId(0)) && *ahead > TestId(0));
             let Some(checkpoint) = ahead else {
                 // What the trunk has not vouched for would be lost with it.
-                let restart = Task::Advance(earliest.min(here.unwrap_or_default()));
-                return Some(if state.provisional.is_empty() { restart } else { Task::Finish });
+                if !state.provisional.is_empty() {
+                    return None;
+                }
+                if !needs_new_trunk && self.is_left_to_another(worker, earliest) {
+                    return None;
+                }
+                return Some(Task::Advance(earliest.min(here.unwrap_or_default())));
             };
             if here != Some(checkpoint) {
+                if !needs_new_trunk && self.is_left_to_another(worker, checkpoint) {
+                    return None;
+                }
                 return Some(Task::Advance(checkpoint));
             }
             let mut case = self.dequeue(checkpoint);
@@ -276,21 +298,43 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Whether a busy worker's trunk is nearer to a checkpoint, and will be through the queue too soon to need help.
+    fn is_left_to_another(&self, worker: WorkerId, checkpoint: TestId) -> bool {
+        let here = self.workers[worker.0].checkpoint.filter(|&here| here <= checkpoint).unwrap_or_default();
+        let is_nearer = |other: &WorkerState| {
+            let place = match &other.task {
+                Some((Task::Advance(goal), _)) => Some(*goal),
+                Some((Task::Run(_), _)) => other.checkpoint,
+                Some((Task::Finish, _)) | None => None,
+            };
+            place.is_some_and(|place| here < place && place <= checkpoint)
+        };
+        if !self.waiting.is_empty() || !self.workers.iter().any(is_nearer) {
+            return false;
+        }
+        let mut allowance = self.context.priorities.cost_between(here, Some(TestId(checkpoint.0 - 1))) / HELP_SHARE;
+        self.queue.values().flatten().all(|case| {
+            allowance = allowance.saturating_sub(case.expected_cost(&self.context));
+            !allowance.is_zero()
+        })
+    }
+
     /// A batch is large enough to pay for a trunk's pass through the suite, and no larger, so that verdicts
     /// keep arriving in the user's order.
     fn admit_batch(&mut self, now: Duration) {
-        let stage = &self.context.stage;
-        let (startup, mut room) = (stage.startup, Duration::ZERO);
+        let (stage, mut room) = (&self.context.stage, Duration::ZERO);
         if stage.has_trunk() {
             let left = self.settings.budget.map_or(Duration::MAX, |budget| budget - now);
             room = (stage.whole * BATCH_SHARE).max(Duration::from_secs(1)).min(left / 3) * self.workers.len() as u32;
         }
+        let (may_take_rest, mut admitted) = (stage.has_trunk() && self.settings.budget.is_none(), 0);
         while let Some(mutant) = self.waiting.pop_front() {
             let case = Case::new(self.entries[mutant.0].assignment.clone().expect("a waiting mutant is assigned"));
-            let expected = startup * 3 + self.context.priorities.cost_between(case.first_covering(), None) / 4;
+            room = room.saturating_sub(case.expected_cost(&self.context));
             self.enqueue(case);
-            room = room.saturating_sub(expected);
-            if room.is_zero() {
+            admitted += 1;
+            // A small rest would not pay for a pass of its own.
+            if room.is_zero() && !(may_take_rest && self.waiting.len() < admitted) {
                 break;
             }
         }
@@ -327,14 +371,33 @@ impl<'a> Engine<'a> {
         } else if cost < CHEAP_CONTROL {
             most = most.min(4 << rounds.min(8));
         }
+        // A trunk vouches for most kills by going on.
+        if stage.has_trunk() {
+            most = MOST_PROVISIONAL.1;
+        }
         let is_overdue = now - state.last_control > (cost * CONTROL_SHARE).max(Duration::from_secs(1));
         self.awaiting(state) >= most || self.awaiting(state) > 0 && is_overdue
     }
 
-    fn wants_spare_control(&self, state: &WorkerState) -> bool {
+    /// A run that only looks for flaky tests. Until one is suspected, only those that have killed matter.
+    fn spare_control(&self, worker: WorkerId) -> Option<Task> {
+        let (state, stage) = (&self.workers[worker.0], &self.context.stage);
         let allowance = if self.flakiness.has_suspects() { SPARE_TIME.1 } else { SPARE_TIME.0 };
-        let is_affordable = state.control_time + self.context.stage.whole < allowance;
-        state.controls > 0 && self.flakiness.passes() < ENOUGH_PASSES && is_affordable
+        let killers = self.killers.as_ref().filter(|_| !self.flakiness.has_suspects());
+        let cost = match killers {
+            Some(killers) => killers.iter().map(|&test| self.context.priorities.cost(test)).sum(),
+            None => stage.whole,
+        };
+        let is_at_start = !stage.has_trunk() || state.checkpoint == Some(TestId(0));
+        let cost = cost.max(if is_at_start { stage.startup } else { stage.whole / 2 });
+        let is_useful = self.has_killed || self.flakiness.has_suspects();
+        if !is_useful || self.flakiness.has_enough_passes() || state.control_time + cost >= allowance {
+            return None;
+        }
+        if !is_at_start {
+            return Some(Task::Advance(TestId(0)));
+        }
+        Some(Task::Run(Run::unmutated(killers.map(|killers| killers.iter().copied().collect()))))
     }
 
     /// A control run starts where the mutants' runs did, so that it meets whatever they met.
@@ -344,8 +407,10 @@ impl<'a> Engine<'a> {
             _ if !self.context.stage.has_trunk() => {}
             None => return Task::Advance(TestId(0)),
             Some(checkpoint) if self.context.unusable.contains(&checkpoint) => return Task::Finish,
-            // With nothing to vouch for, the run is there to try every test.
-            Some(TestId(1..)) if self.awaiting(state) == 0 => return Task::Advance(TestId(0)),
+            // After a failure, the run is there to try every test.
+            Some(TestId(1..)) if !state.failures.is_empty() && self.awaiting(state) == 0 => {
+                return Task::Advance(TestId(0));
+            }
             Some(_) => {}
         }
         Task::Run(Run::unmutated(None))
@@ -366,11 +431,24 @@ impl<'a> Engine<'a> {
             (_, Some(case), outcome) => self.pursue(worker, case, outcome),
             (Task::Advance(checkpoint), _, outcome @ (Outcome::Passed | Outcome::Declined(_))) => {
                 state.checkpoint = Some(checkpoint);
+                let passed: Vec<_> = state.provisional.extract_if(.., |(_, killer)| *killer < checkpoint).collect();
+                if state.provisional.is_empty() {
+                    state.last_control = now;
+                }
+                passed.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
                 if old_checkpoint.is_none_or(|old| old >= checkpoint) {
                     self.release(worker);
                 }
                 if let Outcome::Declined(reason) = outcome {
                     self.avoid(checkpoint, reason);
+                }
+            }
+            (Task::Run(Run { only: Some(_), .. }), _, outcome) => {
+                state.control_time += now - began;
+                match outcome {
+                    Outcome::Passed => self.flakiness.add_partial_pass(),
+                    // One of them may be flaky, or may need a test that was left out.
+                    _ => self.killers = None,
                 }
             }
             (_, _, Outcome::Passed) => {
@@ -396,7 +474,12 @@ impl<'a> Engine<'a> {
         let (mutant, stage_has_trunk) = (case.assignment.mutant, self.context.stage.has_trunk());
         let state = &mut self.workers[worker.0];
         let checkpoint = state.checkpoint.unwrap_or_default();
-        match case.absorb(outcome, checkpoint, &mut self.context, &mut self.flakiness) {
+        let progress = case.absorb(outcome, checkpoint, &mut self.context, &mut self.flakiness);
+        // The mutant's neighbours are searched before its failure is repeated, so they learn from it now.
+        if let Some(killer) = case.candidate.take() {
+            self.context.priorities.add_kill(&self.mutants[mutant.0], killer);
+        }
+        match progress {
             Progress::Repeat if stage_has_trunk || self.settings.has_outside_access => state.unrepeated.push(case),
             Progress::Continue | Progress::Repeat => {
                 if !stage_has_trunk || state.checkpoint == Some(case.checkpoint(&self.context)) {
@@ -411,8 +494,13 @@ impl<'a> Engine<'a> {
                 self.avoid(checkpoint, UNSTEADY);
             }
             Progress::Judged(mut report) => {
-                if let Some(killer) = evidence::first_killer(&report, &self.context) {
-                    self.context.priorities.add_kill(&self.mutants[mutant.0], killer);
+                let killer = evidence::first_killer(&report, &self.context);
+                if report.verdict.status == Status::Killed {
+                    self.has_killed = true;
+                    match (&mut self.killers, killer) {
+                        (Some(killers), Some(killer)) => drop(killers.insert(killer)),
+                        _ => self.killers = None,
+                    }
                 }
                 let (covering, verdict) = (&case.assignment.covering, &mut report.verdict);
                 let named = if self.settings.wants_all_killers { covering.len() } else { Verdict::MAX_NAMES };
@@ -420,12 +508,13 @@ impl<'a> Engine<'a> {
                 verdict.reached_by = covering.iter().take(named).map(name).collect();
                 verdict.reached = Some(covering.len()).filter(|&count| count > 0);
                 self.entries[mutant.0].failed_runs = case.failed_runs();
-                // A pass in a new process needs nothing to vouch for it, unless tests skip what they cannot reach.
-                let needs_control = stage_has_trunk || self.settings.has_outside_access;
-                if self.record(mutant, self.context.stage.method, report).is_undetected() && !needs_control {
+                // A pass needs nothing to vouch for it, unless tests skip what they cannot reach.
+                let status = self.record(mutant, self.context.stage.method, report);
+                if status.is_undetected() && !self.settings.has_outside_access {
                     self.make_final(mutant);
                 } else {
-                    self.workers[worker.0].provisional.push(mutant);
+                    let killer = killer.filter(|&killer| stage_has_trunk && killer >= checkpoint);
+                    self.workers[worker.0].provisional.push((mutant, killer.unwrap_or(END)));
                 }
             }
         }
@@ -453,7 +542,7 @@ impl<'a> Engine<'a> {
         if state.checkpoint.is_none_or(|checkpoint| checkpoint == TestId(0)) {
             self.flakiness.add_pass();
         }
-        let mut vouched = std::mem::take(&mut state.provisional);
+        let mut vouched: Vec<MutantId> = state.provisional.drain(..).map(|(mutant, _)| mutant).collect();
         vouched.append(&mut self.proposed);
         vouched.into_iter().for_each(|mutant| self.make_final(mutant));
         if !self.context.stage.has_trunk() {
@@ -496,7 +585,7 @@ impl<'a> Engine<'a> {
     fn void(&mut self, worker: WorkerId) {
         let state = &mut self.workers[worker.0];
         let (provisional, unrepeated) = (std::mem::take(&mut state.provisional), std::mem::take(&mut state.unrepeated));
-        for mutant in provisional {
+        for (mutant, _) in provisional {
             self.entries[mutant.0].verdict = Verdict::default();
             self.entries[mutant.0].is_taken = true;
             self.updates.push(Update::Withdrawn(mutant));

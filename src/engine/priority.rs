@@ -119,11 +119,8 @@ impl Priorities {
         for test in assignment.history.iter().filter_map(|name| self.test_named(name)) {
             weights.insert(test, KILLED_IT);
         }
-        for (area, weight) in areas(mutant) {
-            for (&test, count) in self.kills.get(&area).into_iter().flatten() {
-                *weights.entry(test).or_default() += weight * count.sqrt();
-            }
-        }
+        let nearby: Vec<_> =
+            areas(mutant).iter().filter_map(|(area, weight)| Some((self.kills.get(area)?, *weight))).collect();
         if !self.by_word.is_empty() {
             let text = format!("{} {}", assignment.line, mutant.function.as_deref().unwrap_or_default());
             for sharing in words(&text).iter().filter_map(|word| self.by_word.get(word)) {
@@ -134,7 +131,9 @@ impl Priorities {
         }
         // Beside the start of a process, one quick test costs as much as another.
         let price = |test: TestId| {
-            (self.cost(test) + self.startup / 8).as_secs_f64() / (1.0 + weights.get(&test).unwrap_or(&0.0))
+            let earned = nearby.iter().filter_map(|(kills, weight)| Some(weight * kills.get(&test)?.sqrt()));
+            let weight = 1.0 + weights.get(&test).unwrap_or(&0.0) + earned.sum::<f64>();
+            (self.cost(test) + self.startup / 8).as_secs_f64() / weight
         };
         let mut priced: Vec<(f64, TestId)> = assignment.covering.iter().map(|&test| (price(test), test)).collect();
         priced.sort_by(|one, other| one.0.total_cmp(&other.0));

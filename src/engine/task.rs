@@ -97,6 +97,8 @@ impl Run {
 /// How long a run may take.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
+    /// As long as `Short`, but it is also ended as soon as it goes over a limit on work.
+    Search,
     /// A few times what these tests usually take. Going over it proves nothing.
     Short,
     /// The suite's time limit.

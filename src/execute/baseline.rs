@@ -50,7 +50,8 @@ impl Pace {
     /// Gives a job its limits. `usual` is what its tests take with no mutant.
     pub fn impose(&self, run: &Run, usual: Duration, switches: &Switches, job: &mut Job) {
         let short = (usual + self.startup) * PATIENCE.0 + PATIENCE.1;
-        job.timeout = Some(if run.limit == Limit::Short { short.min(self.limit) } else { self.limit });
+        job.timeout = Some(if run.limit == Limit::Full { self.limit } else { short.min(self.limit) });
+        job.stops_at_overrun = run.limit == Limit::Search;
         job.overruns = (self.limits_work && run.mutant.is_some()).then(|| switches.overruns.clone());
     }
 }
@@ -162,7 +163,7 @@ impl Baseline {
     /// Runs the whole test command on what is in the copy.
     pub async fn test(&self, worker: &mut Worker<'_>, limit: Limit, after: After) -> Result<Outcome, RunError> {
         let mut job = worker.test_job(!worker.plan.matrix)?;
-        job.timeout = Some(if limit == Limit::Short { self.patience } else { self.limit });
+        job.timeout = Some(if limit == Limit::Full { self.limit } else { self.patience });
         job.memory = Some(self.memory);
         let trial = worker.test(&job, after).await?;
         Ok(self.outcome(worker, trial, self.endings))

@@ -33,6 +33,19 @@ impl Worker<'_> {
         outcome
     }
 
+    /// Runs `setup` alone, ahead of [`Self::take_build`]. If it fails, it is run again there.
+    pub async fn set_up_early(&mut self) -> Result<(), RunError> {
+        match self.set_up().await {
+            Err(error @ RunError::System(_)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same as [`Self::prepare`], but from what another worker has built.
+    pub async fn take_build(&mut self, model: &Worker<'_>) -> Result<(), RunError> {
+        if self.is_set_up && self.sandbox.take_build(&model.sandbox)? { Ok(()) } else { self.prepare().await }
+    }
+
     /// The run must start again if a command that knows the copy by the project's path has called a service.
     pub fn require_no_service(&self) -> Result<(), RunError> {
         if self.attempts.service.is_some() && self.plan.blueprint.starts_in_project {

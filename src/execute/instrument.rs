@@ -9,11 +9,15 @@ use crate::instrument::{Rendered, Schema, Switches};
 use crate::process::{Finished, Job};
 use crate::sandbox::After;
 
+/// So few switches leave most of an incremental build as it is, so that is quicker than the compiler wrapper's.
+const FEW_MUTANTS: usize = 60;
+
 /// Puts the switched or probed files in the worker's copy.
 pub fn install(worker: &mut Worker, schema: &Schema, switches: &Switches) -> Result<Vec<Option<Rendered>>, RunError> {
     worker.restore()?;
     // Under one name in all workers and runs, since the build may name its output after it.
     if let Some((variable, script)) = &schema.switching.spec.compiler_wrapper
+        && schema.placements.len() > FEW_MUTANTS
         && worker.job(&worker.test_command().value).variable(variable).is_none()
     {
         let path = worker.plan.blueprint.support().join("compiler");

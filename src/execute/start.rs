@@ -1,7 +1,6 @@
 //! The unmutated runs that begin a suite. They decide what the tests may reach, and how many workers there are.
 
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
@@ -9,23 +8,23 @@ use tokio::sync::Semaphore;
 use super::{Baseline, Ledger, RunError, TRIES, Worker};
 use crate::config::cores;
 use crate::process::confine::{Attempts, Mechanism};
-use crate::sandbox::Access;
+use crate::sandbox::{Access, OutsideFiles};
 
 /// Quick tests may miss each other by chance, so they are run side by side this often.
 const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
 
-/// Builds and tests the unmutated code in all workers at once. Returns how many of them can be used.
+/// Builds and tests the unmutated code. Returns how many of them can be used.
 pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
     let count = build(ledger, workers).await?;
-    let shared_files = writable_files(ledger);
-    let mut outcome = test(ledger, &mut workers[..count]).await;
+    let outside = OutsideFiles::watch(&ledger.plan.blueprint.writable);
+    let mut outcome = test(ledger, &mut workers[..count], &outside).await;
     let mut sanitizers = ledger.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
     if let Err(RunError::Untrusted { output, .. }) = &outcome
         && sanitizers.any(|sanitizer| sanitizer.report.is_match(output.as_bytes()))
     {
         ledger.note("a sanitizer reports on the unmutated code already, so its reports kill no mutant");
         workers.iter_mut().for_each(|worker| worker.halts_on_reports = false);
-        outcome = test(ledger, &mut workers[..count]).await;
+        outcome = test(ledger, &mut workers[..count], &outside).await;
     }
     workers.iter().try_for_each(Worker::require_no_service)?;
     if matches!(outcome, Err(RunError::Untrusted { .. })) && ledger.plan.blueprint.has_view() {
@@ -37,52 +36,78 @@ pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Bas
     let (mut baseline, count) = outcome?;
     baseline.has_outside_access = ledger.plan.blueprint.mechanism == Mechanism::Off
         || workers[0].access != Access::Isolated
-        || shared_files.is_none_or(|before| Some(before) != writable_files(ledger));
+        || outside.hold_state();
     if let Some(refusal) = workers[0].attempts.refusal() {
         ledger.note(&format!("the commands pass, but not all their writes did. {refusal}"));
     }
     for worker in &mut workers[..count] {
         worker.cap = Some(baseline.usage.cap(worker.free_share()));
+        worker.stops_at_failures = true;
+        let stop = worker.test_job(true)?.stop.and_then(|pattern| regex::Regex::new(&pattern).ok());
+        worker.stops_at_failures = stop.is_some_and(|stop| !baseline.marks.iter().any(|line| stop.is_match(line)));
         worker.sandbox.save()?;
         worker.sandbox.expect_mutants();
     }
     Ok((baseline, count))
 }
 
-/// The time of each file and folder that the user has made `writable`. `None` if there are too many to go through.
-fn writable_files(ledger: &Ledger) -> Option<Vec<(PathBuf, SystemTime)>> {
-    const MOST: usize = 5000;
-    let entries = ledger.plan.blueprint.writable.iter().flat_map(walkdir::WalkDir::new).flatten().take(MOST);
-    let files = entries.filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?.modified().ok()?)));
-    Some(Vec::from_iter(files)).filter(|files| files.len() < MOST)
-}
-
 async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize, RunError> {
-    // A first build may use every core by itself.
-    let builds = Semaphore::new((cores() / 4).max(2));
-    let build = async |worker: &mut Worker| {
-        let _turn = builds.acquire().await;
-        worker.prepare().await
-    };
+    let (plan, count) = (ledger.plan, workers.len());
+    let shares_build = plan.can_share_build && plan.blueprint.starts_in_project;
+    if let Some(build) = &plan.suite.build {
+        for worker in &mut workers[..if shares_build { 1 } else { count }] {
+            worker.sandbox.start_from_users_build(&build.value.to_string())?;
+        }
+    }
     // Every command is awaited, failed or not, so that each worker is idle afterwards.
-    match join_all(workers.iter_mut().map(build)).await.into_iter().collect::<Result<(), _>>() {
-        Err(RunError::Untrusted { problem, .. }) if workers.len() > 1 => {
+    let outcomes = if shares_build {
+        let (first, others) = workers.split_first_mut().expect("at least one worker");
+        let (built, set_up) = tokio::join!(first.prepare(), join_all(others.iter_mut().map(Worker::set_up_early)));
+        set_up.into_iter().collect::<Result<(), _>>()?;
+        match built {
+            Ok(()) => join_all(others.iter_mut().map(|worker| worker.take_build(first))).await,
+            failure => vec![failure],
+        }
+    } else {
+        // A first build may use every core by itself.
+        let builds = Semaphore::new((cores() / 4).max(2));
+        let build = async |worker: &mut Worker| {
+            let _turn = builds.acquire().await;
+            worker.prepare().await
+        };
+        join_all(workers.iter_mut().map(build)).await
+    };
+    match outcomes.into_iter().collect::<Result<(), _>>() {
+        Err(RunError::Untrusted { problem, .. }) if count > 1 => {
             workers[0].prepare().await?;
             note_one_worker(ledger, &problem);
             Ok(1)
         }
-        other => other.map(|()| workers.len()),
+        other => other.map(|()| count),
     }
 }
 
 /// Tests are isolated unless they try to reach something outside. Even if they pass without it, they may
 /// have skipped what needs it.
-async fn test(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
+async fn test(
+    ledger: &Ledger<'_>,
+    workers: &mut [Worker<'_>],
+    outside: &OutsideFiles,
+) -> Result<(Baseline, usize), RunError> {
     if ledger.plan.blueprint.mechanism == Mechanism::Off {
         return side_by_side_or_alone(ledger, workers).await;
     }
     workers.iter_mut().for_each(|worker| worker.attempts.is_silent = true);
-    let isolated = side_by_side(workers, true).await;
+    // Workers whose views hold all that the tests use cannot collide, so one of them can run the tests for all.
+    let tries_one = ledger.plan.blueprint.has_view() && !ledger.plan.tests_build() && workers.len() > 1;
+    let tested = if tries_one { 1 } else { workers.len() };
+    let mut isolated = side_by_side(&mut workers[..tested], true).await;
+    if tries_one && isolated.is_ok() && workers[0].attempts.outside.is_empty() && outside.hold_state() {
+        isolated = side_by_side(workers, true).await;
+    } else if tries_one && workers[0].attempts.outside.is_empty() && workers[0].attempts.is_silent {
+        workers[0].require_no_service()?;
+        return isolated.map(|baseline| (baseline, workers.len()));
+    }
     workers.iter().try_for_each(Worker::require_no_service)?;
     let mut attempts = Attempts { is_silent: true, ..Attempts::default() };
     workers.iter().for_each(|worker| attempts.add(&worker.attempts));

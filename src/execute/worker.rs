@@ -55,6 +55,8 @@ pub struct Worker<'a> {
     pub(super) excused: BTreeSet<String>,
     /// The unmutated tests make no sanitizer report, so one may end them.
     pub halts_on_reports: bool,
+    /// The unmutated tests print no line that the runner takes for a failure, so one may end them.
+    pub stops_at_failures: bool,
     /// Files that differ from the project's, with what they hold now.
     pub(super) edits: BTreeMap<Arc<str>, Arc<[u8]>>,
     /// While the edits are in place, a variable that names a script to compile through.
@@ -86,6 +88,7 @@ impl<'a> Worker<'a> {
             temp_in_copy: None,
             excused: BTreeSet::new(),
             halts_on_reports: true,
+            stops_at_failures: false,
             edits: BTreeMap::new(),
             wrapper: None,
             tracks_headers: None,
@@ -324,6 +327,7 @@ impl<'a> Worker<'a> {
         if let Some(runner) = self.plan.runner {
             runner.prepare(command, &mut job, &self.empty("runner")?, fail_fast)?;
         }
+        job.stop.take_if(|_| !self.stops_at_failures);
         let sanitizers = self.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
         for sanitizer in sanitizers.filter(|_| self.halts_on_reports) {
             // A later option wins, so the user's own come last.

@@ -15,8 +15,9 @@ pub struct CTest;
 /// CTest takes `exit(0)` for a pass, so the summaries of the gtest binaries that it runs count too.
 static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(
-        r"^(?<ending2>\d+% tests passed(?:, (?:0|(?<failed>\d+)) tests failed)? out of (?<tests>\d+))|^\s+\d+ - (?<failure>.+) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted|ILLEGAL|NUMERICAL)\)|{}",
-        gtest::ENDING
+        r"^(?<ending2>\d+% tests passed(?:, (?:0|(?<failed>\d+)) tests failed)? out of (?<tests>\d+))|^\s+\d+ - (?<failure>.+) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted|ILLEGAL|NUMERICAL)\)|{}|{}|^ +Start +\d+: ",
+        gtest::ENDING,
+        gtest::FAILED_ASSERTION
     ))
 });
 
@@ -60,6 +61,10 @@ impl Runner for CTest {
         let flags = &["--verbose", "--stop-on-failure"][..1 + usize::from(fail_fast)];
         job.argv = test.with_arguments("ctest", flags).as_ref().unwrap_or(test).argv();
         job.marks = Some(MARKS.as_str().to_owned());
+        // A test that is repeated until it passes has not failed yet.
+        if fail_fast && !test.to_string().contains("--repeat") {
+            job.stop = Some(gtest::FAILED_ASSERTION.into());
+        }
         Ok(())
     }
 
@@ -70,6 +75,9 @@ impl Runner for CTest {
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
         let mut evidence = read_marks(&MARKS, marks);
+        if !marks.iter().any(|line| line.contains("% tests passed")) {
+            evidence.failures.extend(stopped_test(marks).map(Into::into));
+        }
         let empty_binaries = marks.iter().filter(|line| line.contains("] 0 tests from")).count();
         evidence.tests = evidence.tests.saturating_sub(empty_binaries);
         evidence
@@ -78,6 +86,13 @@ impl Runner for CTest {
     fn selector(&self) -> Option<&dyn Selector> {
         Some(self)
     }
+}
+
+/// The test that was stopped at a failed assertion. CTest begins each line of a test's output with its number.
+fn stopped_test(marks: &[String]) -> Option<&str> {
+    let (number, _) = marks.iter().find(|line| line.ends_with(": Failure"))?.split_once(": ")?;
+    let mut started = marks.iter().filter_map(|line| line.trim_start().strip_prefix("Start")?.trim_start().split_once(": "));
+    started.find(|(known, _)| *known == number).map(|(_, name)| name)
 }
 
 /// Through ctest itself, so that fixtures, working folders and pass criteria all hold.

@@ -13,9 +13,11 @@ use crate::source::SystemError;
 pub struct GTest;
 
 pub const ENDING: &str = r"(?<ending>\[==========\] \d+ tests? from .* ran\.)";
+/// gtest prints this at once for each failed assertion, and may then go on to fail millions more.
+pub const FAILED_ASSERTION: &str = r"(?::\d+|unknown file): Failure\r?$";
 static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(
-        r"{ENDING}|\[  PASSED  \] (?<tests>\d+) test|\[  FAILED  \] (?:(?<failed>\d+ tests?, listed)|(?<failure>[^ ,]+).* \(\d+ ms\))"
+        r"{ENDING}|\[  PASSED  \] (?<tests>\d+) test|\[  FAILED  \] (?:(?<failed>\d+ tests?, listed)|(?<failure>[^ ,]+).* \(\d+ ms\))|\[ RUN      \] |{FAILED_ASSERTION}"
     ))
 });
 static REPORT: LazyLock<Regex> = LazyLock::new(|| regex(r#"<testsuites tests="(\d+)" failures="(\d+)""#));
@@ -35,12 +37,18 @@ impl Runner for GTest {
         }
         if fail_fast {
             job.set("GTEST_FAIL_FAST", "1");
+            job.stop = Some(FAILED_ASSERTION.into());
         }
         Ok(())
     }
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence {
         let mut evidence = read_marks(&MARKS, marks);
+        if evidence.endings == 0 && evidence.failures.is_empty() {
+            let mut before_failure = marks.iter().rev().skip_while(|line| !line.ends_with(": Failure"));
+            let running = before_failure.find_map(|line| line.split_once("[ RUN      ] "));
+            evidence.failures.extend(running.map(|(_, name)| name.into()));
+        }
         if evidence.endings == 0 {
             for report in std::fs::read_dir(scratch.join("reports")).into_iter().flatten().flatten() {
                 let bytes = std::fs::read(report.path()).unwrap_or_default();

@@ -189,6 +189,14 @@ impl<'a> Schema<'a> {
         unplaced
     }
 
+    /// For an interpreted language, a mutant's file with the edit made, and with counters to end an endless loop.
+    /// `None` for an edit that may be anything, since it could put them in a string.
+    pub fn render_edit(&self, mutant: usize, switches: &Switches) -> Option<Vec<u8>> {
+        let (file, kind) = self.members[&mutant];
+        let setting = Setting { spec: &self.switching.spec, values: switches.values(), keeps_lines: false };
+        (kind != EditKind::Any).then(|| render::render_edit(&self.layouts[file], file, &self.mutants[mutant], &setting))
+    }
+
     /// The text of each file, in the order of [`Self::files`]. A file with nothing placed has none.
     pub fn render(&self, switches: &Switches) -> Vec<Option<Rendered>> {
         let mut used: Vec<BTreeMap<usize, Vec<(usize, &Mutant)>>> = vec![BTreeMap::new(); self.layouts.len()];

@@ -106,6 +106,16 @@ pub fn render(
     writer.out
 }
 
+/// A file with one mutant edited in, and with no site but all its counters.
+pub fn render_edit(layout: &Layout, number: usize, mutant: &Mutant, setting: &Setting) -> Vec<u8> {
+    let starts = layout.sites.iter().map(|site| site.span.start).collect();
+    let mut writer = Writer { out: Rendered::default(), layout, setting, file: number.to_string(), starts, copied: 0 };
+    writer.copy_to(mutant.start_byte);
+    writer.out.push(mutant.replacement.as_bytes());
+    writer.copy(Span::new(mutant.end_byte, layout.source.bytes.len()));
+    writer.out.text
+}
+
 impl Writer<'_> {
     fn fill(&self, template: &str, more: &[(&str, &str)]) -> String {
         fill(template, &[&self.setting.values, more, &[("file", self.file.as_str())]].concat())

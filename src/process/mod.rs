@@ -44,6 +44,8 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// A file to which the command adds for as long as a loop or a call is over its limit on work.
     pub overruns: Option<PathBuf>,
+    /// It is ended as soon as it does.
+    pub stops_at_overrun: bool,
     /// Resident bytes of the command and all its descendants.
     pub memory: Option<u64>,
     /// The most threads that it may run, and bytes that it may write.

@@ -299,7 +299,9 @@ impl<'a> Watch<'a> {
         if self.is_overworked(&processes) {
             return Some(End::Overworked);
         }
-        self.job.timeout.filter(|&limit| self.elapsed > limit).map(|_| End::TimedOut)
+        // A short limit must leave the time in which a loop proves to be over its own.
+        let spare = if self.overrun.is_some() { LEAST_OVERWORK * 2 } else { Duration::ZERO };
+        self.job.timeout.filter(|&limit| self.elapsed > limit + spare).map(|_| End::TimedOut)
     }
 
     fn has_printed_stop(&mut self) -> bool {
@@ -310,8 +312,10 @@ impl<'a> Watch<'a> {
     /// A loop that went over its limit and has since ended does not count, however long the other tests take.
     fn is_overworked(&mut self, processes: &[Pid]) -> bool {
         let size = self.job.overruns.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
-        if size == 0 {
-            return false;
+        // Where limits hold for each test, the next one empties the file.
+        self.overrun.take_if(|(_, last_size)| size < *last_size);
+        if size == 0 || self.job.stops_at_overrun {
+            return size > 0;
         }
         let worked: Duration = processes.iter().copied().map(tree::worked).sum();
         let (first, last_size) = self.overrun.unwrap_or((worked, size));

@@ -16,14 +16,27 @@ const CMAKE_INPUTS: [&str; 5] = [CMAKE_CACHE, "_deps", "generators", "vcpkg_inst
 const CMAKE_OUTPUTS: [&str; 6] =
     ["CMakeFiles", "CTestTestfile.cmake", "Testing", "build.ninja", ".ninja_deps", ".ninja_log"];
 
-/// Cargo's output, which is large and is rebuilt in a copy anyway.
-fn is_cargo_output(folder: &Path) -> bool {
+/// Cargo's output, which is too large to be copied whole.
+pub fn is_cargo_output(folder: &Path) -> bool {
     folder.join(".rustc_info.json").exists()
         || std::fs::read(folder.join("CACHEDIR.TAG")).is_ok_and(|tag| memmem::find(&tag, b"created by cargo").is_some())
 }
 
-fn is_cmake_output(folder: &Path) -> bool {
+pub fn is_cmake_output(folder: &Path) -> bool {
     folder.join(CMAKE_CACHE).exists() && !folder.join("CMakeLists.txt").exists() && !folder.join("mutate.toml").exists()
+}
+
+/// Whether a CMake build folder is still at the path that its files name.
+pub fn was_configured_here(folder: &Path) -> bool {
+    let cache = std::fs::read(folder.join(CMAKE_CACHE)).unwrap_or_default();
+    cmake_value(&cache, "CMAKE_CACHEFILE_DIR:INTERNAL").is_some_and(|configured| Path::new(&configured) == folder)
+}
+
+/// rustc replaces its libraries and its incremental state, and never writes to them, so copies can share one file.
+pub fn is_never_rewritten(path: &Path, top: &Path) -> bool {
+    let is_state = |folder: &Path| folder.ends_with("incremental") && folder.parent().is_some_and(is_cargo_profile);
+    let is_library = has_extension(path, &["rlib", "rmeta"]) && path.ancestors().nth(2).is_some_and(is_cargo_profile);
+    is_library || !has_extension(path, &["lock"]) && path.ancestors().take_while(|folder| *folder != top).any(is_state)
 }
 
 pub fn is_build_folder(folder: &Path) -> bool {

@@ -91,6 +91,10 @@ impl Layer {
         Ok(())
     }
 
+    pub fn holds_build(&self) -> bool {
+        self.inventory.items.values().any(|item| item.maker == Some(Maker::Build))
+    }
+
     /// Undoes all other changes. Returns the paths that had changed, or `None` if only a new view will do.
     pub fn repair(&mut self, backups: &mut Backups) -> Option<Vec<PathBuf>> {
         let changes = self.changes();

@@ -11,10 +11,13 @@ mod inventory;
 mod layer;
 mod opens;
 mod originals;
+mod outside;
+mod products;
 mod relocate;
 mod scratch;
 mod snapshot;
 mod uncopied;
+mod warm;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -36,6 +39,7 @@ pub use foreign::is_build_folder;
 use inventory::Saved;
 use layer::Layer;
 pub use opens::OpenCounter;
+pub use outside::OutsideFiles;
 pub use relocate::Relocation;
 use scratch::Scratch;
 pub use snapshot::{Entry, Kind, Snapshot, Stamp};
@@ -240,6 +244,24 @@ impl Sandbox {
     /// Gives a file a fixed time long ago, so that a cache of compiled scripts takes it for settled.
     pub fn backdate(&mut self, original: &Path) -> Result<(), SystemError> {
         self.copy.backdate(original)
+    }
+
+    /// Gives a new copy what the user has built, as if `build` had made it.
+    pub fn start_from_users_build(&mut self, build: &str) -> Result<(), SystemError> {
+        if self.is_reused || !self.blueprint.starts_in_project {
+            return Ok(());
+        }
+        warm::copy_builds(&self.blueprint, &self.copy.mirror, build)?;
+        self.adopt(Maker::Build)
+    }
+
+    /// Takes over what another worker has built of the unmutated code. False if that build also changed something
+    /// outside its copy, so that it must be run here too.
+    pub fn take_build(&mut self, model: &Self) -> Result<bool, SystemError> {
+        self.copy.take_products(&model.copy)?;
+        self.adopt(Maker::Build)?;
+        (self.memory.longest_build, self.memory.largest_build) = (model.memory.longest_build, model.memory.largest_build);
+        Ok(model.layer.as_ref().is_some_and(|layer| !layer.holds_build()))
     }
 
     /// Keeps whatever `setup` or `build` has done.

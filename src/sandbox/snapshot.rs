@@ -5,6 +5,7 @@ use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use path_clean::PathClean;
 use serde::{Deserialize, Serialize};
@@ -87,8 +88,8 @@ pub struct Entry {
     pub stamp: Stamp,
 }
 
-#[derive(Default)]
 pub struct Snapshot {
+    pub began: SystemTime,
     /// The folders and files that are copied: the root first, then what it links to or depends on.
     pub trees: Vec<PathBuf>,
     /// By absolute path.
@@ -106,7 +107,8 @@ impl Snapshot {
         left_out: &[PathBuf],
         is_skipped: &dyn Fn(&Path) -> bool,
     ) -> Result<Self, SystemError> {
-        let mut snapshot = Self::default();
+        let (entries, skipped, omitted) = Default::default();
+        let mut snapshot = Self { began: SystemTime::now(), trees: Vec::new(), entries, skipped, omitted };
         let mut waiting: Vec<PathBuf> = trees.iter().rev().cloned().collect();
         while let Some(tree) = waiting.pop() {
             if !snapshot.entries.contains_key(&tree) {

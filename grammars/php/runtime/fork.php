@@ -34,6 +34,7 @@ final class MutateFork
 
     public static function testBegins(): void
     {
+        MutateRuntime::refuel();
         if (isset(self::$request['survey'])) {
             MutateRuntime::trace('begin');
             MutateRuntime::$picks = [];

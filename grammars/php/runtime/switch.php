@@ -9,8 +9,9 @@ final class MutateRuntime
     public static array $picks = [];
     /** @var int[] How many more passes each counter has been granted. */
     public static array $fuel = [];
-    /** @var array<int, int> */
+    /** @var int[] */
     private static array $granted = [];
+    private static bool $hasOverrun = false;
     private static string $switches;
     private static string $limits;
     /** @var array<string, resource> They stay open, since a test may replace the wrapper through which files are opened. */
@@ -37,7 +38,18 @@ final class MutateRuntime
     public static function reload(): void
     {
         [self::$switches, self::$limits] = [self::read(self::$files['switches']), self::read(self::$files['limits'])];
-        [self::$picks, self::$granted, self::$fuel] = [[], [], array_fill(0, @{counters}, 0)];
+        self::$picks = [];
+        self::$granted = self::$fuel = array_fill(0, @{counters}, 0);
+    }
+
+    /** Each test has all the passes that have been granted so far. */
+    public static function refuel(): void
+    {
+        self::$fuel = self::$granted;
+        if (self::$hasOverrun) {
+            self::$hasOverrun = false;
+            ftruncate(self::$files['overruns'], 0);
+        }
     }
 
     /** @param resource $file */
@@ -73,9 +85,10 @@ final class MutateRuntime
     /** A counter's first grant is its limit. Each later one is reported, and is a quarter of all before it. */
     public static function grant(int $counter): void
     {
-        $granted = self::$granted[$counter] ?? 0;
-        $passes = $granted === 0 ? (int) unpack('d', self::$limits, $counter * 8)[1] : 0;
+        [$granted, $limit] = [self::$granted[$counter], (int) unpack('d', self::$limits, $counter * 8)[1]];
+        $passes = $granted === 0 ? $limit : 0;
         if ($passes === 0) {
+            self::$hasOverrun = $limit > 0;
             $passes = intdiv($granted, 4) + 1;
             fwrite(self::$files['overruns'], "$counter $passes\n");
         }

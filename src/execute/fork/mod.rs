@@ -6,7 +6,7 @@
 mod prepare;
 mod survey;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub use prepare::judge;
 use survey::Survey;
 
 use super::baseline::Baseline;
-use super::{Executor, Ledger, RunError, Worker, coverage, instrument};
+use super::{Executor, Ledger, RunError, Worker, coverage};
 use crate::engine::{MutantId, Outcome, Report, Run, Task, TestId};
 use crate::instrument::{Schema, Switches, TraceEvent, units_in};
 use crate::language::support_file;
@@ -47,7 +47,7 @@ struct Forks<'a> {
     survey: Rc<Survey>,
     switches: Switches,
     /// The instrumented text of each file that has one.
-    texts: Vec<(&'a Arc<str>, Arc<[u8]>)>,
+    texts: BTreeMap<&'a Arc<str>, Arc<[u8]>>,
     folder: PathBuf,
     /// What all forks are run with.
     job: Job,
@@ -69,8 +69,8 @@ impl<'a> Forks<'a> {
     ) -> Result<Result<Self, String>, RunError> {
         worker.stop_server().await;
         let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
-        let rendered = instrument::install(worker, schema, &switches)?;
-        let texts = schema.files().zip(rendered).filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
+        worker.restore()?;
+        let texts = schema.files().zip(schema.render(&switches)).filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
         let (survey, job, trunk, opened_before_server, hits_before_server, tests_run) = Default::default();
         let mut forks = Self {
             ledger,
@@ -135,17 +135,18 @@ impl<'a> Forks<'a> {
 
     /// Gives every file its instrumented text, but for that of a mutant that needs a real edit.
     fn put_in_place(&self, worker: &mut Worker<'_>, edited: Option<MutantId>) -> Result<(), RunError> {
-        let (plan, edited) = (worker.plan, edited.map(|id| &self.ledger.mutants[id.0]));
-        let is_edited = |file: &Arc<str>| edited.is_some_and(|mutant| mutant.file == *file);
-        worker.restore_others(|file| is_edited(file) || self.texts.iter().any(|(known, _)| *known == file))?;
+        let (plan, mutant) = (worker.plan, edited.map(|id| &self.ledger.mutants[id.0]));
+        let is_edited = |file: &Arc<str>| mutant.is_some_and(|mutant| mutant.file == *file);
+        worker.restore_others(|file| is_edited(file) || self.texts.contains_key(file))?;
         for (file, text) in self.texts.iter().filter(|(file, _)| !is_edited(file)) {
             worker.edit_for_good(&plan.targets[*file], text)?;
         }
-        if let Some(mutant) = edited {
-            let target = &plan.targets[&mutant.file];
-            worker.edit(target, target.subject.source.edited(mutant.span(), &mutant.replacement).into())?;
-        }
-        Ok(())
+        let Some((MutantId(index), mutant)) = edited.zip(mutant) else { return Ok(()) };
+        let target = &plan.targets[&mutant.file];
+        let can_count = self.texts.contains_key(&mutant.file) && self.needs_edit(index) == Some(NO_SWITCH);
+        let counted = if can_count { self.schema.render_edit(index, &self.switches) } else { None };
+        let text = counted.unwrap_or_else(|| target.subject.source.edited(mutant.span(), &mutant.replacement));
+        Ok(worker.edit(target, text.into())?)
     }
 
     /// Sends a request to the trunk, or else to the server, and watches the process that serves it.
