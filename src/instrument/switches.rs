@@ -18,6 +18,8 @@ const CHUNK: usize = 256;
 /// A loop or a call is over its limit when it has run so many times as often as in the unmutated suite.
 const WORK_FACTOR: f64 = 100.0;
 
+const LONGEST_TRACE: u64 = 1 << 20;
+
 /// One line of the trace.
 pub enum TraceEvent {
     Hit(usize),
@@ -154,9 +156,18 @@ impl Switches {
         self.clear()
     }
 
+    /// Emptying a file makes some file systems write it to disk, so the trace is skipped while it is short.
     fn clear(&mut self) -> Result<(), SystemError> {
-        self.read = 0;
-        [&self.trace, &self.overruns].iter().try_for_each(|path| fs::write(path, "").doing("write", path))
+        let size = |path: &Path| path.metadata().map_or(u64::MAX, |file| file.len());
+        self.read = size(&self.trace);
+        if self.read > LONGEST_TRACE {
+            self.read = 0;
+            fs::write(&self.trace, "").doing("write", &self.trace)?;
+        }
+        if size(&self.overruns) > 0 {
+            fs::write(&self.overruns, "").doing("write", &self.overruns)?;
+        }
+        Ok(())
     }
 
     /// What has been recorded since the last call, or since the trace was emptied.

@@ -7,6 +7,8 @@ mod prepare;
 mod survey;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -24,9 +26,6 @@ use crate::mutant::{Status, Verdict};
 use crate::process::{End, Finished, Job, Role};
 use crate::sandbox::After;
 use crate::source::Doing;
-
-/// Suites that take less than this are run without a just-in-time compiler.
-const BRIEF: Duration = Duration::from_secs(5);
 
 const NO_SWITCH: &str = "the edit cannot be put behind a switch";
 const NO_FORK: &str = "the tests could not be forked";
@@ -151,9 +150,13 @@ impl<'a> Forks<'a> {
 
     /// Sends a request to the trunk, or else to the server, and watches the process that serves it.
     async fn request(&mut self, worker: &mut Worker<'_>, words: &str, job: &Job) -> Result<Finished, RunError> {
-        let brief = if self.baseline.time < BRIEF { "brief\n" } else { "" };
+        let brief = if self.survey.needs_compiler { "" } else { "brief\n" };
         let path = self.folder.join("request");
-        std::fs::write(&path, format!("{brief}{words}")).doing("write", &path)?;
+        let text = format!("{brief}{words}");
+        // Emptying the file first would make some file systems write it to disk each time.
+        let file = File::options().write(true).create(true).truncate(false).open(&path);
+        let write = |mut file: File| file.write_all(text.as_bytes()).and_then(|()| file.set_len(text.len() as u64));
+        file.and_then(write).doing("write", &path)?;
         worker.empty("runner")?;
         match &mut worker.server {
             Some(server) => Ok(server.run(job).await?),

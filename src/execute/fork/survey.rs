@@ -23,6 +23,8 @@ pub struct Survey {
     pub no_trunk: Option<&'static str>,
     pub limits: Vec<f64>,
     pub pace: Pace,
+    /// The tests are much slower without a just-in-time compiler. Otherwise, compiling in each fork would not pay.
+    pub needs_compiler: bool,
 }
 
 impl Forks<'_> {
@@ -52,7 +54,8 @@ impl Forks<'_> {
         self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
         coverage.read_files = coverage::read_files(worker, schema, opens, &events);
         let pace = baseline.pace(worker, load_time, load_time + time);
-        Ok(Ok(Survey { coverage, groups, at_load_time, no_trunk, limits, pace }))
+        let needs_compiler = pace.whole > (baseline.time * 2).max(Duration::from_secs(3));
+        Ok(Ok(Survey { coverage, groups, at_load_time, no_trunk, limits, pace, needs_compiler }))
     }
 
     /// A fork of the trunk for one quick test shows what any fork costs, in copied pages above all.

@@ -5,6 +5,7 @@ current_file <- ""
 current_code <- NULL
 # Tests may run tests of their own, which are part of them.
 depth <- 0L
+has_finished <- FALSE
 test_name <- function(test) gsub("[\r\n\t]", " ", paste(c(current_file, test), collapse = ": "))
 
 new_hooks <- function() R6::R6Class(inherit = testthat::Reporter, public = list(
@@ -23,7 +24,10 @@ new_hooks <- function() R6::R6Class(inherit = testthat::Reporter, public = list(
   },
   # The code after a file's last test counts as one more.
   end_file = function() test_ends(current_file, current_file),
-  end_reporter = function() if (asks_for("survey")) note_packages()
+  end_reporter = function() {
+    has_finished <<- TRUE
+    if (asks_for("survey")) note_packages()
+  }
 ))$new()
 
 # Reporters take a third of the time, and nobody watches the progress.
@@ -64,5 +68,5 @@ setHook(packageEvent("testthat", "onLoad"), function(...) {
   if (identical(getOption("device"), grDevices::pdf)) options(device = function(file, ...) grDevices::pdf(NULL, ...))
   is_preloaded <- FALSE
   serve(function() is_preloaded <<- is_preloaded || preload())
-  if (asks_for("trunk")) omit_backtraces()
+  if (asks_for("trunk")) omit_reporting()
 })

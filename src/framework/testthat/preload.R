@@ -30,6 +30,11 @@ preload <- function() {
     wanted <- if (name %in% c("testthat", "waldo")) names(space) else used[[name]]
     for (one in intersect(wanted, names(space))) if (!bindingIsActive(one, space)) space[[one]]
   })
+  # The first failure of a comparison loads more, and builds the tables of its methods.
+  if ("waldo" %in% names(used)) {
+    for (pair in list(c("a", "b"), 1:2, c(0.5, 2))) try(silent = TRUE, format(waldo::compare(pair[[1L]], pair[[2L]])))
+    for (name in intersect("diffobj", loadedNamespaces())) eapply(asNamespace(name), identity, all.names = TRUE)
+  }
   # The first device reads the fonts.
   if (noted$draws) {
     grDevices::pdf(NULL)
@@ -40,13 +45,21 @@ preload <- function() {
   TRUE
 }
 
-# A backtrace is made for each failure and each expected error, and takes longer than most tests.
-omit_backtraces <- function() {
-  imports <- parent.env(asNamespace("testthat"))
-  empty <- rlang::trace_back(top = environment())
-  stand_ins <- list(trace_back = function(...) empty, cnd_entrace = function(cnd, ...) cnd)
-  for (name in intersect(names(stand_ins), names(imports))) {
-    unlockBinding(name, imports)
-    imports[[name]] <- stand_ins[[name]]
+# Leaves out work whose result only a reader would miss, and which takes longer than most tests.
+omit_reporting <- function() {
+  testthat <- asNamespace("testthat")
+  replace <- function(place, name, value) {
+    if (!exists(name, place, inherits = FALSE)) return()
+    unlockBinding(name, place)
+    place[[name]] <- value
   }
+  # A backtrace is made for each failure and each expected error, and advice for each snapshot.
+  empty <- rlang::trace_back(top = environment())
+  replace(parent.env(testthat), "trace_back", function(...) empty)
+  replace(parent.env(testthat), "cnd_entrace", function(cnd, ...) cnd)
+  hint <- testthat$snapshot_accept_hint
+  replace(testthat, "snapshot_accept_hint", function(...) if (depth > 1L) hint(...) else "")
+  # A quick fork ends at its first failure, so at the end there is none to look for.
+  all_passed <- testthat$all_passed
+  replace(testthat, "all_passed", function(...) asks_for("quick") && has_finished || all_passed(...))
 }
