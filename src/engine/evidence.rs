@@ -216,8 +216,19 @@ impl Case {
                 let killer = first_killer(&report, context);
                 self.failures
                     .retain(|name, _| context.priorities.test_named(name).is_none_or(|test| Some(test) >= killer));
-                self.has_failed_in_order = true;
-                return self.fail(report, context, flakiness);
+                let later = self.failures.keys().find_map(|name| context.priorities.test_named(name));
+                let was_found_by_search = !std::mem::replace(&mut self.has_failed_in_order, true);
+                let progress = self.fail(report, context, flakiness);
+                // An earlier test has failed first. This trunk can still repeat the failure that the search found.
+                if let (Progress::Repeat, Some(later)) = (&progress, later)
+                    && was_found_by_search
+                    && Some(later) != killer
+                    && self.can_fork_at(later, context)
+                {
+                    self.step = Step::Single(later);
+                    return Progress::Continue;
+                }
+                return progress;
             }
             (Step::New | Step::InOrder, Outcome::Overworked(report)) => return Progress::Judged(report),
             // A busy machine can make one run slow, so the verdict needs a second, with all the time allowed.
@@ -310,6 +321,11 @@ impl Case {
         }
     }
 
+    fn can_fork_at(&self, test: TestId, context: &Context) -> bool {
+        let is_covering = self.assignment.covering.binary_search(&test).is_ok();
+        context.stage.has_trunk() && is_covering && !context.unusable.contains(&test) && !context.wants_all_killers
+    }
+
     /// The cheapest way to have a test fail again: at its checkpoint, alone, or in order.
     fn step_to_repeat(&self, killer: Option<TestId>, context: &Context) -> Step {
         let Some(killer) = killer.filter(|_| !self.needs_order && !context.wants_all_killers) else {
@@ -318,8 +334,7 @@ impl Case {
         let (stage, costs) = (&context.stage, &context.priorities);
         let start = if stage.has_trunk() { self.first_covering() } else { TestId(0) };
         let saved = costs.cost_between(start, Some(killer)).saturating_sub(costs.cost(killer));
-        let is_covering = self.assignment.covering.binary_search(&killer).is_ok();
-        let can_fork = stage.has_trunk() && is_covering && !context.unusable.contains(&killer);
+        let can_fork = self.can_fork_at(killer, context);
         if saved <= stage.startup * NEAR && !(can_fork && killer == start) {
             Step::InOrder
         } else if can_fork {

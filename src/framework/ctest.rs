@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::selector::{FirstRun, Listed, Program, Selector};
-use super::{Defaults, Evidence, Runner, detected, gtest, read_marks, regex, source_globs};
+use super::{Defaults, Evidence, Runner, ctest_programs, detected, gtest, read_marks, regex, source_globs};
 use crate::process::{CommandLine, Job};
 use crate::source::{Diagnostic, SystemError};
 
@@ -91,13 +91,19 @@ impl Runner for CTest {
 /// The test that was stopped at a failed assertion. CTest begins each line of a test's output with its number.
 fn stopped_test(marks: &[String]) -> Option<&str> {
     let (number, _) = marks.iter().find(|line| line.ends_with(": Failure"))?.split_once(": ")?;
-    let mut started = marks.iter().filter_map(|line| line.trim_start().strip_prefix("Start")?.trim_start().split_once(": "));
-    started.find(|(known, _)| *known == number).map(|(_, name)| name)
+    ctest_programs::started(marks).find(|(known, _)| *known == number).map(|(_, name)| name)
 }
 
-/// Through ctest itself, so that fixtures, working folders and pass criteria all hold.
+/// Plain tests are started directly. Any others go through ctest itself, so that fixtures and pass criteria hold.
 impl Selector for CTest {
+    fn describe(&self, test: &CommandLine, job: Job, folder: &Path) -> Option<Job> {
+        ctest_programs::describe(test, job, folder)
+    }
+
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
+        if let Some(programs) = ctest_programs::read(first) {
+            return programs;
+        }
         let takes_numbers = !first
             .test
             .words()

@@ -110,13 +110,8 @@ fn program(note: &Path, first: &FirstRun, doctests: &mut impl Iterator<Item = St
         ..job.clone()
     });
     job.stop = has_harness.then(|| r" \.\.\. FAILED$".to_owned());
-    Some(Program {
-        job,
-        lister,
-        name: name.into(),
-        endings: has_harness.into(),
-        is_meant_to_fail: read("status")?.trim() != "0",
-    })
+    let is_meant_to_fail = read("status")?.trim() != "0";
+    Some(Program { lister, is_meant_to_fail, ..Program::new(job, &name, has_harness.into()) })
 }
 
 /// The doctests in the order in which they ran, with the line numbers of the user's files.

@@ -2,6 +2,7 @@
 
 mod cargo;
 mod ctest;
+mod ctest_programs;
 mod gtest;
 mod infection;
 mod libtest;

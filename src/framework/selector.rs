@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
@@ -17,6 +18,17 @@ pub struct Program {
     /// The closing summaries that a whole run prints.
     pub endings: usize,
     pub is_meant_to_fail: bool,
+    /// The test command ends it after this long.
+    pub limit: Option<Duration>,
+    /// If it prints this, the test command does not go by its exit status.
+    pub excuse: Option<&'static str>,
+}
+
+impl Program {
+    /// A program that is one test.
+    pub fn new(job: Job, name: &str, endings: usize) -> Self {
+        Self { job, lister: None, name: name.into(), endings, is_meant_to_fail: false, limit: None, excuse: None }
+    }
 }
 
 /// A test of a program: how to ask for it, and what to call it.
@@ -41,7 +53,7 @@ pub struct FirstRun<'a> {
 impl FirstRun<'_> {
     /// The test command as the one program.
     pub fn program(&self, job: Job, lister: Job) -> Program {
-        Program { job, lister: Some(lister), name: "the tests".into(), endings: self.endings, is_meant_to_fail: false }
+        Program { lister: Some(lister), ..Program::new(job, "the tests", self.endings) }
     }
 }
 
@@ -54,6 +66,11 @@ pub trait Selector {
     /// Whether [`Self::record`] changes the command, and so may be why it fails.
     fn changes_command(&self) -> bool {
         false
+    }
+
+    /// Turns the test command's job into one that runs no test, and describes them all in `folder`.
+    fn describe(&self, _test: &CommandLine, _job: Job, _folder: &Path) -> Option<Job> {
+        None
     }
 
     /// None if the tests cannot be run in any other way than by the whole command.

@@ -4,6 +4,8 @@
 use std::collections::HashSet;
 
 use super::Schema;
+use super::diagnostics::Complaint;
+use super::render::{Part, Rendered};
 use super::spec::EditKind;
 
 fn names(text: &str) -> impl Iterator<Item = String> {
@@ -24,11 +26,19 @@ impl Schema<'_> {
         }
     }
 
-    /// The same for the functions that a failed build says it must evaluate.
-    pub fn keep_const_refused(&mut self, marks: &[String]) -> bool {
+    /// The same for the functions that a failed build says it must evaluate. If an error outside the copies is about
+    /// constants and names none of them, all get their keyword back.
+    pub fn keep_const_refused(&mut self, marks: &[String], rendered: &[Option<Rendered>], errors: &[Complaint]) -> bool {
         let Some(refusal) = &self.switching.spec.const_refusal else { return false };
         let named = marks.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
-        self.keep_const_named(&named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" "))
+        let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
+        let is_in_arm = |error: &Complaint| {
+            let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
+            matches!(part, Some(Part::Arm(_) | Part::Support))
+        };
+        let blames_keyword = |error: &Complaint| error.message.as_ref().is_some_and(|text| text.contains("const"));
+        self.keep_const_named(&named)
+            || errors.iter().any(|error| blames_keyword(error) && !is_in_arm(error)) && self.keep_all_const()
     }
 
     pub fn keep_all_const(&mut self) -> bool {

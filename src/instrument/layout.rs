@@ -103,12 +103,13 @@ impl Layout {
         let wholes: HashSet<Span> = const_functions.iter().map(|(whole, ..)| *whole).collect();
         let fixed_spans: Vec<Span> = fixed.into_iter().filter(|span| !wholes.contains(span)).collect();
         let fixed = SpanSet::new(fixed_spans.clone());
-        let is_usable =
-            |span: Span| !fixed.contains(span) && !outline.errors.overlaps(span) && outline.function_at(span).is_some();
+        let is_sound = |span: Span| !fixed.contains(span) && !outline.errors.overlaps(span);
+        let is_usable = |span: Span| is_sound(span) && outline.function_at(span).is_some();
         let quoted: HashMap<_, _> =
             quoted.into_iter().map(|(function, spans)| (function, SpanSet::new(spans))).collect();
         let is_quoted = |span: Span| quoted.get(&function_of(span)).is_some_and(|spans| spans.contains(span));
-        sites.retain(|site| is_usable(site.span) && !is_quoted(site.span));
+        let is_anywhere = |site: &Site| switching.spec.site[site.kind].is_anywhere && is_sound(site.span);
+        sites.retain(|site| (is_usable(site.span) || is_anywhere(site)) && !is_quoted(site.span));
         counters.retain(|counter| is_usable(Span::new(counter.offset, counter.offset + 1)));
         counters.sort_by_key(|counter| counter.offset);
         counters.dedup_by_key(|counter| counter.offset);
@@ -165,7 +166,7 @@ impl Layout {
 
     /// Leaves the const functions of these names as they are. Returns their code.
     pub fn keep_const(&mut self, is_named: impl Fn(&str) -> bool) -> Vec<String> {
-        let named = self.made_ordinary().filter(|function| is_named(&self.source.text(function.name)));
+        let named = self.made_ordinary().filter(|function| is_named(short_name(&self.source.text(function.name))));
         let spans: Vec<Span> = named.map(|function| function.span).collect();
         let kept = SpanSet::new(spans.clone());
         self.sites.iter_mut().for_each(|site| site.is_banned |= kept.contains(site.span));
@@ -238,6 +239,12 @@ impl Layout {
                 })
         })
     }
+}
+
+/// The last word before the parameters, such as `size` in `&List<T>::size() const`.
+fn short_name(declarator: &str) -> &str {
+    let before = declarator.split('(').next().unwrap_or_default();
+    before.rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').find(|word| !word.is_empty()).unwrap_or("")
 }
 
 pub fn edit_kind(original: &str, replacement: &str, is_built_in: bool) -> EditKind {

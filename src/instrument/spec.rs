@@ -33,6 +33,9 @@ pub struct Spec {
     pub outer: String,
     pub site: Vec<SiteSpec>,
     pub counter: Vec<CounterSpec>,
+    /// Follows a function's counter once for each loop in it, and gives that loop back all its passes.
+    #[serde(default)]
+    pub refuel: String,
     /// The runtime lets a counter be passed so often before it reads the counter's limit.
     #[serde(default)]
     pub uncounted: usize,
@@ -85,6 +88,9 @@ pub struct SiteSpec {
     /// It has no arms, and is on whenever one inside it is, or the run is traced.
     #[serde(default)]
     pub is_guard: bool,
+    /// It is only evaluated as the program runs, although it may stand outside all functions.
+    #[serde(default)]
+    pub is_anywhere: bool,
     #[serde(default = "yes")]
     pub proves: bool,
     /// `@{returns}` where the query does not capture it.

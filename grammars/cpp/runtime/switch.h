@@ -82,7 +82,10 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
 #if defined(__SANITIZE_THREAD__) || MUTATE_HAS(thread_sanitizer)
 #define MUTATE_PICK(unit) __atomic_load_n(&mutate_picks[unit], __ATOMIC_RELAXED)
 #define MUTATE_PASS(counter) __atomic_add_fetch(&mutate_passes[counter], 1, __ATOMIC_RELAXED)
+#define MUTATE_REFUEL(counter) \
+    __atomic_store_n(&mutate_passes[counter], -__atomic_load_n(&mutate_granted[counter], __ATOMIC_RELAXED), __ATOMIC_RELAXED)
 #else
+#define MUTATE_REFUEL(counter) (mutate_passes[counter] = -mutate_granted[counter])
 #define MUTATE_PASS(counter) ++mutate_passes[counter]
 #define MUTATE_PICK(unit) mutate_picks[unit]
 #endif

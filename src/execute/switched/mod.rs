@@ -4,7 +4,6 @@ mod open;
 mod prepare;
 mod survey;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 pub use prepare::judge;
@@ -18,6 +17,7 @@ use crate::instrument::{Schema, Stack, Switches};
 use crate::process::{End, Finished, Job};
 use crate::sandbox::After;
 
+const FAILS_AND_SKIPS: &str = "a test fails and is skipped, which only the test command can judge";
 const SWITCH_MAY_FAIL: &str = "the switch might have caused the failure";
 /// Names beyond this many bytes would not fit in one argument.
 const MAX_SELECTION_BYTES: usize = 100 << 10;
@@ -33,16 +33,12 @@ pub struct Switched<'a> {
     programs: Vec<Program>,
     /// Each with the position of its program.
     pub tests: Vec<(usize, Listed)>,
-    /// The units that the whole suite runs, once for each process.
-    pub hits: Vec<usize>,
-    /// The units that its programs run when they are started directly.
-    pub replayed: HashSet<usize>,
+    /// The units that the test command runs, once for each process, if it had to be run to find its programs.
+    command_hits: Option<Vec<usize>>,
+    /// A traced run of the whole suite, which has passed.
+    suite: Option<Ran>,
     /// How long the listing of a program took.
     pub startup: Duration,
-    /// The limit on work for each counter.
-    limits: Vec<f64>,
-    /// The units that each program runs. It is empty if a program may affect the next, through a file or a service.
-    program_hits: Vec<HashSet<usize>>,
     pace: Pace,
     /// What each test takes with no mutant, where that is known.
     costs: Vec<Duration>,
@@ -52,9 +48,17 @@ pub struct Switched<'a> {
 struct Ran {
     outcome: Outcome,
     time: Duration,
-    /// In a traced run, the units that each program has run.
-    hits: Vec<HashSet<usize>>,
+    /// In a traced run, what each program did.
+    programs: Vec<Traced>,
+    /// How often each of the schema's files was opened, if that was counted.
+    opens: Vec<usize>,
     has_left_files: bool,
+}
+
+struct Traced {
+    /// The units that it ran, once for each process, in the order of their numbers.
+    hits: Vec<usize>,
+    time: Duration,
 }
 
 impl Executor for Switched<'_> {
@@ -72,27 +76,35 @@ impl Executor for Switched<'_> {
 impl Switched<'_> {
     /// Runs the programs in turn, with the switches as they are, until one fails.
     async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<Ran, RunError> {
-        let mut ran = Ran { outcome: Outcome::Passed, time: Duration::ZERO, hits: Vec::new(), has_left_files: false };
+        let (time, programs, opens, has_left_files) = Default::default();
+        let mut ran = Ran { outcome: Outcome::Passed, time, programs, opens, has_left_files };
         if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
             return Ok(Ran { outcome: Outcome::Declined(SWITCH_MAY_FAIL), ..ran });
         }
         let cost = |tests: &Vec<TestId>| tests.iter().filter_map(|test| self.costs.get(test.0)).sum();
         let usual = run.only.as_ref().map_or(self.pace.whole, cost);
         let probe = run.mutant.filter(|_| run.only.is_none()).and_then(|id| self.schema.placements[&id.0].probe);
-        for (number, (mut program, is_one_test)) in self.steps(worker, run.only.as_deref())?.into_iter().enumerate() {
+        worker.empty("runner")?;
+        for (number, tests) in self.steps(run.only.as_deref()) {
             // A program that neither runs the mutant nor finds a file changed by it passes as it did unmutated.
-            let is_beside = |hits: &HashSet<usize>| probe.is_some_and(|probe| !hits.contains(&probe));
-            if self.program_hits.get(number).is_some_and(is_beside) && !ran.has_left_files {
+            let traced = self.independent_programs().get(number).filter(|_| !ran.has_left_files);
+            if traced.zip(probe).is_some_and(|(traced, probe)| traced.hits.binary_search(&probe).is_err()) {
                 continue;
             }
+            let (mut program, is_one_test) = self.program(worker, number, tests)?;
             program.job.stops_at_once = run.is_first;
             self.pace.impose(run, usual, &self.switches, &mut program.job);
+            if let Some(limit) = program.limit.filter(|_| run.mutant.is_some()) {
+                program.job.timeout = program.job.timeout.min(Some(limit));
+            }
             program.job.stop.take_if(|_| worker.plan.matrix);
             let trial = worker.test_only(&program.job).await?;
             ran.time += trial.finished.elapsed;
             ran.has_left_files |= !worker.sandbox.is_untouched();
             if self.switches.is_tracing() {
-                ran.hits.push(self.switches.hits()?.into_iter().collect());
+                let mut hits = self.switches.hits()?;
+                hits.sort_unstable();
+                ran.programs.push(Traced { hits, time: trial.finished.elapsed });
             }
             let latest = if self.may_be_large_frames(worker, &program.job, &trial.finished).await? {
                 Outcome::Declined(SWITCH_MAY_FAIL)
@@ -142,31 +154,37 @@ impl Switched<'_> {
         Ok(!overflows(stack, &second) || second.peak_memory < first.peak_memory + bytes / 3)
     }
 
-    /// The programs to run, narrowed to the tests.
-    fn steps(&self, worker: &Worker, tests: Option<&[TestId]>) -> Result<Vec<(Program, bool)>, RunError> {
-        if self.programs.is_empty() {
-            let job = Job { memory: Some(self.baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
-            return Ok(vec![(
-                Program { job, lister: None, name: "".into(), endings: self.baseline.endings, is_meant_to_fail: false },
-                false,
-            )]);
-        }
-        worker.empty("runner")?;
-        let whole = |program: &Program| (Program { lister: None, ..program.clone() }, program.lister.is_none());
-        let Some(tests) = tests else { return Ok(self.programs.iter().map(whole).collect()) };
-        let narrowed = |group: &[TestId]| {
-            let (mut program, is_one_test) = whole(&self.programs[self.tests[group[0].0].0]);
-            let keys: Vec<&str> = group.iter().map(|&test| self.tests[test.0].1.key.as_str()).collect();
-            if let Some(selector) = self
-                .selector
-                .filter(|_| !is_one_test && keys.iter().map(|key| key.len() + 1).sum::<usize>() < MAX_SELECTION_BYTES)
-            {
-                selector.select(&mut program.job, &keys);
-                program.endings = program.endings.min(1);
+    /// What each program did in the suite. It is empty if one may affect the next, through a file or a service.
+    fn independent_programs(&self) -> &[Traced] {
+        let suite = self.suite.as_ref().filter(|suite| !suite.has_left_files && !self.baseline.has_outside_access);
+        suite.map_or(&[], |suite| &suite.programs)
+    }
+
+    /// The position of each program to run, with those of the tests that are in it.
+    fn steps<'t>(&self, tests: Option<&'t [TestId]>) -> Vec<(usize, Option<&'t [TestId]>)> {
+        match tests.filter(|_| !self.programs.is_empty()) {
+            Some(tests) => {
+                let groups = tests.chunk_by(|one, other| self.tests[one.0].0 == self.tests[other.0].0);
+                groups.map(|group| (self.tests[group[0].0].0, Some(group))).collect()
             }
-            (program, is_one_test)
+            None => (0..self.programs.len().max(1)).map(|number| (number, None)).collect(),
+        }
+    }
+
+    /// A program narrowed to some of its tests, and whether it is one test by itself.
+    fn program(&self, worker: &Worker, number: usize, tests: Option<&[TestId]>) -> Result<(Program, bool), RunError> {
+        let Some(whole) = self.programs.get(number) else {
+            let job = Job { memory: Some(self.baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
+            return Ok((Program::new(job, "", self.baseline.endings), false));
         };
-        Ok(tests.chunk_by(|&one, &other| self.tests[one.0].0 == self.tests[other.0].0).map(narrowed).collect())
+        let (mut program, is_one_test) = (whole.clone(), whole.lister.is_none());
+        let keys: Vec<&str> = tests.unwrap_or_default().iter().map(|test| self.tests[test.0].1.key.as_str()).collect();
+        let fits = keys.iter().map(|key| key.len() + 1).sum::<usize>() < MAX_SELECTION_BYTES;
+        if let Some(selector) = self.selector.filter(|_| tests.is_some() && !is_one_test && fits) {
+            selector.select(&mut program.job, &keys);
+            program.endings = program.endings.min(1);
+        }
+        Ok((program, is_one_test))
     }
 
     fn outcome(&self, worker: &Worker, program: &Program, is_one_test: bool, mut trial: Trial) -> Outcome {
@@ -174,7 +192,9 @@ impl Switched<'_> {
             trial.finished.end = End::Exited(trial.finished.succeeded().into());
         }
         let is_missing = trial.finished.end == End::NotFound;
+        let is_excused = program.excuse.is_some_and(|excuse| trial.finished.output.contains(excuse));
         match self.baseline.outcome(worker, trial, program.endings) {
+            Outcome::Failed(_) if is_excused => Outcome::Declined(FAILS_AND_SKIPS),
             Outcome::Decided(_) => Outcome::Declined(SWITCH_MAY_FAIL),
             _ if is_missing => Outcome::Declined(SWITCH_MAY_FAIL),
             Outcome::Failed(mut report) if is_one_test => {

@@ -3,66 +3,61 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use super::Switched;
+use super::{Ran, Switched};
 use crate::engine::{Outcome, Report, Run};
-use crate::execute::{Judge, RunError, Worker};
+use crate::execute::{Judge, RunError, Worker, coverage};
 use crate::framework::selector::{FirstRun, Listed};
 use crate::instrument::{Schema, Switches};
 use crate::process::Job;
 use crate::sandbox::{After, Maker, Relocation};
 
 impl<'a> Switched<'a> {
-    /// Runs the built tests with no mutant on. `None` if they do not pass so.
+    /// Finds the programs that the test command starts.
     pub async fn open(
         worker: &mut Worker<'_>,
         schema: &'a Schema<'a>,
         judge: &'a Judge<'_>,
         switches: Switches,
-    ) -> Result<Option<Self>, RunError> {
+    ) -> Result<Self, RunError> {
         let baseline = judge.baseline;
-        let selector = worker.plan.runner.and_then(|runner| runner.selector());
         let mut switched = Self {
             schema,
             baseline,
             switches,
-            selector,
+            selector: worker.plan.runner.and_then(|runner| runner.selector()),
             programs: Vec::new(),
             tests: Vec::new(),
-            hits: Vec::new(),
-            limits: Vec::new(),
-            replayed: HashSet::new(),
+            command_hits: None,
+            suite: None,
             startup: Duration::ZERO,
-            pace: baseline.pace(worker, Duration::ZERO, baseline.time * 2),
+            pace: baseline.pace(worker, Duration::ZERO, baseline.time * 4),
             costs: Vec::new(),
-            program_hits: Vec::new(),
         };
-        let (test, folder) = (&worker.test_command().value, worker.folder("programs"));
-        let usual = Job { memory: Some(baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
-        let mut marks = judge.insist(async || switched.traced(worker).await).await?;
-        if marks.is_none() && switched.selector.take().is_some_and(|selector| selector.changes_command()) {
-            marks = judge.insist(async || switched.traced(worker).await).await?;
+        let Some(selector) = switched.selector else { return Ok(switched) };
+        let (test, folder) = (&worker.test_command().value, worker.empty("programs")?);
+        let job = Job { memory: Some(baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
+        let mut marks = baseline.marks.clone();
+        if selector.changes_command() {
+            let Some(recorded) = judge.insist(async || switched.record(worker).await).await? else {
+                switched.selector = None;
+                return Ok(switched);
+            };
+            (marks, switched.command_hits) = (recorded, Some(switched.switches.hits()?));
         }
-        let Some(marks) = marks else { return Ok(None) };
-        switched.limits = switched.switches.measured_limits(schema)?;
-        switched.switches.set_limits(&switched.limits)?;
-        switched.hits = switched.switches.hits()?;
         switched.switches.activate(&[])?;
-        let first = FirstRun {
-            test,
-            job: usual,
-            endings: baseline.endings,
-            marks: &marks,
-            unswitched_marks: &baseline.marks,
-            folder: &folder,
-        };
-        switched.programs = switched.selector.map(|selector| selector.programs(&first)).unwrap_or_default();
+        if let Some(describing) = selector.describe(test, job.clone(), &folder) {
+            worker.test(&Job { timeout: Some(baseline.limit), ..describing }, After::UnmutatedTests).await?;
+        }
+        let (endings, unswitched_marks) = (baseline.endings, &baseline.marks);
+        switched.programs =
+            selector.programs(&FirstRun { test, job, endings, marks: &marks, unswitched_marks, folder: &folder });
         switched.list(worker).await?;
-        Ok(Some(switched))
+        Ok(switched)
     }
 
     /// The same for another worker, with this one's programs, which were built after `since`.
-    /// Gives `switches` back unless they pass there and run the very same code.
-    pub async fn copy_to(
+    /// Gives `switches` back if they cannot be moved there.
+    pub fn copy_to(
         &self,
         worker: &mut Worker<'_>,
         relocation: &Relocation,
@@ -81,19 +76,51 @@ impl<'a> Switched<'a> {
             job.disks = worker.sandbox.disks();
             worker.sign(job);
         }
-        switches.set_limits(&self.limits)?;
-        let (tests, hits, limits) = (self.tests.clone(), self.hits.clone(), self.limits.clone());
-        let (replayed, costs, program_hits) = Default::default();
-        let mut copy = Self { switches, programs, tests, hits, replayed, limits, costs, program_hits, ..*self };
-        copy.switches.start_trace()?;
-        let ran = copy.run_tests(worker, &Run::unmutated(None)).await?;
-        let is_same = HashSet::<&usize>::from_iter(&self.hits) == ran.hits.iter().flatten().collect();
-        Ok(if matches!(ran.outcome, Outcome::Passed) && is_same { Ok(copy) } else { Err(copy.switches) })
+        let (tests, command_hits) = (self.tests.clone(), self.command_hits.clone());
+        Ok(Ok(Self { switches, programs, tests, command_hits, suite: None, costs: Vec::new(), ..*self }))
+    }
+
+    /// Holds the switches of a worker that has yet to make its own build.
+    pub fn without_programs(&self, switches: Switches) -> Self {
+        let (programs, tests, costs) = Default::default();
+        Self { switches, programs, tests, command_hits: None, suite: None, costs, ..*self }
+    }
+
+    /// Runs the whole suite with every unit traced and all work counted. False if it does not pass.
+    pub async fn trace_suite(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
+        let mut attempt = async || {
+            let mut opens = coverage::count_opens(worker, self.schema);
+            self.switches.set_limits(&vec![0.0; self.schema.counters() + 1])?;
+            self.switches.start_trace()?;
+            let ran = self.run_tests(worker, &Run::unmutated(None)).await?;
+            Ok(match ran.outcome {
+                Outcome::Passed => Ok(Ran { opens: opens.take(), ..ran }),
+                other => Err(other.into_failure()),
+            })
+        };
+        let ran = judge.insist(&mut attempt).await?;
+        self.suite = ran;
+        self.switches.set_limits(&self.switches.measured_limits(self.schema)?)?;
+        Ok(self.suite.is_some())
+    }
+
+    /// The same, but if the programs do not pass when they are started directly, the whole test command must do.
+    pub async fn trace_somehow(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
+        if self.trace_suite(worker, judge).await? || self.programs.is_empty() {
+            return Ok(self.suite.is_some());
+        }
+        (self.programs, self.tests) = Default::default();
+        self.trace_suite(worker, judge).await
+    }
+
+    /// The units that the suite runs.
+    pub fn reached(&self) -> HashSet<usize> {
+        self.suite.iter().flat_map(|suite| &suite.programs).flat_map(|program| &program.hits).copied().collect()
     }
 
     /// Runs the test command with every unit traced, and has it note the programs that it starts. Returns the
     /// marked lines of its output.
-    async fn traced(&mut self, worker: &mut Worker<'_>) -> Result<Result<Vec<String>, Report>, RunError> {
+    async fn record(&mut self, worker: &mut Worker<'_>) -> Result<Result<Vec<String>, Report>, RunError> {
         let (mut job, folder) = (worker.test_job(!worker.plan.matrix)?, worker.empty("programs")?);
         (job.timeout, job.memory) = (Some(self.baseline.limit * 4), Some(self.baseline.memory));
         if let Some(selector) = self.selector {

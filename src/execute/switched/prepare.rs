@@ -102,7 +102,7 @@ async fn fit(
         let rendered = instrument::install(worker, schema, switches)?;
         let Some((built, complaints)) = instrument::build(worker, schema).await? else { return Ok(true) };
         judge.ledger.store.write_log("switch", &built.output)?;
-        if schema.keep_const_refused(&built.marks) {
+        if schema.keep_const_refused(&built.marks, &rendered, &complaints) {
             continue;
         }
         let findings = schema.learn(&rendered, &complaints);
@@ -150,24 +150,50 @@ async fn open<'a>(
     began: SystemTime,
 ) -> Result<Option<Vec<Switched<'a>>>, RunError> {
     let (first, others) = workers.split_first_mut().expect("at least one worker");
-    let Some(model) = Switched::open(first, schema, judge, all_switches.remove(0)).await? else { return Ok(None) };
-    let open = async |(worker, mut switches): (&mut Worker, Switches)| {
+    let mut executors = vec![Switched::open(first, schema, judge, all_switches.remove(0)).await?];
+    let mut are_copies = vec![false];
+    for (worker, switches) in others.iter_mut().zip(all_switches) {
         instrument::install(worker, schema, &switches)?;
-        if let Some(relocation) = first.relocation(worker).filter(|_| worker.plan.can_share_build) {
-            match model.copy_to(worker, &relocation, began, switches).await? {
-                Ok(copy) => return Ok(Some(copy)),
-                Err(unused) => switches = unused,
-            }
-            // The sources must be newer than what was copied.
-            instrument::install(worker, schema, &switches)?;
+        let copied = match first.relocation(worker).filter(|_| worker.plan.can_share_build) {
+            Some(relocation) => executors[0].copy_to(worker, &relocation, began, switches)?,
+            None => Err(switches),
+        };
+        are_copies.push(copied.is_ok());
+        executors.push(copied.unwrap_or_else(|switches| executors[0].without_programs(switches)));
+    }
+    let trace = async |((worker, executor), is_copy): ((&mut Worker, &mut Switched), &bool)| match worker.number {
+        1 => executor.trace_somehow(worker, judge).await,
+        _ => Ok(*is_copy && executor.trace_suite(worker, judge).await?),
+    };
+    if !try_join_all(workers.iter_mut().zip(&mut executors).zip(&are_copies).map(trace)).await?[0] {
+        return Ok(None);
+    }
+
+    // A copy is of use only if its programs pass there, and run the very same code.
+    let (reached, has_programs) = (executors[0].reached(), !executors[0].programs.is_empty());
+    let settle = async |(worker, executor): (&mut Worker, Switched<'a>)| {
+        if executor.suite.is_some() && executor.reached() == reached && executor.programs.is_empty() != has_programs {
+            return Ok::<_, RunError>(Some(executor));
         }
+        // The sources must be newer than what was copied.
+        instrument::install(worker, schema, &executor.switches)?;
         if instrument::build(worker, schema).await?.is_some() {
             return Ok(None);
         }
-        Switched::open(worker, schema, judge, switches).await
+        let mut executor = Switched::open(worker, schema, judge, executor.switches).await?;
+        Ok(executor.trace_somehow(worker, judge).await?.then_some(executor))
     };
-    let others = try_join_all(others.iter_mut().zip(all_switches).map(open)).await?;
-    Ok([Some(model)].into_iter().chain(others).collect())
+    let settled = try_join_all(workers.iter_mut().zip(executors).map(settle)).await?;
+    let Some(mut executors) = settled.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+    if executors.iter().any(|executor| executor.tests != executors[0].tests) {
+        for (worker, executor) in workers.iter_mut().zip(&mut executors) {
+            (executor.programs, executor.tests) = Default::default();
+            if !executor.trace_suite(worker, judge).await? {
+                return Ok(None);
+            }
+        }
+    }
+    Ok(Some(executors))
 }
 
 async fn run_stage(
@@ -179,14 +205,15 @@ async fn run_stage(
     build_hits: &[usize],
 ) -> Result<Attempt, RunError> {
     let ledger = judge.ledger;
-    if executors[0].hits.is_empty() && ledger.plan.suite.build.is_none() {
+    let replayed = executors[0].reached();
+    let in_suite = executors[0].suite.iter().flat_map(|suite| &suite.programs).flat_map(|program| &program.hits);
+    let command_hits = executors[0].command_hits.clone().unwrap_or_else(|| in_suite.copied().collect());
+    if command_hits.is_empty() && ledger.plan.suite.build.is_none() {
         return Ok(Attempt::NothingRuns);
     }
 
     ledger.phase("finding the tests that reach each mutant");
-    let Some(coverage) = survey(judge, workers, &mut executors, placed.len()).await? else {
-        return Ok(Attempt::TestsFail);
-    };
+    let coverage = survey(judge, workers, &mut executors, placed.len()).await?;
     ledger.lap("reach");
     let pace = executors[0].pace;
     ledger.timings.add("(one run of the tests)", judge.baseline.time);
@@ -196,10 +223,10 @@ async fn run_stage(
     let mut runs: HashMap<usize, isize> = HashMap::new();
     build_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() += 1);
     if ledger.plan.suite.build.is_none() {
-        executors[0].hits.iter().for_each(|&unit| *runs.entry(unit).or_default() -= 1);
+        command_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() -= 1);
     }
     // So would code that only runs as the test command compiles, such as a macro in a doctest.
-    runs.extend(executors[0].hits.iter().filter(|unit| !executors[0].replayed.contains(unit)).map(|&unit| (unit, 1)));
+    runs.extend(command_hits.iter().filter(|unit| !replayed.contains(unit)).map(|&unit| (unit, 1)));
     let is_built_with = |index: &usize| {
         schema.placements[index].probe.is_some_and(|probe| runs.get(&probe).is_some_and(|&count| count > 0))
     };
