@@ -143,9 +143,14 @@ impl Case {
         }
         self.step = Step::InOrder;
         if context.stage.has_trunk() && !context.wants_all_killers {
-            // A kill that the search misses must be repeated, which takes another trunk to the same checkpoint.
-            let start = if context.passes_are_dear { TestId(0) } else { self.first_covering() };
-            let budget = context.priorities.cost_between(start, None) / SEARCH_SHARE;
+            let (costs, last) = (&context.priorities, self.assignment.covering.last().copied());
+            let budget = if context.passes_are_dear {
+                // A kill that the search misses must be repeated, which takes another trunk to the same checkpoint.
+                costs.cost_between(TestId(0), None) / SEARCH_SHARE
+            } else {
+                let rest = costs.cost_between(self.first_covering(), None);
+                (rest / SEARCH_SHARE).min(costs.cost_between(self.first_covering(), last) / 2)
+            };
             self.search(context.priorities.rounds(mutant, &self.assignment, budget).into(), context);
         }
     }

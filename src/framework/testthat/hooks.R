@@ -6,7 +6,12 @@ current_code <- NULL
 # Tests may run tests of their own, which are part of them.
 depth <- 0L
 has_finished <- FALSE
-test_name <- function(test) gsub("[\r\n\t]", " ", paste(c(current_file, test), collapse = ": "))
+# The descriptions of the current file's tests so far. One that comes again is told apart by a number.
+described <- character()
+test_name <- function(test) {
+  count <- if (length(test) == 1L) sum(described == test) else 0L
+  gsub("[\r\n\t]", " ", paste0(paste(c(current_file, test), collapse = ": "), if (count > 1L) sprintf(" (%d)", count)))
+}
 
 new_hooks <- function() R6::R6Class(inherit = testthat::Reporter, public = list(
   start_test = function(context, test) {
@@ -49,6 +54,7 @@ prepend <- function(name, code) {
 is_test_wanted <- function(desc, code) {
   if (depth > 0L) return(TRUE)
   current_code <<- code
+  if (is.character(desc)) described <<- c(described, desc[!is.na(desc)])
   !asks_for("test") || test_name(desc) %in% request$test
 }
 
@@ -56,6 +62,7 @@ is_file_wanted <- function(path) {
   if (depth > 0L) return(TRUE)
   if (!nzchar(current_file)) tests_are_loaded()
   current_file <<- basename(path)
+  described <<- character()
   !asks_for("group") || current_file %in% request$group
 }
 
