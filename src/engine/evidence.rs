@@ -16,6 +16,8 @@ use crate::mutant::{Mutant, Status, Verdict};
 
 /// A search may cost one part in so many of the run in order that it could save.
 const SEARCH_SHARE: u32 = 4;
+/// To search for the killers of so many mutants takes no longer than to start another trunk.
+const FEW_MUTANTS: usize = 25;
 /// A test is run by itself only if the tests before it cost more than starting so many runs.
 const NEAR: u32 = 2;
 /// Failures under ever new names count as a kill after so many more runs than one name would need.
@@ -49,7 +51,8 @@ impl Context {
         let alone = (0..stage.tests.len()).filter(|&test| stage.tests[test].passes_alone);
         let passing = alone.map(|test| vec![TestId(test)]).collect();
         let priorities = Priorities::new(&stage);
-        let passes_are_dear = stage.startup * mutants as u32 / 4 < priorities.cost_between(TestId(0), None);
+        let searches = stage.startup * mutants.saturating_sub(FEW_MUTANTS) as u32 / 4;
+        let passes_are_dear = searches < priorities.cost_between(TestId(0), None);
         Self { priorities, stage, passing, failing, forks_pass, unusable, passes_are_dear, wants_all_killers }
     }
 }
@@ -146,7 +149,7 @@ impl Case {
             let (costs, last) = (&context.priorities, self.assignment.covering.last().copied());
             let budget = if context.passes_are_dear {
                 // A kill that the search misses must be repeated, which takes another trunk to the same checkpoint.
-                costs.cost_between(TestId(0), None) / SEARCH_SHARE
+                (costs.cost_between(TestId(0), None) / SEARCH_SHARE).max(context.stage.startup * 3)
             } else {
                 let rest = costs.cost_between(self.first_covering(), None);
                 (rest / SEARCH_SHARE).min(costs.cost_between(self.first_covering(), last) / 2)

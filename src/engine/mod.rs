@@ -106,7 +106,7 @@ pub struct Engine<'a> {
     setbacks: (u32, u32),
     is_given_up: bool,
     /// The tests that have killed in this stage, to which spare control runs are narrowed. It is `None` once a killer
-    /// has no name, or they have failed together.
+    /// has no name, or a narrowed control run has failed.
     killers: Option<BTreeSet<TestId>>,
     has_killed: bool,
 }
@@ -249,7 +249,13 @@ impl<'a> Engine<'a> {
         let last_killer = state.provisional.iter().map(|(_, killer)| killer.0).max();
         let is_among_tests = |last: &usize| *last < self.context.stage.tests.len().saturating_sub(1);
         if let Some(last) = last_killer.filter(is_among_tests).filter(|_| self.proposed.is_empty()) {
-            return Some(Task::Advance(TestId(last + 1)));
+            if self.context.stage.has_trunk() {
+                return Some(Task::Advance(TestId(last + 1)));
+            }
+            // The tests after the last killer have had no part in any kill.
+            if self.killers.is_some() && !self.settings.has_outside_access {
+                return Some(Task::Run(Run::unmutated(Some((0..=last).map(TestId).collect()))));
+            }
         }
         if worker.0 == 0 && !self.proposed.is_empty() || self.awaiting(state) > 0 {
             return Some(self.control(worker));
@@ -446,7 +452,11 @@ impl<'a> Engine<'a> {
             (Task::Run(Run { only: Some(_), .. }), _, outcome) => {
                 state.control_time += now - began;
                 match outcome {
-                    Outcome::Passed => self.flakiness.add_partial_pass(),
+                    Outcome::Passed => {
+                        let vouched = std::mem::take(&mut state.provisional);
+                        vouched.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
+                        self.flakiness.add_partial_pass();
+                    }
                     // One of them may be flaky, or may need a test that was left out.
                     _ => self.killers = None,
                 }
@@ -513,7 +523,7 @@ impl<'a> Engine<'a> {
                 if status.is_undetected() && !self.settings.has_outside_access {
                     self.make_final(mutant);
                 } else {
-                    let killer = killer.filter(|&killer| stage_has_trunk && killer >= checkpoint);
+                    let killer = killer.filter(|&killer| killer >= checkpoint);
                     self.workers[worker.0].provisional.push((mutant, killer.unwrap_or(END)));
                 }
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::plan::DOES_NOT_BUILD;
 use super::worker::Trial;
-use super::{RunError, Worker};
+use super::{Plan, RunError, Worker};
 use crate::engine::{Limit, Outcome, Report, Run, culprits};
 use crate::instrument::Switches;
 use crate::mutant::{Status, Verdict};
@@ -17,7 +17,7 @@ const PATIENCE: (u32, Duration) = (3, Duration::from_millis(60));
 /// What every run of tests is allowed on top of a multiple of its usual time.
 const SPARE_TIME: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Baseline {
     pub time: Duration,
     /// Tests that take longer are run again with `limit`.
@@ -56,6 +56,10 @@ impl Pace {
     }
 }
 
+fn usual_memory(plan: &Plan) -> u64 {
+    (physical_memory() / (2 * plan.suite.jobs as u64)).clamp(256 << 20, 2 << 30)
+}
+
 /// The error for a control run that fails.
 pub fn broke(output: &str) -> RunError {
     let problem = "the unmutated code passed at the start and fails now, so something else broke: \
@@ -64,6 +68,12 @@ pub fn broke(output: &str) -> RunError {
 }
 
 impl Baseline {
+    /// Stands in for the baseline while that is still running. Whoever uses it must keep the time.
+    pub fn unknown(plan: &Plan) -> Self {
+        let time = Duration::from_secs(24 * 60 * 60);
+        Self { time, limit: time, memory: plan.suite.memory.unwrap_or(usual_memory(plan)), ..Self::default() }
+    }
+
     /// Runs the tests of a copy that is built and unmutated.
     pub async fn measure(worker: &mut Worker<'_>, stops_outside: bool) -> Result<Self, RunError> {
         let (suite, command) = (&worker.plan.suite, worker.test_command());
@@ -98,12 +108,11 @@ impl Baseline {
         let memory = &mut worker.sandbox.memory;
         memory.longest_build = memory.longest_build.max(if builds { finished.elapsed } else { Duration::ZERO });
         let time = if builds { memory.longest_build } else { finished.elapsed };
-        let usual_memory = (physical_memory() / (2 * suite.jobs as u64)).clamp(256 << 20, 2 << 30);
         Ok(Self {
             time,
             patience: suite.timeout.unwrap_or(SPARE_TIME / 6 + time * 2),
             limit: suite.timeout.unwrap_or(SPARE_TIME + time * 5),
-            memory: suite.memory.unwrap_or(usual_memory.max(finished.peak_memory * 4)),
+            memory: suite.memory.unwrap_or(usual_memory(worker.plan).max(finished.peak_memory * 4)),
             usage: finished.usage,
             endings: evidence.as_ref().map_or(0, |evidence| evidence.endings),
             tests: evidence.map_or(0, |evidence| evidence.tests),
@@ -178,19 +187,7 @@ mod tests {
 
     fn baseline(seconds: u64, memory: u64, endings: usize) -> Baseline {
         let time = Duration::from_secs(seconds);
-        Baseline {
-            time,
-            patience: time,
-            limit: time,
-            memory,
-            usage: Usage::default(),
-            endings,
-            tests: 1,
-            marks: Vec::new(),
-            flaky_tests: Vec::new(),
-            has_outside_access: false,
-            prints_build_failures: false,
-        }
+        Baseline { time, patience: time, limit: time, memory, endings, tests: 1, ..Baseline::default() }
     }
 
     fn trial(end: End, endings: usize, has_failed: bool, did_not_build: bool) -> Trial {

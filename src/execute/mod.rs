@@ -40,7 +40,8 @@ use crate::engine::{
     Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Settings, Stage, Task, WorkerId, culprits,
 };
 use crate::instrument::{Schema, Switching};
-use crate::mutant::{Event, Method, Status, Tally, Verdict};
+use crate::language::Language;
+use crate::mutant::{Event, Method, Mutant, Status, Tally, Verdict};
 use crate::process::Interrupt;
 use crate::source::SystemError;
 
@@ -112,7 +113,22 @@ async fn judge_all(
 ) -> Result<(), RunError> {
     let plan = ledger.plan;
     ledger.phase("building and testing the unmutated code");
-    let (baseline, count) = match (start::run(ledger, workers).await, plan.blueprint.watched.first()) {
+    let switchings = plan.languages.iter().filter(|_| !plan.plain);
+    let switchings: Vec<_> = switchings.filter_map(|language| Some((language, Switching::of(language)?))).collect();
+    let mut early = None;
+    let survey = async |worker: &mut Worker<'_>| {
+        // A foreign edit has yet to be checked for breaking out of its switch.
+        let is_foreign = |&index: &usize| plan.foreign_rules.contains(&ledger.mutants[index].rule);
+        if let [(language, switching)] = &switchings[..]
+            && switching.spec.fork_runtime.is_some()
+            && plan.may_fork()
+            && !order.iter().any(is_foreign)
+            && let Ok(Some(schema)) = schema(ledger, language, switching, &order)
+        {
+            early = fork::survey_early(ledger, worker, schema).await;
+        }
+    };
+    let (baseline, count) = match (start::run(ledger, workers, survey).await, plan.blueprint.watched.first()) {
         // An overlay cannot rename a folder that it has not copied, for one.
         (Err(RunError::Untrusted { .. }), Some((part, _))) => {
             return Err(RunError::NeedsCopies(format!("the commands fail where {} is not copied", part.display())));
@@ -136,19 +152,15 @@ async fn judge_all(
     let judge = Judge { ledger, baseline: &baseline, order: &order, engine: RefCell::new(engine) };
     judge.store_updates()?;
 
-    for language in plan.languages.iter().filter(|_| !plan.plain) {
-        let is_ours = |subject: &&Subject| Arc::ptr_eq(&subject.language, language);
-        let mut ours = judge.pending();
-        ours.retain(|&index| is_ours(&&plan.targets[&ledger.mutants[index].file].subject));
-        if ours.is_empty() || is_plain_quicker(workers, &baseline, ours.len()) || ledger.is_out_of_time() {
+    // The early survey was isolated, so it has missed whatever tests need more than that.
+    early.take_if(|_| baseline.has_outside_access);
+    for (language, switching) in &switchings {
+        let Some(schema) = schema(ledger, language, switching, &judge.pending())? else { continue };
+        if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time() {
             continue;
         }
-        let Some(switching) = Switching::of(language) else { continue };
-        let subjects: Vec<&Subject> = plan.targets.values().map(|target| &target.subject).filter(is_ours).collect();
-        let is_built_in = |mutant: &crate::mutant::Mutant| !plan.foreign_rules.contains(&mutant.rule);
-        let schema = Schema::new(&switching, &subjects, ledger.mutants, &ours, is_built_in)?;
         if switching.spec.fork_runtime.is_some() {
-            fork::judge(&judge, workers, schema).await?;
+            fork::judge(&judge, workers, schema, early.take()).await?;
         } else {
             switched::judge(&judge, workers, schema).await?;
         }
@@ -161,6 +173,25 @@ async fn judge_all(
         equivalence::run(ledger, workers, &order).await?;
     }
     Ok(())
+}
+
+/// The schema for those of the mutants that are in a language, if any are.
+fn schema<'a>(
+    ledger: &Ledger<'a>,
+    language: &Arc<Language>,
+    switching: &'a Switching,
+    mutants: &[usize],
+) -> Result<Option<Schema<'a>>, RunError> {
+    let plan = ledger.plan;
+    let is_ours = |subject: &&Subject| Arc::ptr_eq(&subject.language, language);
+    let mut ours = mutants.to_vec();
+    ours.retain(|&index| is_ours(&&plan.targets[&ledger.mutants[index].file].subject));
+    if ours.is_empty() {
+        return Ok(None);
+    }
+    let subjects: Vec<&Subject> = plan.targets.values().map(|target| &target.subject).filter(is_ours).collect();
+    let is_built_in = |mutant: &Mutant| !plan.foreign_rules.contains(&mutant.rule);
+    Ok(Some(Schema::new(switching, &subjects, ledger.mutants, &ours, is_built_in)?))
 }
 
 fn is_plain_quicker(workers: &[Worker], baseline: &Baseline, mutants: usize) -> bool {

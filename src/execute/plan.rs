@@ -90,6 +90,11 @@ impl Plan {
         self.suite.build.is_none() && self.compiles()
     }
 
+    /// The user's build may turn the sources into something else, which only the plain loop would redo.
+    pub fn may_fork(&self) -> bool {
+        self.runner.is_some() && !self.suite.has_own_build
+    }
+
     pub fn compiles(&self) -> bool {
         self.languages.iter().any(|language| language.spec.build_failure.is_some())
     }

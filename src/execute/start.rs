@@ -1,30 +1,36 @@
 //! The unmutated runs that begin a suite. They decide what the tests may reach, and how many workers there are.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{FusedFuture, FutureExt, join_all};
 use tokio::sync::Semaphore;
 
 use super::{Baseline, Ledger, RunError, TRIES, Worker};
 use crate::config::cores;
 use crate::process::confine::{Attempts, Mechanism};
-use crate::sandbox::{Access, OutsideFiles};
+use crate::sandbox::{Access, After, OutsideFiles};
 
 /// Quick tests may miss each other by chance, so they are run side by side this often.
 const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
 
-/// Builds and tests the unmutated code. Returns how many of them can be used.
-pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
+/// Builds and tests the unmutated code. Returns how many of the workers can be used.
+/// If one of them has nothing to do in that time, it may be given the `side_task`, which may also be cut short.
+pub async fn run(
+    ledger: &Ledger<'_>,
+    workers: &mut [Worker<'_>],
+    side_task: impl AsyncFnOnce(&mut Worker<'_>),
+) -> Result<(Baseline, usize), RunError> {
     let count = build(ledger, workers).await?;
     let outside = OutsideFiles::watch(&ledger.plan.blueprint.writable);
-    let mut outcome = test(ledger, &mut workers[..count], &outside).await;
+    let mut outcome = test(ledger, &mut workers[..count], &outside, side_task).await;
     let mut sanitizers = ledger.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
     if let Err(RunError::Untrusted { output, .. }) = &outcome
         && sanitizers.any(|sanitizer| sanitizer.report.is_match(output.as_bytes()))
     {
         ledger.note("a sanitizer reports on the unmutated code already, so its reports kill no mutant");
         workers.iter_mut().for_each(|worker| worker.halts_on_reports = false);
-        outcome = test(ledger, &mut workers[..count], &outside).await;
+        outcome = test(ledger, &mut workers[..count], &outside, async |_| {}).await;
     }
     workers.iter().try_for_each(Worker::require_no_service)?;
     if matches!(outcome, Err(RunError::Untrusted { .. })) && ledger.plan.blueprint.has_view() {
@@ -93,6 +99,7 @@ async fn test(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
     outside: &OutsideFiles,
+    side_task: impl AsyncFnOnce(&mut Worker<'_>),
 ) -> Result<(Baseline, usize), RunError> {
     if ledger.plan.blueprint.mechanism == Mechanism::Off {
         return side_by_side_or_alone(ledger, workers).await;
@@ -100,8 +107,13 @@ async fn test(
     workers.iter_mut().for_each(|worker| worker.attempts.is_silent = true);
     // Workers whose views hold all that the tests use cannot collide, so one of them can run the tests for all.
     let tries_one = ledger.plan.blueprint.has_view() && !ledger.plan.tests_build() && workers.len() > 1;
-    let tested = if tries_one { 1 } else { workers.len() };
-    let mut isolated = side_by_side(&mut workers[..tested], true).await;
+    let mut isolated = match workers {
+        [first, second, ..] if tries_one && ledger.plan.blueprint.writable.is_empty() => {
+            beside(first, second, side_task).await?
+        }
+        [first, ..] if tries_one => side_by_side(std::slice::from_mut(first), true).await,
+        _ => side_by_side(workers, true).await,
+    };
     if tries_one && isolated.is_ok() && workers[0].attempts.outside.is_empty() && outside.hold_state() {
         isolated = side_by_side(workers, true).await;
     } else if tries_one && workers[0].attempts.outside.is_empty() && workers[0].attempts.is_silent {
@@ -139,6 +151,32 @@ async fn test(
         Err(RunError::Untrusted { .. }) => open,
         other => other,
     }
+}
+
+/// Runs the baseline in one worker and a task in another. The task is dropped if the tests fail, or if it takes
+/// longer than a mutant may. The inner result is the baseline's.
+async fn beside(
+    first: &mut Worker<'_>,
+    second: &mut Worker<'_>,
+    task: impl AsyncFnOnce(&mut Worker<'_>),
+) -> Result<Result<Baseline, RunError>, RunError> {
+    let baseline = {
+        let mut task = pin!(task(second).fuse());
+        let mut testing = pin!(side_by_side(std::slice::from_mut(first), true));
+        let baseline = tokio::select! {
+            biased;
+            baseline = &mut testing => baseline,
+            () = &mut task => testing.await,
+        };
+        if let Some(passed) = baseline.as_ref().ok().filter(|_| !task.is_terminated()) {
+            _ = tokio::time::timeout(passed.limit, task).await;
+        }
+        baseline
+    };
+    second.stop().await;
+    second.tidy(After::MutatedTests)?;
+    second.restore()?;
+    Ok(baseline)
 }
 
 async fn side_by_side_or_alone(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {

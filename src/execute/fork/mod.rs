@@ -14,12 +14,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use prepare::judge;
-use survey::Survey;
+pub use prepare::{judge, survey_early};
+pub use survey::Survey;
 
 use super::baseline::Baseline;
 use super::{Executor, Ledger, RunError, Worker, coverage};
 use crate::engine::{MutantId, Outcome, Report, Run, Task, TestId};
+use crate::framework::Evidence;
 use crate::instrument::{Schema, Switches, TraceEvent, units_in};
 use crate::language::support_file;
 use crate::mutant::{Status, Verdict};
@@ -54,8 +55,8 @@ struct Forks<'a> {
     /// What was opened and run before the server began to wait. No fork can go back to before that.
     opened_before_server: HashSet<Arc<str>>,
     hits_before_server: HashSet<usize>,
-    /// How many tests the framework reported for the last run that came to its end.
-    tests_run: usize,
+    /// What the framework reported for the last run that came to its end.
+    evidence: Evidence,
 }
 
 impl<'a> Forks<'a> {
@@ -70,7 +71,7 @@ impl<'a> Forks<'a> {
         let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
         worker.restore()?;
         let texts = schema.files().zip(schema.render(&switches)).filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
-        let (survey, job, trunk, opened_before_server, hits_before_server, tests_run) = Default::default();
+        let (survey, job, trunk, opened_before_server, hits_before_server, evidence) = Default::default();
         let mut forks = Self {
             ledger,
             baseline,
@@ -83,7 +84,7 @@ impl<'a> Forks<'a> {
             trunk,
             opened_before_server,
             hits_before_server,
-            tests_run,
+            evidence,
         };
         forks.put_in_place(worker, None)?;
 
@@ -236,7 +237,7 @@ impl<'a> Forks<'a> {
             Outcome::Passed
         } else {
             let trial = worker.trial(finished);
-            self.tests_run = trial.evidence.as_ref().map_or(0, |evidence| evidence.tests);
+            self.evidence = trial.evidence.clone().unwrap_or_default();
             self.baseline.outcome(worker, trial, self.baseline.endings)
         }
     }

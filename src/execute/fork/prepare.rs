@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::Forks;
+use super::{Forks, Survey};
 use crate::engine::{Assignment, Outcome, Stage, Test};
 use crate::execute::coverage::{self, Coverage};
-use crate::execute::{Judge, RunError, Worker, in_each, instrument, viability};
+use crate::execute::{Baseline, Judge, Ledger, RunError, Worker, in_each, instrument, viability};
 use crate::instrument::{Schema, Switches, units_in};
 use crate::mutant::Method;
 use crate::process::Job;
@@ -22,14 +22,27 @@ const BEFORE_SERVER: &str = "the code is loaded before the test framework";
 const MAY_NOT_LOAD: &str = "the tests may not load the file";
 const NO_SERVER: &str = "the test command cannot be forked";
 
-pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<(), RunError> {
+/// Surveys the suite in one worker while another runs the baseline. `None` if anything goes wrong, since the usual
+/// survey will then find the cause.
+pub async fn survey_early(ledger: &Ledger<'_>, worker: &mut Worker<'_>, mut schema: Schema<'_>) -> Option<Survey> {
+    let unknown = Baseline::unknown(ledger.plan);
+    schema.arrange();
+    let mut forks = Forks::start(worker, ledger, &unknown, &schema).await.ok()?.ok()?;
+    forks.survey(worker).await.ok()?.ok()
+}
+
+pub async fn judge(
+    judge: &Judge<'_>,
+    workers: &mut [Worker<'_>],
+    mut schema: Schema<'_>,
+    early: Option<Survey>,
+) -> Result<(), RunError> {
     let ledger = judge.ledger;
     ledger.phase("finding the tests that reach each mutant");
     schema.arrange();
     viability::check_syntax(judge, workers, &mut schema).await?;
-    // The user's build may turn the sources into something else, which only the plain loop would redo.
-    let can_fork = ledger.plan.runner.is_some() && !ledger.plan.suite.has_own_build;
-    let mut refusal = if can_fork { try_forks(judge, workers, &schema).await? } else { Some(String::new()) };
+    let can_fork = ledger.plan.may_fork();
+    let mut refusal = if can_fork { try_forks(judge, workers, &schema, early).await? } else { Some(String::new()) };
     if refusal.is_none() {
         return Ok(());
     }
@@ -37,7 +50,7 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
     if coverage.is_none() {
         coverage = spare_files(judge, &mut workers[0], &mut schema).await?;
         if can_fork {
-            refusal = try_forks(judge, workers, &schema).await?;
+            refusal = try_forks(judge, workers, &schema, None).await?;
         }
     }
     if let Some(refusal) = refusal {
@@ -61,22 +74,29 @@ async fn try_forks(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],
     schema: &Schema<'_>,
+    early: Option<Survey>,
 ) -> Result<Option<String>, RunError> {
     let start = async |worker: &mut Worker| Forks::start(worker, judge.ledger, judge.baseline, schema).await;
     let refusal = match in_each(workers, start).await?.into_iter().collect::<Result<Vec<_>, String>>() {
-        Ok(mut executors) => match judge.insist(async || executors[0].survey(&mut workers[0]).await).await? {
-            Some(survey) => {
-                let survey = Rc::new(survey);
-                for executor in &mut executors {
-                    executor.switches.set_limits(&survey.limits)?;
-                    executor.survey = survey.clone();
-                }
-                judge.ledger.lap("reach");
-                run_stages(judge, workers, &mut executors).await?;
-                None
+        Ok(mut executors) => {
+            let mut survey = early.and_then(|survey| survey.compared_with(judge.baseline, &workers[0]));
+            if survey.is_none() {
+                let made = judge.insist(async || executors[0].survey(&mut workers[0]).await).await?;
+                survey = made.and_then(|survey| survey.compared_with(judge.baseline, &workers[0]));
             }
-            None => Some("the tests behave differently in a fork".to_owned()),
-        },
+            match survey.map(Rc::new) {
+                Some(survey) => {
+                    for executor in &mut executors {
+                        executor.switches.set_limits(&survey.limits)?;
+                        executor.survey = survey.clone();
+                    }
+                    judge.ledger.lap("reach");
+                    run_stages(judge, workers, &mut executors).await?;
+                    None
+                }
+                None => Some("the tests behave differently in a fork".to_owned()),
+            }
+        }
         Err(refusal) => Some(refusal),
     };
     for worker in workers {

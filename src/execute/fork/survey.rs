@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::Forks;
 use crate::engine::{Outcome, Report, Run, Test, TestId};
-use crate::execute::baseline::Pace;
+use crate::execute::baseline::{Baseline, Pace};
 use crate::execute::coverage::{self, Coverage};
 use crate::execute::{RunError, Worker};
+use crate::framework::Evidence;
 use crate::instrument::{TraceEvent, units_in};
 
 const OUTSIDE_ACCESS: &str = "the tests use things outside their sandbox, which a fork does not copy";
@@ -25,16 +26,29 @@ pub struct Survey {
     pub pace: Pace,
     /// The tests are much slower without a just-in-time compiler. Otherwise, compiling in each fork would not pay.
     pub needs_compiler: bool,
+    /// How many tests and closing summaries the framework reported.
+    evidence: Evidence,
+}
+
+impl Survey {
+    /// Adds what follows from the baseline. `None` if the user's own command has run other tests.
+    pub fn compared_with(self, baseline: &Baseline, worker: &Worker) -> Option<Self> {
+        let pace = baseline.pace(worker, self.pace.startup, self.pace.whole);
+        let needs_compiler = pace.whole > (baseline.time * 2).max(Duration::from_secs(3));
+        let no_trunk = self.no_trunk.or(baseline.has_outside_access.then_some(OUTSIDE_ACCESS));
+        let is_same = self.evidence.tests == baseline.tests && self.evidence.endings >= baseline.endings;
+        is_same.then_some(Self { pace, needs_compiler, no_trunk, ..self })
+    }
 }
 
 impl Forks<'_> {
-    /// The inner error is how the tests failed. It is empty if they only differ from those of the user's command.
+    /// The inner error is how the tests failed.
     pub async fn survey(&mut self, worker: &mut Worker<'_>) -> Result<Result<Survey, Report>, RunError> {
         let (schema, baseline) = (self.schema, self.baseline);
         let mut opens = coverage::count_opens(worker, schema);
         let (arrival, loading, load_time) = self.move_trunk(worker, Some(0), "survey\n").await?;
         let no_trunk = match arrival {
-            Outcome::Passed => baseline.has_outside_access.then_some(OUTSIDE_ACCESS),
+            Outcome::Passed => None,
             Outcome::Declined(reason) => Some(reason),
             other => return Ok(Err(other.into_failure())),
         };
@@ -43,7 +57,7 @@ impl Forks<'_> {
         let mut limits = self.switches.measured_limits(schema)?;
         let (ending, events, time) = self.move_trunk(worker, None, "survey\n").await?;
         let (tests, groups) = read_tests(&events);
-        if !matches!(ending, Outcome::Passed) || self.tests_run != baseline.tests || tests.is_empty() {
+        if !matches!(ending, Outcome::Passed) || tests.is_empty() {
             return Ok(Err(ending.into_failure()));
         }
         limits.iter_mut().zip(self.switches.measured_limits(schema)?).for_each(|(limit, more)| *limit += more);
@@ -54,8 +68,8 @@ impl Forks<'_> {
         self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
         coverage.read_files = coverage::read_files(worker, schema, opens, &events);
         let pace = baseline.pace(worker, load_time, load_time + time);
-        let needs_compiler = pace.whole > (baseline.time * 2).max(Duration::from_secs(3));
-        Ok(Ok(Survey { coverage, groups, at_load_time, no_trunk, limits, pace, needs_compiler }))
+        let evidence = std::mem::take(&mut self.evidence);
+        Ok(Ok(Survey { coverage, groups, at_load_time, no_trunk, limits, pace, needs_compiler: false, evidence }))
     }
 
     /// A fork of the trunk for one quick test shows what any fork costs, in copied pages above all.
