@@ -2,11 +2,10 @@
 # Cargo starts each test program through this script, which notes how, so that it can be run again
 # without cargo. Doctests are kept too, since rustdoc would compile them anew each time.
 notes=$(dirname "$0")/programs
-run=$notes/$(printf %06d "$(ls "$notes" | wc -l)")
-mkdir "$run" || exit 1
+run=$(mktemp -d "$notes/XXXXXXXX") || exit 1
 case $1 in
   */rustdoctest*/*)
-    cp "$1" "$run/program" || exit 1
+    ln "$1" "$run/program" 2>/dev/null || cp "$1" "$run/program" || exit 1
     shift
     set -- "$run/program" "$@"
     # With this, merged doctests each get a process of their own, as they do without a runner.
@@ -20,4 +19,5 @@ printf '%s\0' "$@" >"$run/argv"
 status=$?
 echo "$status" >"$run/status"
 cat "$run/output"
+basename "$run" >>"$notes.order"
 exit "$status"

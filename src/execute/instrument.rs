@@ -6,18 +6,19 @@ use std::time::Duration;
 use super::{RunError, Worker, write_script};
 use crate::instrument::diagnostics::{Complaint, complaints};
 use crate::instrument::{Rendered, Schema, Switches};
+use crate::language::has_extension;
 use crate::process::{Finished, Job};
 use crate::sandbox::After;
 
-/// So few switches leave most of an incremental build as it is, so that is quicker than the compiler wrapper's.
-const FEW_MUTANTS: usize = 60;
+/// If less than one part in so many of the code is switched, an incremental build is quicker than the wrapper's.
+const SMALL_PART: u64 = 5;
 
 /// Puts the switched or probed files in the worker's copy.
 pub fn install(worker: &mut Worker, schema: &Schema, switches: &Switches) -> Result<Vec<Option<Rendered>>, RunError> {
     worker.restore()?;
     // Under one name in all workers and runs, since the build may name its output after it.
     if let Some((variable, script)) = &schema.switching.spec.compiler_wrapper
-        && schema.placements.len() > FEW_MUTANTS
+        && !is_small_part(worker, schema)
         && worker.job(&worker.test_command().value).variable(variable).is_none()
     {
         let path = worker.plan.blueprint.support().join("compiler");
@@ -32,6 +33,17 @@ pub fn install(worker: &mut Worker, schema: &Schema, switches: &Switches) -> Res
         }
     }
     Ok(rendered)
+}
+
+fn is_small_part(worker: &Worker, schema: &Schema) -> bool {
+    let plan = worker.plan;
+    let switched = schema.switched_files().map(|file| &plan.targets[file].subject);
+    let (mut bytes, mut extensions) = (0, &[][..]);
+    for subject in switched {
+        (bytes, extensions) = (bytes + subject.source.bytes.len() as u64, &subject.language.spec.extensions);
+    }
+    let code = plan.blueprint.snapshot.entries.iter().filter(|(path, _)| has_extension(path, extensions));
+    bytes * SMALL_PART < code.map(|(_, entry)| entry.stamp.size).sum()
 }
 
 /// Builds what is in the copy. If it fails, returns the errors that lie in the schema's files.

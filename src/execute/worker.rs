@@ -150,6 +150,7 @@ impl<'a> Worker<'a> {
             self.pass_excuses(job.to_mut());
         }
         let mut finished = self.supervisors[position].1.run(&job).await?;
+        tracing::debug!(worker = self.number, command = job.argv[0], time = ?finished.elapsed, end = %finished.end);
         if job.is_observed {
             let caches = self.plan.languages.iter().flat_map(|language| &language.spec.package_caches);
             for name in caches.flat_map(|cache| &cache.optional) {

@@ -1,7 +1,7 @@
 //! The programs that `cargo test` starts, run directly.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -10,7 +10,7 @@ use super::regex;
 use super::selector::{FirstRun, Listed, Program, Selector};
 use crate::language::support_file;
 use crate::process::{CommandLine, Job, recording};
-use crate::source::{Doing, SystemError};
+use crate::source::{Doing, SystemError, counted};
 
 pub struct Libtest;
 
@@ -34,8 +34,6 @@ impl Selector for Libtest {
             ["--config".to_owned(), format!("target.'cfg(all())'.runner = {runner}")],
         );
         job.argv = words;
-        // One at a time, so that doctests run in the order in which their names are printed.
-        job.set(THREADS, "1");
         Ok(())
     }
 
@@ -44,9 +42,13 @@ impl Selector for Libtest {
     }
 
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
-        let notes = recording::notes(&first.folder.join("programs"));
-        let mut doctests = doctest_names(first).into_iter();
-        notes.iter().map(|note| program(note, first, &mut doctests)).collect::<Option<_>>().unwrap_or_default()
+        let order = recording::read(first.folder, "programs.order").unwrap_or_default();
+        let notes = order.lines().map(|name| first.folder.join("programs").join(name));
+        let (doctests, others): (Vec<PathBuf>, Vec<PathBuf>) = notes.partition(|note| note.join("program").exists());
+        let mut doctests: Vec<(String, PathBuf)> = doctest_names(first, &doctests).into_iter().zip(doctests).collect();
+        doctests.sort();
+        let doctests = doctests.iter().map(|(name, note)| program(note, first, Some(name)));
+        others.iter().map(|note| program(note, first, None)).chain(doctests).collect::<Option<_>>().unwrap_or_default()
     }
 
     fn listed(&self, marks: &[String]) -> Vec<Listed> {
@@ -77,7 +79,7 @@ impl Selector for Libtest {
     }
 }
 
-fn program(note: &Path, first: &FirstRun, doctests: &mut impl Iterator<Item = String>) -> Option<Program> {
+fn program(note: &Path, first: &FirstRun, doctest: Option<&str>) -> Option<Program> {
     let read = |name: &str| recording::read(note, name);
     let mut job = recording::job(note, &first.job)?;
     job.env.insert(THREADS.into(), first.job.variable(THREADS));
@@ -90,21 +92,9 @@ fn program(note: &Path, first: &FirstRun, doctests: &mut impl Iterator<Item = St
     }
     let output = read("output")?;
     let has_harness = output.lines().any(|line| line.starts_with("test result: "));
-    let is_doctest = note.join("program").exists();
-    let name = if is_doctest {
-        let count = if has_harness { output.lines().filter(|line| DOCTESTS.is_match(line)).count() } else { 1 };
-        let names: Vec<String> = doctests.take(count).collect();
-        let others = if count > 1 {
-            format!(" and the {} merged with it", crate::source::counted(count - 1, "doctest"))
-        } else {
-            String::new()
-        };
-        format!("{}{others}", names.first().map_or("a doctest", String::as_str))
-    } else {
-        let file = Path::new(&job.argv[0]).file_name()?.to_string_lossy();
-        file.rsplit_once('-').map_or(&*file, |(name, _)| name).to_owned()
-    };
-    let lister = (has_harness && !is_doctest).then(|| Job {
+    let file = Path::new(&job.argv[0]).file_name()?.to_string_lossy();
+    let name = doctest.unwrap_or(file.rsplit_once('-').map_or(&*file, |(name, _)| name)).to_owned();
+    let lister = (has_harness && doctest.is_none()).then(|| Job {
         argv: [&job.argv[..], &["--list".into()]].concat(),
         marks: Some(": test$".into()),
         ..job.clone()
@@ -114,19 +104,50 @@ fn program(note: &Path, first: &FirstRun, doctests: &mut impl Iterator<Item = St
     Some(Program { lister, is_meant_to_fail, ..Program::new(job, &name, has_harness.into()) })
 }
 
-/// The doctests in the order in which they ran, with the line numbers of the user's files.
-fn doctest_names(first: &FirstRun) -> Vec<String> {
-    let parse = |marks: &[String]| -> Vec<(String, usize)> {
-        marks
-            .iter()
-            .filter_map(|line| DOCTESTS.captures(line))
-            .filter_map(|groups| Some((groups["item"].to_owned(), groups["line"].parse().ok()?)))
-            .collect()
-    };
-    let ran = parse(first.marks);
-    let (mut switched, mut real) = (ran.clone(), parse(first.unswitched_marks));
+/// What the output calls a doctest, as far as its line number, and that number.
+type Doctest = (String, usize);
+
+fn doctests_in<'a>(lines: impl IntoIterator<Item = &'a str>) -> Vec<Doctest> {
+    let found = lines.into_iter().filter_map(|line| DOCTESTS.captures(line));
+    found.filter_map(|groups| Some((groups["item"].to_owned(), groups["line"].parse().ok()?))).collect()
+}
+
+/// The name of each recorded program of doctests, with the line number of the user's file.
+fn doctest_names(first: &FirstRun, notes: &[PathBuf]) -> Vec<String> {
+    let mut unclaimed = doctests_in(first.marks.iter().map(String::as_str));
+    let (mut switched, mut real) = (unclaimed.clone(), doctests_in(first.unswitched_marks.iter().map(String::as_str)));
     switched.sort();
     real.sort();
-    let moved: BTreeMap<_, _> = switched.into_iter().zip(real).collect();
-    ran.iter().map(|test| moved.get(test).unwrap_or(test)).map(|(item, line)| format!("{item}{line})")).collect()
+    let moved: BTreeMap<Doctest, Doctest> = switched.into_iter().zip(real).collect();
+    let mut held: Vec<Vec<Doctest>> = notes.iter().map(|note| doctests_of(note, &unclaimed)).collect();
+    unclaimed.retain(|test| !held.iter().flatten().any(|claimed| claimed == test));
+    // A doctest with a `main` of its own does not tell its name. These were printed in the order in which they ended.
+    for (tests, test) in held.iter_mut().filter(|tests| tests.is_empty()).zip(unclaimed) {
+        tests.push(test);
+    }
+    let name = |tests: Vec<Doctest>| {
+        let Some((item, line)) = tests.iter().min().map(|test| moved.get(test).unwrap_or(test)) else {
+            return "a doctest".to_owned();
+        };
+        match tests.len() - 1 {
+            0 => format!("{item}{line})"),
+            others => format!("{item}{line}) and the {} merged with it", counted(others, "doctest")),
+        }
+    };
+    held.into_iter().map(name).collect()
+}
+
+/// Merged doctests print their names. For any other, rustdoc names a function after its file and its line.
+fn doctests_of(note: &Path, all: &[Doctest]) -> Vec<Doctest> {
+    let merged = doctests_in(recording::read(note, "output").unwrap_or_default().lines());
+    if !merged.is_empty() {
+        return merged;
+    }
+    let program = std::fs::read(note.join("program")).unwrap_or_default();
+    let Some(start) = memchr::memmem::rfind(&program, b"_doctest_main_") else { return Vec::new() };
+    let is_it = |(item, line): &&Doctest| {
+        let file = item.split(" - ").next().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        program[start..].starts_with(format!("_doctest_main_{file}_{line}_").as_bytes())
+    };
+    all.iter().find(is_it).into_iter().cloned().collect()
 }

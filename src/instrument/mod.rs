@@ -109,6 +109,12 @@ impl<'a> Schema<'a> {
         self.layouts.iter().map(|layout| &layout.source.path)
     }
 
+    /// The files that hold a mutant.
+    pub fn switched_files(&self) -> impl Iterator<Item = &Arc<str>> {
+        let files: BTreeSet<usize> = self.placements.keys().map(|index| self.members[index].0).collect();
+        files.into_iter().map(|file| &self.layouts[file].source.path)
+    }
+
     pub fn file_of(&self, unit: usize) -> &Arc<str> {
         &self.layouts[self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1].source.path
     }

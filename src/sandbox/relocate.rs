@@ -2,19 +2,17 @@
 //!
 //! The two have folders whose paths are equally long, so one path can replace the other in a binary.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use memchr::memmem;
 use walkdir::WalkDir;
 
+use super::foreign::is_binary;
 use super::remove;
 use crate::source::{Doing, SystemError};
-
-/// Programs, libraries and objects.
-const BINARIES: [&[u8]; 2] = [b"\x7fELF", b"!<ar"];
 
 /// Fewer bytes than this would be found in any large file by chance.
 const PIECE: usize = 6;
@@ -38,7 +36,12 @@ impl Relocation {
     pub fn binaries(&self, since: SystemTime) -> Result<bool, SystemError> {
         for found in self.0.iter().flat_map(|(from, _)| WalkDir::new(from)).flatten() {
             let Ok(metadata) = found.metadata() else { continue };
-            if !metadata.is_file() || metadata.modified().is_ok_and(|time| time < since) || !is_binary(found.path()) {
+            if !metadata.is_file() || metadata.modified().is_ok_and(|time| time < since) {
+                continue;
+            }
+            // Tests run programs and shared libraries. A later build makes its own objects.
+            let is_loaded = metadata.mode() & 0o100 != 0 || found.file_name().to_string_lossy().contains(".so");
+            if !is_loaded || !is_binary(found.path()) {
                 continue;
             }
             let mut bytes = fs::read(found.path()).doing("read", found.path())?;
@@ -68,11 +71,6 @@ impl Relocation {
         let pieces = [&from[last_difference.saturating_sub(PIECE - 1)..=last_difference], &from[last_difference..]];
         pieces.iter().all(|piece| memmem::find(bytes, piece).is_none())
     }
-}
-
-fn is_binary(path: &Path) -> bool {
-    let mut start = [0; 4];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && BINARIES.contains(&&start[..])
 }
 
 #[cfg(test)]
