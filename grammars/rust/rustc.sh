@@ -11,4 +11,5 @@ for word; do
     *) set -- "$@" "$word" ;;
   esac
 done
-exec sh "$(dirname "$0")/lenient" "$@"
+# The quickest table of switches needs `unsafe`, which many crates forbid.
+exec sh "$(dirname "$0")/lenient" "$@" --force-warn unsafe_code

@@ -539,7 +539,10 @@ impl<'a> Engine<'a> {
     }
 
     fn make_final(&mut self, mutant: MutantId) {
-        self.updates.push(Update::Final(mutant, self.entries[mutant.0].verdict.clone()));
+        // Only what a review of the kills needs is kept here.
+        let kept = &mut self.entries[mutant.0].verdict;
+        let summary = Verdict { killed_by: kept.killed_by.clone(), ..Verdict::new(kept.status) };
+        self.updates.push(Update::Final(mutant, std::mem::replace(kept, summary)));
     }
 
     /// A control run has passed, so the failures before it were the mutants' doing.

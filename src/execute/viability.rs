@@ -158,9 +158,10 @@ pub async fn check_syntax(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],
     schema: &mut Schema<'_>,
+    known_to_parse: &BTreeSet<Arc<str>>,
 ) -> Result<(), RunError> {
     let (ledger, plan) = (judge.ledger, judge.ledger.plan);
-    let refused = refused_files(workers, schema).await?;
+    let refused = refused_files(workers, schema, |file| !known_to_parse.contains(file)).await?;
     let is_foreign = |index: &usize| plan.foreign_rules.contains(&ledger.mutants[*index].rule);
     let is_unchecked = |index: &usize| {
         is_foreign(index) || schema.placements[index].switch.is_none() || refused.contains(&ledger.mutants[*index].file)
@@ -182,7 +183,7 @@ pub async fn check_syntax(
     unviable.into_iter().for_each(|index| schema.remove(index));
     schema.arrange();
     if !refused.is_empty() {
-        let refused = refused_files(workers, schema).await?;
+        let refused = refused_files(workers, schema, |file| refused.contains(file)).await?;
         let files: Vec<Arc<str>> = schema.files().cloned().collect();
         schema.instrument_only(|file| !refused.contains(&files[file]));
     }
@@ -190,11 +191,11 @@ pub async fn check_syntax(
     Ok(())
 }
 
-/// The files whose instrumented text the language's checker refuses.
-async fn refused_files(workers: &mut [Worker<'_>], schema: &Schema<'_>) -> Result<BTreeSet<Arc<str>>, RunError> {
+/// Those of the wanted files whose instrumented text the language's checker refuses.
+async fn refused_files(workers: &mut [Worker<'_>], schema: &Schema<'_>, is_wanted: impl Fn(&Arc<str>) -> bool) -> Result<BTreeSet<Arc<str>>, RunError> {
     let switches = Switches::new(&workers[0].empty("switch")?, schema)?;
     let texts = schema.files().zip(schema.render(&switches)).filter_map(|(file, text)| Some((file, text?.text)));
-    let (texts, refused) = (RefCell::new(texts.collect()), RefCell::new(BTreeSet::new()));
+    let (texts, refused) = (RefCell::new(texts.filter(|(file, _)| is_wanted(file)).collect()), RefCell::new(BTreeSet::new()));
     let check = async |worker: &mut &mut Worker, (file, text): (&Arc<str>, Vec<u8>)| {
         let target = &worker.plan.targets[file];
         if begin_check(worker, target, &text).await?

@@ -1,11 +1,12 @@
 //! GitLab's code quality report, for a merge request.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Report;
+use super::json::{line, text};
 use crate::mutant::Judged;
 
-pub fn render(report: &Report) -> Value {
+pub fn render(report: &Report) -> Vec<u8> {
     let finding = |judged: &Judged| {
         json!({
             "description": report.message(judged),
@@ -15,5 +16,5 @@ pub fn render(report: &Report) -> Value {
             "location": { "path": report.path_in_repository(&judged.mutant.file), "lines": { "begin": judged.mutant.line } },
         })
     };
-    report.new_survivors().map(finding).collect()
+    line(Vec::from_iter(report.new_survivors().map(finding).map(text)))
 }

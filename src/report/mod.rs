@@ -4,6 +4,7 @@ pub mod gate;
 mod github;
 mod gitlab;
 mod html;
+mod json;
 mod junit;
 mod markdown;
 pub mod progress;
@@ -55,17 +56,16 @@ impl<'a> Report<'a> {
     }
 
     pub fn render(&self, format: Format) -> Vec<u8> {
-        let json = |value: serde_json::Value| format!("{value}\n").into_bytes();
         match format {
             Format::Text => text::whole(self).into_bytes(),
             Format::Json => self.results.to_json(),
-            Format::Html => html::render(self).into_bytes(),
-            Format::Stryker => json(stryker::render(self)),
+            Format::Html => html::render(self),
+            Format::Stryker => stryker::render(self),
             Format::Markdown => markdown::render(self).into_bytes(),
-            Format::Sarif => json(sarif::render(self)),
+            Format::Sarif => sarif::render(self),
             Format::Junit => junit::render(self).into_bytes(),
             Format::Github => github::render(self).into_bytes(),
-            Format::Gitlab => json(gitlab::render(self)),
+            Format::Gitlab => gitlab::render(self),
         }
     }
 

@@ -6,22 +6,24 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Report;
+use super::json::{With, line, text};
 use crate::mutant::Judged;
 
 const PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-pub fn render(report: &Report) -> Value {
+pub fn render(report: &Report) -> Vec<u8> {
     let rules: BTreeSet<&str> = report.undetected().map(|judged| &*judged.mutant.rule).collect();
     let rule = |id: &str| json!({ "id": id, "shortDescription": { "text": plain(&format!("No test notices a mutant of the rule {id}")) } });
-    json!({
+    let head = json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",
-        "runs": [{
-            "tool": { "driver": { "name": "mutate", "version": env!("CARGO_PKG_VERSION"), "rules": rules.into_iter().map(rule).collect::<Vec<_>>() } },
-            "columnKind": "utf16CodeUnits",
-            "results": report.undetected().map(|judged| result(report, judged)).collect::<Vec<_>>(),
-        }],
-    })
+    });
+    let run = json!({
+        "tool": { "driver": { "name": "mutate", "version": env!("CARGO_PKG_VERSION"), "rules": rules.into_iter().map(rule).collect::<Vec<_>>() } },
+        "columnKind": "utf16CodeUnits",
+    });
+    let results = Vec::from_iter(report.undetected().map(|judged| text(result(report, judged))));
+    line(With(head, "runs", [With(run, "results", results)]))
 }
 
 fn result(report: &Report, judged: &Judged) -> Value {

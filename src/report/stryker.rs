@@ -1,23 +1,24 @@
 //! The mutation-testing-report-schema, which Stryker and Infection also write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Report;
+use super::json::{With, line, text};
 use crate::language::Languages;
 use crate::mutant::{Judged, Status};
 
-pub fn render(report: &Report) -> Value {
+pub fn render(report: &Report) -> Vec<u8> {
     let languages = Languages::built_in();
-    let mut files = Map::new();
+    let mut files = BTreeMap::new();
     for (path, mutants) in report.by_file() {
         let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy();
         let language = languages.of(Path::new(path)).map_or(&*extension, |language| language.name());
         let source = report.source(path).map(|source| source.text(source.whole())).unwrap_or_default();
-        let mutants: Vec<Value> = mutants.into_iter().map(|judged| mutant(report, judged)).collect();
-        files.insert(path.to_owned(), json!({ "language": language, "source": source, "mutants": mutants }));
+        let mutants = Vec::from_iter(mutants.into_iter().map(|judged| text(mutant(report, judged))));
+        files.insert(path, With(json!({ "language": language, "source": source }), "mutants", mutants));
     }
     let verdicts = report.results.mutants.iter().map(|judged| &judged.verdict);
     let tests: BTreeSet<&str> =
@@ -27,12 +28,11 @@ pub fn render(report: &Report) -> Value {
         "schemaVersion": "2",
         "thresholds": { "high": 80, "low": 60 },
         "framework": { "name": "mutate", "version": env!("CARGO_PKG_VERSION") },
-        "files": files,
     });
     if !tests.is_empty() {
         whole["testFiles"] = json!({ "": { "tests": tests } });
     }
-    whole
+    line(With(whole, "files", files))
 }
 
 fn mutant(report: &Report, Judged { mutant, verdict }: &Judged) -> Value {

@@ -1,8 +1,8 @@
 //! Final verdicts, appended as they arrive, one JSON record to a line.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::mutant::{Judged, Mutant, Verdict};
 use crate::source::{Doing, SystemError, write_atomically};
+
+const FILE_NAME: &str = "journal.jsonl";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -38,15 +40,11 @@ pub struct Journal {
 
 impl Journal {
     pub fn open(folder: &Path) -> Result<Self, SystemError> {
-        let path = folder.join("journal.jsonl");
-        let bytes = fs::read(&path).unwrap_or_default();
-        let lines = || bytes.split_inclusive(|&byte| byte == b'\n');
-        let records =
-            lines().filter(|line| line.ends_with(b"\n")).filter_map(|line| serde_json::from_slice::<Record>(line).ok());
-        let earlier: HashMap<_, _> = records.map(|record| (record.id.clone(), record)).collect();
+        let path = folder.join(FILE_NAME);
+        let (earlier, lines) = read(&path, |_| true);
         // Drops torn and outdated records.
-        if lines().count() != earlier.len() {
-            write_atomically(&path, &earlier.values().flat_map(Record::line).collect::<Vec<u8>>())?;
+        if lines != earlier.len() {
+            write(&path, &earlier)?;
         }
         fs::create_dir_all(folder).doing("create", folder)?;
         let file = File::options().create(true).append(true).open(&path).doing("open", &path)?;
@@ -67,13 +65,8 @@ impl Journal {
 
     /// Ends a finished run. Its verdicts become history, which orders later work and is never reused.
     pub fn close(folder: &Path, mutants: &[Judged]) -> Result<(), SystemError> {
-        let Self { path, mut earlier, .. } = Self::open(folder)?;
-        for judged in mutants {
-            if let Some(record) = earlier.get_mut(&judged.mutant.id) {
-                record.key = None;
-            }
-        }
-        write_atomically(&path, &earlier.values().flat_map(Record::line).collect::<Vec<u8>>())
+        let (path, finished) = (folder.join(FILE_NAME), HashSet::<&str>::from_iter(mutants.iter().map(|judged| &*judged.mutant.id)));
+        write(&path, &read(&path, |id| !finished.contains(id)).0)
     }
 
     /// Takes back all that was appended, which works on a full disk too.
@@ -89,6 +82,29 @@ impl Journal {
         };
         self.file.write_all(&record.line()).doing("write", &self.path)
     }
+}
+
+/// The last record of each mutant, and the number of lines. A record that `may_resume` refuses becomes history.
+fn read(path: &Path, may_resume: impl Fn(&str) -> bool) -> (HashMap<Arc<str>, Record>, usize) {
+    let (mut records, mut lines, mut line) = (HashMap::new(), 0, Vec::new());
+    let Ok(mut file) = File::open(path).map(BufReader::new) else { return (records, lines) };
+    while file.read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        if let Some(mut record) = serde_json::from_slice::<Record>(&line).ok().filter(|_| line.ends_with(b"\n")) {
+            // History only orders work, for which the status and the killers will do.
+            if !may_resume(&record.id) {
+                let Verdict { status, killed_by, .. } = record.verdict;
+                (record.key, record.verdict) = (None, Verdict { killed_by, ..Verdict::new(status) });
+            }
+            records.insert(record.id.clone(), record);
+        }
+        lines += 1;
+        line.clear();
+    }
+    (records, lines)
+}
+
+fn write(path: &Path, records: &HashMap<Arc<str>, Record>) -> Result<(), SystemError> {
+    write_atomically(path, &records.values().flat_map(Record::line).collect::<Vec<u8>>())
 }
 
 fn key(mutant: &Mutant, fingerprint: &str) -> String {

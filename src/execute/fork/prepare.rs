@@ -40,7 +40,9 @@ pub async fn judge(
     let ledger = judge.ledger;
     ledger.phase("finding the tests that reach each mutant");
     schema.arrange();
-    viability::check_syntax(judge, workers, &mut schema).await?;
+    let reached = early.iter().flat_map(|survey| &survey.coverage.reached);
+    let have_run = reached.map(|&unit| schema.file_of(unit).clone()).collect();
+    viability::check_syntax(judge, workers, &mut schema, &have_run).await?;
     let can_fork = ledger.plan.may_fork();
     let mut refusal = if can_fork { try_forks(judge, workers, &schema, early).await? } else { Some(String::new()) };
     if refusal.is_none() {

@@ -7,15 +7,16 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::json::{self, With};
 use super::{Report, gate, text};
 use crate::mutant::Judged;
 use crate::source::Source;
 use highlight::Highlighter;
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &Report) -> Vec<u8> {
     let mut highlighter = Highlighter::new();
     let mut tests: HashMap<Arc<str>, usize> = HashMap::new();
-    let files: Vec<Value> = report
+    let files: Vec<json::Text> = report
         .by_file()
         .into_iter()
         .map(|(path, mutants)| file(report, path, &mutants, &mut highlighter, &mut tests))
@@ -31,14 +32,14 @@ pub fn render(report: &Report) -> String {
         "idle": report.idle_tests(),
         "accepted": report.results.run.accepted,
         "tests": tests.iter().map(|(name, _)| name).collect::<Vec<_>>(),
-        "files": files,
     });
-    // With no `<` in it, the data cannot end its script element.
-    let data = data.to_string().replace('<', "\\u003c");
     let page = include_str!("page.html")
         .replace("/* style */", include_str!("page.css"))
         .replace("/* script */", include_str!("page.js"));
-    page.replacen("\"data\"/* here */", &data, 1)
+    let (before, after) = page.split_once("\"data\"/* here */").expect("the page has a place for its data");
+    // With no `<` in it, the data cannot end its script element.
+    let data = json::text(With(data, "files", files)).get().replace('<', "\\u003c");
+    [before, &data, after].concat().into_bytes()
 }
 
 fn file(
@@ -47,15 +48,12 @@ fn file(
     mutants: &[&Judged],
     highlighter: &mut Highlighter,
     tests: &mut HashMap<Arc<str>, usize>,
-) -> Value {
+) -> json::Text {
     let source = report.source(path);
     let offsets = source.map(Utf16Offsets::new);
     let at = |offset: usize| offsets.as_ref().map_or(0, |offsets| offsets.of(offset));
-    let colours: Vec<Value> = source
-        .iter()
-        .flat_map(|source| highlighter.spans(source))
-        .map(|(span, class)| json!([at(span.start), at(span.end), class]))
-        .collect();
+    let spans = source.iter().flat_map(|source| highlighter.spans(source));
+    let colours = Vec::from_iter(spans.map(|(span, class)| (at(span.start), at(span.end), class)));
     let mut numbered = |names: &[Arc<str>]| -> Vec<usize> {
         let number = |name: &Arc<str>| {
             let next = tests.len();
@@ -77,7 +75,9 @@ fn file(
             "reached": verdict.reached, "reachedBy": numbered(&verdict.reached_by), "killedBy": numbered(&verdict.killed_by),
         })
     };
-    json!({ "path": path, "text": source.map(|source| source.text(source.whole())), "colours": colours, "mutants": mutants.iter().map(entry).collect::<Vec<_>>() })
+    let mutants = Vec::from_iter(mutants.iter().map(entry).map(json::text));
+    let head = json!({ "path": path, "text": source.map(|source| source.text(source.whole())), "colours": colours });
+    json::text(With(head, "mutants", mutants))
 }
 
 /// Byte offsets of a source as JavaScript counts them in its text.
