@@ -1,21 +1,23 @@
 //! Speed and exactness on real projects: `cargo bench --bench subjects -- [CHECK...] DIR[:SAMPLE]...`
 //!
-//! Each DIR holds a project with a `mutate.toml`. The default run is timed on all mutants. The checks are
-//! `plain` (on SAMPLE mutants, if that is given), `peer` (cargo-mutants), `switch`, `shell`, `equivalence` and
-//! `confinement` (on SAMPLE mutants too), and all are made if none is named.
+//! Each DIR holds a project with a `mutate.toml`. A default run is timed from cold, on SAMPLE mutants if that is given.
+//! The checks are `loop` (a shell loop), `peers` (cargo-mutants and cargo-gamma), `plain` (the same mutants with
+//! `--plain`), `switch`, `equivalence` and `confinement`. All are made if none is named.
 
 mod common;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
 use common::{MUTATE, mutate, sh, shell_loop};
 use serde_json::Value;
 
-const CHECKS: [&str; 7] = ["default", "plain", "peer", "switch", "shell", "equivalence", "confinement"];
+const CHECKS: [&str; 7] = ["default", "loop", "peers", "plain", "switch", "equivalence", "confinement"];
 /// How many mutants the slow checks take.
-const SPREAD: usize = 30;
+const SPREAD: usize = 16;
+/// cargo-mutants is timed on one in so many of its mutants.
+const PEER_SHARDS: usize = 4;
 /// How often the tests are run to time them with and without the switch.
 const REPEATS: usize = 10;
 
@@ -43,21 +45,6 @@ fn timings(dir: &Path) -> Vec<(String, f64)> {
     let table = fs::read_to_string(dir.join(".mutate/timings.tsv")).expect("timings");
     let rows = table.lines().filter_map(|row| row.split_once('\t'));
     rows.map(|(seconds, activity)| (activity.to_owned(), seconds.parse().expect("seconds"))).collect()
-}
-
-/// How many mutants inside functions the shortcuts could not judge. Unviable ones among them count too.
-fn report_leftovers(dir: &Path, mutants: &[Value]) {
-    let (_, json) = sh(dir, &format!("'{MUTATE}' report json"));
-    let results: Value = serde_json::from_str(&json).expect("JSON");
-    let left: u64 =
-        results["run"]["plain_loop"].as_object().into_iter().flatten().filter_map(|(_, count)| count.as_u64()).sum();
-    let tested = || mutants.iter().filter(|mutant| class(mutant) != "ignored");
-    let outside = tested().filter(|mutant| mutant["function"].is_null()).count() as u64;
-    let viable = tested().filter(|mutant| !mutant["function"].is_null() && class(mutant) != "unviable").count();
-    println!(
-        "  {left} went to the plain loop; {} of {viable} viable mutants inside functions",
-        left.saturating_sub(outside)
-    );
 }
 
 /// A run with no runner, and perhaps another test command.
@@ -112,94 +99,81 @@ fn subject(dir: &Path, sample: &str, wants: impl Fn(&str) -> bool) {
         return;
     }
     let is_crate = dir.join("Cargo.toml").exists();
-    // Crates start from cold, as cargo-mutants does. Other projects have their dependencies built.
-    if is_crate {
-        sh(dir, &format!("'{MUTATE}' clean"));
-    } else if config.contains_key("build") {
-        mutate(dir, "run --plain -j2 --sample 2");
-    }
-    sh(dir, "rm -f .mutate/journal.jsonl");
-    let (seconds, mutants) = mutate(dir, "run -j2 --no-cache");
+    sh(dir, &format!("'{MUTATE}' clean"));
+    let (seconds, mutants) = mutate(dir, &format!("run -j2 {sample}"));
     let rate = mutants.len() as f64 / seconds;
-    let unviable =
-        100.0 * mutants.iter().filter(|mutant| class(mutant) == "unviable").count() as f64 / mutants.len() as f64;
+    let in_plain_loop = mutants.iter().filter(|mutant| mutant["judged_by"] == "plain").count();
     println!(
-        "{}: {} mutants in {seconds:.1} s, {rate:.1} a second, {unviable:.1}% unviable",
+        "{}: {} mutants in {seconds:.1} s, {in_plain_loop} of them in the plain loop",
         dir.display(),
         mutants.len()
     );
-    println!(
-        "  {}",
-        timings(dir)
-            .iter()
-            .map(|(activity, seconds)| format!("{seconds:.1} s {activity}"))
-            .collect::<Vec<_>>()
-            .join("; ")
-    );
-    report_leftovers(dir, &mutants);
+    let split = timings(dir).into_iter().filter(|(_, seconds)| *seconds >= 0.05);
+    println!("  {}", Vec::from_iter(split.map(|(activity, seconds)| format!("{seconds:.1} s {activity}"))).join("; "));
 
+    if wants("loop") {
+        shell(dir, &config, &mutants, seconds);
+    }
     if wants("plain") {
-        let (plain_seconds, plain) = mutate(dir, &format!("run -j2 --plain --no-cache {sample}"));
-        let plain_rate = plain.len() as f64 / plain_seconds;
-        println!(
-            "  {:.1} times as fast as --plain ({plain_rate:.2} a second, {plain_seconds:.0} s)",
-            rate / plain_rate
-        );
-        let by_id: HashMap<&Value, &Value> = mutants.iter().map(|mutant| (&mutant["id"], mutant)).collect();
-        let ours: Vec<Value> = plain.iter().map(|mutant| by_id[&mutant["id"]].clone()).collect();
-        report_differences("--plain", &ours, plain.iter().map(class));
+        let (plain_seconds, plain) = mutate(dir, &format!("run -j2 --plain {sample}"));
+        println!("  {:.1} times as fast as --plain", plain_seconds / seconds);
+        report_differences("--plain", &mutants, plain.iter().map(class));
     }
     if wants("switch") && config.contains_key("build") {
         switch(dir, &config, is_crate);
     }
-    if wants("peer") && is_crate {
-        peer(dir, rate, &mutants);
-    }
-    if wants("shell") {
-        shell(dir, &config, &spread(mutants.iter()));
+    if wants("peers") && is_crate {
+        for (name, (count, their_seconds)) in [("cargo-mutants", cargo_mutants(dir)), ("cargo-gamma", cargo_gamma(dir))]
+        {
+            let ratio = rate * their_seconds / count as f64;
+            println!("  {ratio:.1} times as fast as {name} ({count} mutants in {their_seconds:.0} s)");
+        }
     }
     if wants("equivalence") && config.contains_key("build") {
         equivalence(dir, &config, &mutants);
     }
 }
 
-fn peer(dir: &Path, rate: f64, mutants: &[Value]) {
+/// Its mutants, and its seconds for all of them.
+fn cargo_mutants(dir: &Path) -> (usize, f64) {
     let out = tempfile::tempdir().expect("a temporary folder");
-    let (seconds, _) = sh(dir, &format!("cargo mutants -j2 -o {} || [ $? -lt 4 ]", out.path().display()));
-    let names = |kind: &str| {
-        fs::read_to_string(out.path().join(format!("mutants.out/{kind}.txt"))).expect("cargo-mutants' lists")
-    };
-    let viable = ["caught", "missed", "timeout"].map(names).concat();
-    let their_rate = (viable.lines().count() + names("unviable").lines().count()) as f64 / seconds;
-    println!("  {:.1} times as fast as cargo-mutants ({their_rate:.2} a second, {seconds:.0} s)", rate / their_rate);
-    let line = |mutant: &Value| format!("{}:{}", mutant["file"].as_str().expect("a file"), mutant["line"]);
-    let ours: HashSet<String> = mutants.iter().filter(|mutant| class(mutant) != "unviable").map(line).collect();
-    let theirs: HashSet<String> =
-        viable.lines().map(|name| name.split(':').take(2).collect::<Vec<_>>().join(":")).collect();
-    println!(
-        "  {} of its {} lines with a viable mutant have one of ours",
-        theirs.intersection(&ours).count(),
-        theirs.len()
-    );
+    let shard = format!("--shard 0/{PEER_SHARDS} --sharding round-robin");
+    let (seconds, _) = sh(dir, &format!("cargo mutants -j2 {shard} -o {} || [ $? -lt 4 ]", out.path().display()));
+    let json = fs::read(out.path().join("mutants.out/outcomes.json")).expect("cargo-mutants' results");
+    let json: Value = serde_json::from_slice(&json).expect("JSON");
+    let outcomes = json["outcomes"].as_array().expect("outcomes, the baseline's first");
+    let phases = outcomes[0]["phase_results"].as_array().expect("phases");
+    // Each of its workers makes a first build.
+    let start: f64 = 2.0 * phases.iter().filter_map(|phase| phase["duration"].as_f64()).sum::<f64>();
+    let count = sh(dir, "cargo mutants --list").1.lines().count();
+    let start = start.min(seconds);
+    (count, start + (seconds - start) * count as f64 / (outcomes.len() - 1) as f64)
 }
 
-/// An independent loop, in a copy.
-fn shell(dir: &Path, config: &toml::Table, mutants: &[Value]) {
+/// The same, from cold in a copy.
+fn cargo_gamma(dir: &Path) -> (usize, f64) {
+    let copy = tempfile::tempdir().expect("a temporary folder");
+    sh(dir, &format!("cp -a . {}", copy.path().display()));
+    let (seconds, _) = sh(copy.path(), "cargo gamma run --jobs 2 --minimum-test-timeout 1");
+    let count = sh(copy.path(), "cargo gamma list mutants; cargo gamma clean >&2").1.lines().count();
+    (count, seconds)
+}
+
+/// An independent loop of edit, build and test in a copy, as if on two workers. Timeouts are left out.
+fn shell(dir: &Path, config: &toml::Table, mutants: &[Value], our_seconds: f64) {
     let copy = tempfile::tempdir().expect("a temporary folder");
     let command = |key: &str| config.get(key).and_then(toml::Value::as_str).unwrap_or("true");
-    sh(dir, &format!("cp -a . {0} && cd {0} && {1}", copy.path().display(), command("setup")));
-    let env: String = config
-        .get("env")
-        .and_then(toml::Value::as_table)
-        .into_iter()
-        .flatten()
-        .map(|(name, value)| format!("{name}={value} "))
-        .collect();
-    let test = format!(
-        "ulimit -v 8000000; {env}timeout -s KILL 8 sh -c {}",
-        shlex::try_quote(command("test")).expect("a command")
-    );
-    report_differences("a shell loop", mutants, shell_loop(copy.path(), mutants, command("build"), &test).1);
+    sh(dir, &format!("cp -a . {}", copy.path().display()));
+    let (first_build, _) = sh(copy.path(), &format!("{} && {}", command("setup"), command("build")));
+    let variables = config.get("env").and_then(toml::Value::as_table).into_iter().flatten();
+    let env: String = variables.map(|(name, value)| format!("{name}={value} ")).collect();
+    let test = shlex::try_quote(command("test")).expect("a command");
+    let test = format!("ulimit -v 8000000; {env}timeout -s KILL 60 sh -c {test}");
+    let some = spread(mutants.iter().filter(|mutant| mutant["status"] != "timeout" && mutant["status"] != "ignored"));
+    let (seconds, verdicts) = shell_loop(copy.path(), &some, command("build"), &test);
+    let whole = first_build + seconds / some.len() as f64 * mutants.len() as f64 / 2.0;
+    println!("  {:.1} times as fast as the loop ({:.2} s a mutant)", whole / our_seconds, seconds / some.len() as f64);
+    report_differences("the loop", &some, verdicts);
 }
 
 /// With tests that notice nothing, every mutant is offered to the proof, the killed ones too.

@@ -375,7 +375,11 @@ impl Case {
     }
 
     fn survive(&mut self, context: &Context, flakiness: &mut Flakiness) -> Progress {
-        if context.stage.has_trunk() { flakiness.add_partial_pass() } else { flakiness.add_pass() }
+        if context.stage.has_trunk() {
+            flakiness.add_partial_pass()
+        } else {
+            flakiness.add_pass()
+        }
         self.start_over();
         for test in std::mem::take(&mut self.unrepeated) {
             flakiness.add_unrepeated_failure(test);

@@ -50,7 +50,8 @@ fn simulate(suite: &Suite, method: Method, workers: usize) -> Use {
     let mut engine = Engine::new(&mutants, settings);
     let test = |(index, &cost): (usize, _)| Test { name: index.to_string().into(), cost, ..Test::default() };
     let tests = suite.costs.iter().enumerate().map(test).collect();
-    let assign = |index: usize| Assignment { covering: suite.mutants[index].0.clone(), ..Assignment::new(MutantId(index)) };
+    let assign =
+        |index: usize| Assignment { covering: suite.mutants[index].0.clone(), ..Assignment::new(MutantId(index)) };
     let stage = Stage { method, tests, startup: STARTUP, whole: suite.costs.iter().sum() };
     engine.begin(stage, (0..mutants.len()).map(assign).collect(), Duration::ZERO);
 
@@ -86,7 +87,8 @@ fn simulate(suite: &Suite, method: Method, workers: usize) -> Use {
         let Some(Reverse((end, worker))) = endings.pop() else { break };
         now = end;
         assert!(engine.finish(WorkerId(worker), outcomes[worker].take().unwrap(), now).is_ok());
-        used.final_verdicts += engine.take_updates().iter().filter(|update| matches!(update, Update::Final(..))).count();
+        used.final_verdicts +=
+            engine.take_updates().iter().filter(|update| matches!(update, Update::Final(..))).count();
     }
     let available = now.as_secs_f64() * workers as f64;
     Use { busy: used.busy / available, on_mutants: used.on_mutants / available, ..used }

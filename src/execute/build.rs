@@ -180,7 +180,6 @@ impl Worker<'_> {
         if let Some(cause) = fault::of_build(&finished) {
             return Ok(Err(cause));
         }
-        tracing::debug!(worker = self.number, time = ?finished.elapsed, end = %finished.end, "build");
         self.sandbox.adopt(Maker::Build)?;
         // What a build that was cut off has left cannot be trusted.
         self.sandbox.is_damaged |= matches!(finished.end, End::TooMuchWritten | End::TooManyProcesses);

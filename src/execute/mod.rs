@@ -20,7 +20,7 @@ mod warnings;
 mod worker;
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ use worker::Worker;
 
 use crate::discover::Subject;
 use crate::engine::{
-    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Settings, Stage, Task, WorkerId, culprits,
+    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Settings, Stage, Task, WorkerId, culprits,
 };
 use crate::instrument::{Schema, Switching};
 use crate::language::Language;
@@ -79,8 +79,6 @@ pub fn run(
             .collect::<Result<_, _>>()?;
         ledger.lap("copying");
         let outcome = interrupt.guard(judge_all(ledger, &mut workers, order, resumed)).await;
-        let hung: Duration = workers.iter().map(|worker| worker.hung_time).sum();
-        ledger.timings.add("(timeouts)", hung / workers.len() as u32);
         // Whatever broke the run may have spoilt a build too.
         let is_suspect = matches!(outcome, Some(Err(_))) && ledger.has_had_failures();
         join_all(workers.into_iter().map(|worker| worker.close(is_suspect))).await;
@@ -156,7 +154,8 @@ async fn judge_all(
     early.take_if(|_| baseline.has_outside_access);
     for (language, switching) in &switchings {
         let Some(schema) = schema(ledger, language, switching, &judge.pending())? else { continue };
-        if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time() {
+        if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time()
+        {
             continue;
         }
         if switching.spec.fork_runtime.is_some() {
@@ -214,6 +213,16 @@ fn require_few_timeouts(tally: Tally) -> Result<(), RunError> {
     Err(RunError::untrusted(problem, ""))
 }
 
+/// What a task's time is put down to.
+fn activity(task: &Task, outcome: &Outcome) -> &'static str {
+    match (task, outcome) {
+        (Task::Run(Run { mutant: None, .. }) | Task::Advance(_) | Task::Finish, _) => "(unmutated runs)",
+        (_, Outcome::TimedOut(_) | Outcome::Overworked(_)) => "(timeouts)",
+        (Task::Run(Run { only: None, .. }), Outcome::Passed) => "(survivors)",
+        _ => "(kills and searches)",
+    }
+}
+
 /// Joins the engine to the ledger and to the workers.
 struct Judge<'a> {
     ledger: &'a Ledger<'a>,
@@ -235,6 +244,10 @@ impl Judge<'_> {
         let (ledger, progress) = (self.ledger, Notify::new());
         tracing::debug!(method = ?stage.method, mutants = assignments.len(), tests = stage.tests.len(), ?stage.startup, ?stage.whole, "a stage begins");
         (ledger.observer)(Event::Judging);
+        let costs: HashMap<Arc<str>, Duration> =
+            stage.tests.iter().map(|test| (test.name.clone(), test.cost)).collect();
+        let (judged, count) =
+            (Vec::from_iter(assignments.iter().map(|assignment| assignment.mutant)), workers.len() as u32);
         self.engine.borrow_mut().begin(stage, assignments, ledger.started.elapsed());
         let work = async |(worker, executor): (&mut Worker, &mut _)| {
             let id = WorkerId(worker.number - 1);
@@ -246,6 +259,7 @@ impl Judge<'_> {
                         let outcome = Executor::perform(executor, worker, &task).await?;
                         let now = ledger.started.elapsed();
                         ledger.log_task(worker.number, &task, &outcome, now - began);
+                        ledger.timings.add(activity(&task, &outcome), (now - began) / count);
                         let finished = self.engine.borrow_mut().finish(id, outcome, now);
                         finished.map_err(|Broken(output)| baseline::broke(&output))?;
                         self.store_updates()?;
@@ -257,7 +271,14 @@ impl Judge<'_> {
             }
         };
         try_join_all(workers.iter_mut().zip(executors).map(work)).await?;
-        Ok(self.store_updates()?)
+        self.store_updates()?;
+        // No method can take less than one run of each killing test.
+        let verdicts = ledger.verdicts.borrow();
+        let killers =
+            judged.iter().map(|mutant| &verdicts[mutant.0]).filter(|verdict| verdict.status == Status::Killed);
+        let cost = |verdict: &Verdict| verdict.killed_by.first().and_then(|name| costs.get(name)).copied();
+        ledger.timings.add("(the killing tests alone)", killers.filter_map(cost).sum::<Duration>() / count);
+        Ok(())
     }
 
     fn store_updates(&self) -> Result<(), SystemError> {

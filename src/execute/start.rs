@@ -22,15 +22,15 @@ pub async fn run(
     side_task: impl AsyncFnOnce(&mut Worker<'_>),
 ) -> Result<(Baseline, usize), RunError> {
     let count = build(ledger, workers).await?;
-    let outside = OutsideFiles::watch(&ledger.plan.blueprint.writable);
-    let mut outcome = test(ledger, &mut workers[..count], &outside, side_task).await;
+    let mut outside = OutsideFiles::watch(&ledger.plan.blueprint);
+    let mut outcome = test(ledger, &mut workers[..count], &mut outside, side_task).await;
     let mut sanitizers = ledger.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
     if let Err(RunError::Untrusted { output, .. }) = &outcome
         && sanitizers.any(|sanitizer| sanitizer.report.is_match(output.as_bytes()))
     {
         ledger.note("a sanitizer reports on the unmutated code already, so its reports kill no mutant");
         workers.iter_mut().for_each(|worker| worker.halts_on_reports = false);
-        outcome = test(ledger, &mut workers[..count], &outside, async |_| {}).await;
+        outcome = test(ledger, &mut workers[..count], &mut outside, async |_| {}).await;
     }
     workers.iter().try_for_each(Worker::require_no_service)?;
     if matches!(outcome, Err(RunError::Untrusted { .. })) && ledger.plan.blueprint.has_view() {
@@ -98,7 +98,7 @@ async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize,
 async fn test(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
-    outside: &OutsideFiles,
+    outside: &mut OutsideFiles,
     side_task: impl AsyncFnOnce(&mut Worker<'_>),
 ) -> Result<(Baseline, usize), RunError> {
     if ledger.plan.blueprint.mechanism == Mechanism::Off {

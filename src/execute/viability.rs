@@ -192,10 +192,15 @@ pub async fn check_syntax(
 }
 
 /// Those of the wanted files whose instrumented text the language's checker refuses.
-async fn refused_files(workers: &mut [Worker<'_>], schema: &Schema<'_>, is_wanted: impl Fn(&Arc<str>) -> bool) -> Result<BTreeSet<Arc<str>>, RunError> {
+async fn refused_files(
+    workers: &mut [Worker<'_>],
+    schema: &Schema<'_>,
+    is_wanted: impl Fn(&Arc<str>) -> bool,
+) -> Result<BTreeSet<Arc<str>>, RunError> {
     let switches = Switches::new(&workers[0].empty("switch")?, schema)?;
     let texts = schema.files().zip(schema.render(&switches)).filter_map(|(file, text)| Some((file, text?.text)));
-    let (texts, refused) = (RefCell::new(texts.filter(|(file, _)| is_wanted(file)).collect()), RefCell::new(BTreeSet::new()));
+    let (texts, refused) =
+        (RefCell::new(texts.filter(|(file, _)| is_wanted(file)).collect()), RefCell::new(BTreeSet::new()));
     let check = async |worker: &mut &mut Worker, (file, text): (&Arc<str>, Vec<u8>)| {
         let target = &worker.plan.targets[file];
         if begin_check(worker, target, &text).await?

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Plan, RunError, Target, fault};
 use crate::config::{Placed, cores};
 use crate::framework::Evidence;
 use crate::language::has_extension;
 use crate::process::confine::{Attempts, Mechanism};
-use crate::process::{CommandLine, End, Finished, Job, Supervisor, Usage, free_bytes};
+use crate::process::{CommandLine, Finished, Job, Supervisor, Usage, free_bytes};
 use crate::sandbox::{self, Access, After, Relocation, Sandbox};
 use crate::source::{Doing, SystemError};
 
@@ -64,8 +63,6 @@ pub struct Worker<'a> {
     pub(super) tracks_headers: Option<bool>,
     /// The tests that failed in the last baseline run, if any did.
     pub failed_unmutated: Option<Vec<Arc<str>>>,
-    /// Spent on tests that did not end.
-    pub hung_time: Duration,
 }
 
 impl<'a> Worker<'a> {
@@ -93,7 +90,6 @@ impl<'a> Worker<'a> {
             wrapper: None,
             tracks_headers: None,
             failed_unmutated: None,
-            hung_time: Duration::ZERO,
         };
         worker.empty("tmp")?;
         Ok(worker)
@@ -371,10 +367,7 @@ impl<'a> Worker<'a> {
         Ok(self.trial(finished))
     }
 
-    pub fn trial(&mut self, finished: Finished) -> Trial {
-        if matches!(finished.end, End::TimedOut | End::Overworked) {
-            self.hung_time += finished.elapsed;
-        }
+    pub fn trial(&self, finished: Finished) -> Trial {
         let evidence = self.plan.runner.map(|runner| runner.evidence(&finished.marks, &self.folder("runner")));
         let mut failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
         let did_not_build = failures.any(|pattern| finished.marks.iter().any(|line| pattern.is_match(line.as_bytes())));

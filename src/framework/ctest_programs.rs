@@ -71,7 +71,9 @@ fn program(test: Test, usual: &Job, endings: usize) -> Option<Program> {
     for Property { name, value } in &test.properties {
         match name.as_str() {
             "WORKING_DIRECTORY" => program.job.dir = value.as_str()?.into(),
-            "TIMEOUT" => program.limit = Duration::try_from_secs_f64(value.as_f64()?).ok().filter(|time| !time.is_zero()),
+            "TIMEOUT" => {
+                program.limit = Duration::try_from_secs_f64(value.as_f64()?).ok().filter(|time| !time.is_zero())
+            }
             "ENVIRONMENT" => {
                 for setting in value.as_array()? {
                     let (name, value) = setting.as_str()?.split_once('=')?;

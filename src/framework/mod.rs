@@ -160,7 +160,9 @@ fn regex(pattern: &str) -> Regex {
 /// less those `skipped`; a `failure`'s name; or `failed` for a failure with no name.
 fn read_marks(pattern: &Regex, marks: &[String]) -> Evidence {
     let mut evidence = Evidence::default();
-    for groups in marks.iter().filter_map(|line| pattern.captures(line)).filter(|groups| groups.iter().flatten().count() > 1) {
+    for groups in
+        marks.iter().filter_map(|line| pattern.captures(line)).filter(|groups| groups.iter().flatten().count() > 1)
+    {
         let named = |prefix: &'static str| {
             let names =
                 pattern.capture_names().flatten().filter(move |name| name.trim_end_matches(char::is_numeric) == prefix);

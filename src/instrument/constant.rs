@@ -28,7 +28,12 @@ impl Schema<'_> {
 
     /// The same for the functions that a failed build says it must evaluate. If an error outside the copies is about
     /// constants and names none of them, all get their keyword back.
-    pub fn keep_const_refused(&mut self, marks: &[String], rendered: &[Option<Rendered>], errors: &[Complaint]) -> bool {
+    pub fn keep_const_refused(
+        &mut self,
+        marks: &[String],
+        rendered: &[Option<Rendered>],
+        errors: &[Complaint],
+    ) -> bool {
         let Some(refusal) = &self.switching.spec.const_refusal else { return false };
         let named = marks.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");

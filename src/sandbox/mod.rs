@@ -260,7 +260,8 @@ impl Sandbox {
     pub fn take_build(&mut self, model: &Self) -> Result<bool, SystemError> {
         self.copy.take_products(&model.copy)?;
         self.adopt(Maker::Build)?;
-        (self.memory.longest_build, self.memory.largest_build) = (model.memory.longest_build, model.memory.largest_build);
+        (self.memory.longest_build, self.memory.largest_build) =
+            (model.memory.longest_build, model.memory.largest_build);
         Ok(model.layer.as_ref().is_some_and(|layer| !layer.holds_build()))
     }
 

@@ -43,9 +43,11 @@ impl ProjectCopy {
         // The build goes by the times of the sources.
         for (path, item) in model.inventory.items.iter().filter(|(_, item)| item.maker.is_none()) {
             let own = self.path(&original(&model.mirror, path));
-            let has_other_time = self.inventory.items.get(&own).is_some_and(|own| {
-                own.maker.is_none() && own.stamp.modified != item.stamp.modified
-            });
+            let has_other_time = self
+                .inventory
+                .items
+                .get(&own)
+                .is_some_and(|own| own.maker.is_none() && own.stamp.modified != item.stamp.modified);
             if has_other_time && path.symlink_metadata().is_ok_and(|file| file.is_file()) {
                 let modified = path.metadata().and_then(|file| file.modified());
                 modified.and_then(|time| File::open(&own)?.set_modified(time)).doing("write", &own)?;
@@ -68,5 +70,6 @@ fn copy_product(from: &Path, to: &Path, top: &Path) -> Result<(), SystemError> {
         return Ok(());
     }
     remove(to)?;
-    if foreign::is_never_rewritten(from, top) { fs::hard_link(from, to) } else { duplicate(from, to) }.doing("copy", from)
+    if foreign::is_never_rewritten(from, top) { fs::hard_link(from, to) } else { duplicate(from, to) }
+        .doing("copy", from)
 }

@@ -138,7 +138,8 @@ fn current_cargo_parts(profile: &Path) -> Vec<PathBuf> {
         }
     }
     // Only its time tells which unit a folder of incremental state belongs to.
-    let is_current = |folder: &PathBuf| periods.iter().any(|period| modified(folder).is_some_and(|time| period.contains(&time)));
+    let is_current =
+        |folder: &PathBuf| periods.iter().any(|period| modified(folder).is_some_and(|time| period.contains(&time)));
     let incremental = children(&profile.join("incremental")).filter(is_current);
     outputs.iter().filter(|path| wanted.contains(&unit_hash(path))).cloned().chain(incremental).collect()
 }

@@ -65,7 +65,8 @@ impl Journal {
 
     /// Ends a finished run. Its verdicts become history, which orders later work and is never reused.
     pub fn close(folder: &Path, mutants: &[Judged]) -> Result<(), SystemError> {
-        let (path, finished) = (folder.join(FILE_NAME), HashSet::<&str>::from_iter(mutants.iter().map(|judged| &*judged.mutant.id)));
+        let (path, finished) =
+            (folder.join(FILE_NAME), HashSet::<&str>::from_iter(mutants.iter().map(|judged| &*judged.mutant.id)));
         write(&path, &read(&path, |id| !finished.contains(id)).0)
     }
 

@@ -24,6 +24,7 @@ mod processes;
 mod ready_made;
 mod reports;
 mod runners;
+mod small_change;
 mod stale;
 mod state;
 mod switch;

@@ -117,3 +117,19 @@ fn a_quick_test_may_wait_as_long_as_in_the_plain_loop() {
     ]);
     project.run("").was_quick().judged("!", "", "survived");
 }
+
+#[test]
+fn a_loop_that_an_edited_constant_makes_endless() {
+    needs!("phpunit");
+    let source =
+        "<?php const STEP = 1; function total($n) { for ($i = 0; $i < $n; $i += STEP) { $sum = $i; } return $sum; }";
+    let tests = "<?php require 'src/a.php'; class ATest extends PHPUnit\\Framework\\TestCase {\n\
+        function testAll() { $this->assertSame(2, total(3)); } }";
+    let project = Project::new(&[
+        ("src/a.php", source),
+        ("tests/ATest.php", tests),
+        ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['integer']"),
+    ]);
+    let ran = project.run("");
+    assert!(is_overworked(&ran, "1", "0"), "{}", ran.stdout);
+}

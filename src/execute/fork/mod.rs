@@ -70,7 +70,11 @@ impl<'a> Forks<'a> {
         worker.stop_server().await;
         let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
         worker.restore()?;
-        let texts = schema.files().zip(schema.render(&switches)).filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
+        let texts = schema
+            .files()
+            .zip(schema.render(&switches))
+            .filter_map(|(file, text)| Some((file, text?.text.into())))
+            .collect();
         let (survey, job, trunk, opened_before_server, hits_before_server, evidence) = Default::default();
         let mut forks = Self {
             ledger,

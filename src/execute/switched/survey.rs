@@ -68,7 +68,9 @@ impl Switched<'_> {
             (test, traced.hits.iter().copied().collect())
         };
         // A program that is one test has had a process of its own already.
-        if let Some(traced) = self.independent_programs().get(program).filter(|_| self.programs[program].lister.is_none()) {
+        if let Some(traced) =
+            self.independent_programs().get(program).filter(|_| self.programs[program].lister.is_none())
+        {
             return Ok(describe(traced, true));
         }
         self.switches.start_trace()?;
