@@ -19,7 +19,7 @@ impl Worker<'_> {
     pub async fn prepare(&mut self) -> Result<(), RunError> {
         let mut outcome = self.first_build().await;
         // An error in the user's code is no reason to build everything again. Any other may be an old build's doing.
-        if self.sandbox.is_reused
+        if (self.sandbox.is_reused || self.sandbox.is_seeded)
             && self.attempts.service.is_none()
             && matches!(&outcome, Err(RunError::Untrusted { output, .. }) if !self.blames_project(output))
         {

@@ -1,6 +1,6 @@
 //! Puts switches or probes in a copy, and builds it.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{RunError, Worker, write_script};
@@ -46,11 +46,8 @@ fn is_small_part(worker: &Worker, schema: &Schema) -> bool {
     bytes * SMALL_PART < code.map(|(_, entry)| entry.stamp.size).sum()
 }
 
-/// Builds what is in the copy. If it fails, returns the errors that lie in the schema's files.
-pub async fn build(
-    worker: &mut Worker<'_>,
-    schema: &Schema<'_>,
-) -> Result<Option<(Finished, Vec<Complaint>)>, RunError> {
+/// Builds what is in the copy. Returns the errors that lie in the schema's files too.
+pub async fn build(worker: &mut Worker<'_>, schema: &Schema<'_>) -> Result<(Finished, Vec<Complaint>), RunError> {
     let spec = &schema.switching.spec;
     let marks = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
     let adjust = |job: &mut Job| (job.marks, job.timeout) = (marks.clone(), job.timeout.map(|limit| limit * 5));
@@ -64,7 +61,11 @@ pub async fn build(
             worker.test(&job, After::UnmutatedTests).await?.finished
         }
     };
-    let paths: Vec<_> = schema.files().map(|file| worker.sandbox.seen(&worker.plan.targets[file].path)).collect();
-    let found = complaints(spec, &built.marks, &paths.iter().map(AsRef::as_ref).collect::<Vec<&Path>>());
-    Ok((!built.succeeded()).then_some((built, found)))
+    let found = complaints(spec, &built.marks, &seen_files(worker, schema));
+    Ok((built, found))
+}
+
+/// Where commands see each of the schema's files.
+pub fn seen_files(worker: &Worker, schema: &Schema) -> Vec<PathBuf> {
+    schema.files().map(|file| worker.sandbox.seen(&worker.plan.targets[file].path)).collect()
 }

@@ -79,8 +79,8 @@ pub fn run(
             .collect::<Result<_, _>>()?;
         ledger.lap("copying");
         let outcome = interrupt.guard(judge_all(ledger, &mut workers, order, resumed)).await;
-        // Whatever broke the run may have spoilt a build too.
-        let is_suspect = matches!(outcome, Some(Err(_))) && ledger.has_had_failures();
+        // Whatever broke the run may have spoilt a build too, or the user's own build may have been at fault.
+        let is_suspect = matches!(outcome, Some(Err(_))) && (ledger.has_had_failures() || workers[0].sandbox.is_seeded);
         join_all(workers.into_iter().map(|worker| worker.close(is_suspect))).await;
         outcome.unwrap_or(Ok(()))
     });

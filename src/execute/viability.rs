@@ -82,7 +82,10 @@ pub async fn by_build(
             worker.edit(&worker.plan.targets[file], content.as_slice().into())?;
             edited.insert(file, (Source::new(file, content), extents));
         }
-        let Some((built, complaints)) = instrument::build(worker, schema).await? else { continue };
+        let (built, complaints) = instrument::build(worker, schema).await?;
+        if built.succeeded() {
+            continue;
+        }
         if let [index] = batch[..] {
             refused.push((index, does_not_build(built.output)));
             continue;

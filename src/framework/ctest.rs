@@ -63,7 +63,7 @@ impl Runner for CTest {
         job.marks = Some(MARKS.as_str().to_owned());
         // A test that is repeated until it passes has not failed yet.
         if fail_fast && !test.to_string().contains("--repeat") {
-            job.stop = Some(gtest::FAILED_ASSERTION.into());
+            gtest::stop_at_failures(job);
         }
         Ok(())
     }

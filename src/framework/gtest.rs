@@ -22,6 +22,11 @@ static MARKS: LazyLock<Regex> = LazyLock::new(|| {
 });
 static REPORT: LazyLock<Regex> = LazyLock::new(|| regex(r#"<testsuites tests="(\d+)" failures="(\d+)""#));
 
+/// One such line may come from a child process whose failure is expected, so only a flood of them is proof.
+pub fn stop_at_failures(job: &mut Job) {
+    (job.stop, job.doubtful_stops) = (Some(FAILED_ASSERTION.into()), 1000);
+}
+
 impl Runner for GTest {
     fn name(&self) -> &'static str {
         "gtest"
@@ -37,7 +42,7 @@ impl Runner for GTest {
         }
         if fail_fast {
             job.set("GTEST_FAIL_FAST", "1");
-            job.stop = Some(FAILED_ASSERTION.into());
+            stop_at_failures(job);
         }
         Ok(())
     }

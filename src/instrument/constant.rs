@@ -2,9 +2,10 @@
 //! evaluate means the same without its keyword, and a build that succeeds without it proves that it is such a one.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use super::Schema;
-use super::diagnostics::Complaint;
+use super::diagnostics::{Complaint, position};
 use super::render::{Part, Rendered};
 use super::spec::EditKind;
 
@@ -46,6 +47,49 @@ impl Schema<'_> {
             || errors.iter().any(|error| blames_keyword(error) && !is_in_arm(error)) && self.keep_all_const()
     }
 
+    /// Code that runs before `main` may be initialising a global that the compiler would have initialised, and that
+    /// other globals have read by then. This finds the file and the site of each such unit.
+    pub fn const_initialisers(&self, early_hits: &HashSet<usize>) -> Vec<(usize, usize)> {
+        let place = |&unit: &usize| {
+            let file = self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1;
+            let (layout, number) = (&self.layouts[file], unit - self.layouts[file].first_unit);
+            let site = layout.sites.get(number)?;
+            let may_be_constant = self.switching.spec.site[site.kind].may_be_constant;
+            (may_be_constant || layout.const_function_at(site.span).is_some()).then_some((file, number))
+        };
+        early_hits.iter().filter_map(place).collect()
+    }
+
+    /// Leaves these sites, and the const functions around them, to the compiler.
+    pub fn keep_const_at(&mut self, sites: &[(usize, usize)]) {
+        for &(file, site) in sites {
+            let layout = &mut self.layouts[file];
+            layout.sites[site].is_banned = true;
+            let name = layout.const_function_at(layout.sites[site].span).unwrap_or_default();
+            self.keep_const_named(&name);
+        }
+    }
+
+    /// The members in const functions whose arms have drawn a warning, which the keyword might have made an error.
+    pub fn doubted_by_warnings(
+        &self,
+        marks: &[String],
+        rendered: &[Option<Rendered>],
+        files: &[PathBuf],
+    ) -> Vec<usize> {
+        let Some(pattern) = &self.switching.spec.const_warning else { return Vec::new() };
+        let member = |line: &String| {
+            let groups = pattern.captures(line.as_bytes())?;
+            let text = |name: &str| String::from_utf8_lossy(&groups[name]).into_owned();
+            let file = position(files, Path::new(&text("file")))?;
+            let Part::Arm(index) = rendered[file].as_ref()?.parts_at(text("line").parse().ok()?).next()? else {
+                return None;
+            };
+            self.layouts[file].const_function_at(self.mutants[index].span()).map(|_| index)
+        };
+        marks.iter().filter_map(member).collect()
+    }
+
     pub fn keep_all_const(&mut self) -> bool {
         self.layouts.iter_mut().flat_map(|layout| layout.keep_const(|_| true)).count() > 0
     }
@@ -53,8 +97,7 @@ impl Schema<'_> {
     /// The members whose arms may do what their function, with its keyword, must not.
     pub fn edits_in_const_functions(&self) -> Vec<usize> {
         let is_in_one = |&(&index, &(file, kind)): &(&usize, &(usize, EditKind))| {
-            kind != EditKind::Tokens
-                && self.layouts[file].made_ordinary().any(|function| function.span.contains(self.mutants[index].span()))
+            kind != EditKind::Tokens && self.layouts[file].const_function_at(self.mutants[index].span()).is_some()
         };
         self.members.iter().filter(is_in_one).map(|(&index, _)| index).collect()
     }

@@ -1,6 +1,6 @@
 //! Where a compiler says that its errors are.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use super::spec::Spec;
 
@@ -13,7 +13,7 @@ pub struct Complaint {
 }
 
 /// The errors in `marks` that lie in one of `files`, which are absolute paths.
-pub fn complaints(spec: &Spec, marks: &[String], files: &[&Path]) -> Vec<Complaint> {
+pub fn complaints(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<Complaint> {
     let Some(pattern) = &spec.diagnostic else { return Vec::new() };
     let output = marks.join("\n");
     let (mut found, mut leading_up, mut in_error) = (Vec::new(), Vec::new(), false);
@@ -37,11 +37,11 @@ pub fn complaints(spec: &Spec, marks: &[String], files: &[&Path]) -> Vec<Complai
 }
 
 /// A compiler's path is absolute, or relative to a folder that it does not name.
-fn position(files: &[&Path], named: &Path) -> Option<usize> {
+pub fn position(files: &[PathBuf], named: &Path) -> Option<usize> {
     let named = path_clean::clean(named);
     let named: &Path = &named
         .components()
         .skip_while(|part| matches!(part, Component::ParentDir | Component::CurDir))
-        .collect::<std::path::PathBuf>();
+        .collect::<PathBuf>();
     (0..files.len()).filter(|&index| files[index].ends_with(named)).min_by_key(|&index| files[index].as_os_str().len())
 }

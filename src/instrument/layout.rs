@@ -164,6 +164,12 @@ impl Layout {
         self.const_functions.iter().filter(|function| !self.sites[function.keyword].is_banned)
     }
 
+    /// The name of the const function around `span`, if that has been made ordinary.
+    pub fn const_function_at(&self, span: Span) -> Option<String> {
+        let function = self.made_ordinary().find(|function| function.span.contains(span))?;
+        Some(short_name(&self.source.text(function.name)).to_owned())
+    }
+
     /// Leaves the const functions of these names as they are. Returns their code.
     pub fn keep_const(&mut self, is_named: impl Fn(&str) -> bool) -> Vec<String> {
         let named = self.made_ordinary().filter(|function| is_named(short_name(&self.source.text(function.name))));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::layout::{Counter, Layout};
+use super::layout::Layout;
 use super::spec::{Spec, fill};
 use crate::mutant::Mutant;
 use crate::source::Span;
@@ -139,17 +139,8 @@ impl Writer<'_> {
             if counter.is_banned || !counter.function.is_none_or(has_mutant) {
                 continue;
             }
-            let fill = |template: &str, index: usize| {
-                let (number, outer) = ((layout.first_counter + index).to_string(), spec.outer.repeat(counter.depth));
-                self.fill(template, &[("counter", &number), ("outer", &outer)])
-            };
-            let mut text = fill(&spec.counter[counter.kind].text, index);
-            let is_inside = |(_, inner): &(usize, &Counter)| counter.function.is_some_and(|own| inner.offset < own.end);
-            for (index, inner) in (index + 1..).zip(&layout.counters[index + 1..]).take_while(is_inside) {
-                if inner.function.is_none() && inner.depth == counter.depth {
-                    text += &fill(&spec.refuel, index);
-                }
-            }
+            let (number, outer) = ((layout.first_counter + index).to_string(), spec.outer.repeat(counter.depth));
+            let text = self.fill(&spec.counter[counter.kind].text, &[("counter", &number), ("outer", &outer)]);
             self.out.push(&layout.source.bytes[start..counter.offset]);
             self.out.counters.push((self.out.line(), index));
             self.out.push(text.as_bytes());

@@ -33,9 +33,6 @@ pub struct Spec {
     pub outer: String,
     pub site: Vec<SiteSpec>,
     pub counter: Vec<CounterSpec>,
-    /// Follows a function's counter once for each loop in it, and gives that loop back all its passes.
-    #[serde(default)]
-    pub refuel: String,
     /// The runtime lets a counter be passed so often before it reads the counter's limit.
     #[serde(default)]
     pub uncounted: usize,
@@ -60,6 +57,8 @@ pub struct Spec {
     pub unviable: Option<Pattern>,
     /// An error that names, in its first group, a const function that the compiler must evaluate.
     pub const_refusal: Option<Pattern>,
+    /// A warning that may be an error in a const function. It has the groups `file` and `line`.
+    pub const_warning: Option<Pattern>,
     pub stack: Option<Stack>,
 }
 
@@ -91,6 +90,9 @@ pub struct SiteSpec {
     /// It is only evaluated as the program runs, although it may stand outside all functions.
     #[serde(default)]
     pub is_anywhere: bool,
+    /// Without the site, the compiler might have evaluated it, to initialise a global before any code runs.
+    #[serde(default)]
+    pub may_be_constant: bool,
     #[serde(default = "yes")]
     pub proves: bool,
     /// `@{returns}` where the query does not capture it.

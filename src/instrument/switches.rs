@@ -23,6 +23,8 @@ const LONGEST_TRACE: u64 = 1 << 20;
 /// One line of the trace.
 pub enum TraceEvent {
     Hit(usize),
+    /// The same, where that may have been before `main`.
+    EarlyHit(usize),
     /// A process has loaded this file as code.
     Load(PathBuf),
     Begin,
@@ -49,7 +51,10 @@ impl TraceEvent {
             }
             ["fail", name] => Self::Fail(name.into()),
             ["stop"] => Self::Stop,
-            _ => Self::Hit(line.parse().ok()?),
+            _ => match line.split_once(' ') {
+                Some((unit, _)) => Self::EarlyHit(unit.parse().ok()?),
+                None => Self::Hit(line.parse().ok()?),
+            },
         })
     }
 }
@@ -70,6 +75,8 @@ pub struct Switches {
     active: Option<Vec<usize>>,
     /// How much of the trace has been read.
     read: u64,
+    /// The units among all hits so far that may have run before `main`.
+    pub early_hits: HashSet<usize>,
 }
 
 impl Switches {
@@ -110,6 +117,7 @@ impl Switches {
             values,
             active: Some(Vec::new()),
             read: 0,
+            early_hits: HashSet::new(),
         };
         if spec.footer.is_empty() {
             fs::write(&support, fill(support_file(&spec.support), &switches.values())).doing("write", &support)?;
@@ -181,8 +189,18 @@ impl Switches {
 
     /// The units among those events, once for each process that ran them.
     pub fn hits(&mut self) -> Result<Vec<usize>, SystemError> {
-        let unit = |event| if let TraceEvent::Hit(unit) = event { Some(unit) } else { None };
-        Ok(self.events()?.into_iter().filter_map(unit).collect())
+        let mut hits = Vec::new();
+        for event in self.events()? {
+            match event {
+                TraceEvent::Hit(unit) => hits.push(unit),
+                TraceEvent::EarlyHit(unit) => {
+                    hits.push(unit);
+                    self.early_hits.insert(unit);
+                }
+                _ => {}
+            }
+        }
+        Ok(hits)
     }
 
     /// The limit for each counter that follows from a run of the unmutated suite with limits of zero.

@@ -60,7 +60,9 @@ pub struct Job {
     pub marks: Option<String>,
     /// A marked line that matches this regex means that the command has failed, so it is ended.
     pub stop: Option<String>,
-    /// It is then given no time to say why.
+    /// A command that passes might print up to so many of those lines, so they do not end it.
+    pub doubtful_stops: usize,
+    /// It is ended at the very first, with no time to say why. Its failure must then be repeated.
     pub stops_at_once: bool,
 }
 

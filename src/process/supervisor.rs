@@ -88,6 +88,8 @@ struct Watch<'a> {
     stop: Option<&'a Regex>,
     /// How many marked lines have been looked at.
     marks_seen: usize,
+    /// How many of those match the pattern at which to stop.
+    stops_seen: usize,
     elapsed: Duration,
     last_tick: Instant,
     /// The processes of the server and the trunk, which outlive the job.
@@ -108,6 +110,7 @@ impl<'a> Watch<'a> {
             capture,
             stop,
             marks_seen: 0,
+            stops_seen: 0,
             elapsed: Duration::ZERO,
             last_tick: Instant::now(),
             spared: Vec::new(),
@@ -243,7 +246,7 @@ impl<'a> Watch<'a> {
             if parent.as_mut().is_some_and(|parent| parent.is_ready()) {
                 return Ok(Some(End::Ready));
             }
-            if self.job.stops_at_once && self.has_printed_stop() {
+            if self.job.stops_at_once && self.printed_stops() > 0 {
                 return Ok(Some(End::Stopped));
             }
             if self.last_tick.elapsed() >= TICK
@@ -288,7 +291,7 @@ impl<'a> Watch<'a> {
         self.elapsed += passed.saturating_sub(stalled).max(passed / 10);
 
         // As a rule only at a tick, so that a command that is about to end can say why it failed.
-        if self.has_printed_stop() {
+        if self.printed_stops() > self.job.doubtful_stops {
             return Some(End::Stopped);
         }
         let memory = processes.iter().copied().map(tree::resident_bytes).sum();
@@ -304,16 +307,16 @@ impl<'a> Watch<'a> {
         self.job.timeout.filter(|&limit| self.elapsed > limit + spare).map(|_| End::TimedOut)
     }
 
-    fn has_printed_stop(&mut self) -> bool {
+    fn printed_stops(&mut self) -> usize {
         let fresh = &self.capture.marks()[std::mem::replace(&mut self.marks_seen, self.capture.marks().len())..];
-        self.stop.is_some_and(|stop| fresh.iter().any(|line| stop.is_match(line.as_bytes())))
+        let is_stop = |line: &&String| self.stop.is_some_and(|stop| stop.is_match(line.as_bytes()));
+        self.stops_seen += fresh.iter().filter(is_stop).count();
+        self.stops_seen
     }
 
     /// A loop that went over its limit and has since ended does not count, however long the other tests take.
     fn is_overworked(&mut self, processes: &[Pid]) -> bool {
         let size = self.job.overruns.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
-        // Where limits hold for each test, the next one empties the file.
-        self.overrun.take_if(|(_, last_size)| size < *last_size);
         if size == 0 || self.job.stops_at_overrun {
             return size > 0;
         }

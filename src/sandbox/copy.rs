@@ -220,6 +220,19 @@ impl ProjectCopy {
         Ok(())
     }
 
+    /// Gives a file of the project another time, which it also gets back after a test has changed it.
+    pub fn set_time(&mut self, original: &Path, modified: (i64, i64)) -> Result<(), SystemError> {
+        let path = self.path(original);
+        let is_ours = self.inventory.items.get(&path).is_some_and(|item| item.maker.is_none());
+        if is_ours && is_inside(&self.mirror, &path) && path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+            File::open(&path).and_then(|file| file.set_modified(time(modified))).doing("write", &path)?;
+            if let Some(origin) = self.inventory.accept(&path).and_then(|item| item.origin.as_mut()) {
+                origin.modified = modified;
+            }
+        }
+        Ok(())
+    }
+
     pub fn backdate(&mut self, original: &Path) -> Result<(), SystemError> {
         let path = self.path(original);
         self.require_inside(&path)?;

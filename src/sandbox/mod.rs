@@ -87,6 +87,8 @@ pub struct Sandbox {
     pub memory: Memory,
     /// The copy holds what an earlier run built.
     pub is_reused: bool,
+    /// This run has given it what the user had built.
+    pub is_seeded: bool,
     /// Something that could not be put right has been lost or spoilt, so it must be reset.
     pub is_damaged: bool,
     /// What the last repair found changed, by the paths of the originals.
@@ -117,6 +119,7 @@ impl Sandbox {
             backups,
             memory: Memory { recipe, ..memory },
             is_reused,
+            is_seeded: false,
             is_damaged: false,
             repaired: Vec::new(),
         };
@@ -228,7 +231,7 @@ impl Sandbox {
         remove(&self.copy.mirror)?;
         self.copy = ProjectCopy::open(self.copy.mirror.clone(), self.blueprint.clone(), Vec::new(), &self.backups)?;
         self.open_view()?;
-        (self.is_damaged, self.is_reused) = (false, false);
+        (self.is_damaged, self.is_reused, self.is_seeded) = (false, false, false);
         Ok(())
     }
 
@@ -252,7 +255,14 @@ impl Sandbox {
             return Ok(());
         }
         warm::copy_builds(&self.blueprint, &self.copy.mirror, build)?;
-        self.adopt(Maker::Build)
+        self.adopt(Maker::Build)?;
+        self.is_seeded = self.copy.inventory.items.values().any(|item| item.maker == Some(Maker::Build));
+        if self.is_seeded {
+            for (file, time) in warm::backdated_files(&self.blueprint.clone()) {
+                self.copy.set_time(file, time)?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes over what another worker has built of the unmutated code. False if that build also changed something

@@ -1,7 +1,7 @@
 //! Gives one worker's copy all that another has built. Commands see both at the same path, so nothing needs changing.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -42,18 +42,10 @@ impl ProjectCopy {
         }
         // The build goes by the times of the sources.
         for (path, item) in model.inventory.items.iter().filter(|(_, item)| item.maker.is_none()) {
-            let own = self.path(&original(&model.mirror, path));
-            let has_other_time = self
-                .inventory
-                .items
-                .get(&own)
-                .is_some_and(|own| own.maker.is_none() && own.stamp.modified != item.stamp.modified);
-            if has_other_time && path.symlink_metadata().is_ok_and(|file| file.is_file()) {
-                let modified = path.metadata().and_then(|file| file.modified());
-                modified.and_then(|time| File::open(&own)?.set_modified(time)).doing("write", &own)?;
-                if let Some(origin) = self.inventory.accept(&own).and_then(|own| own.origin.as_mut()) {
-                    origin.modified = item.stamp.modified;
-                }
+            let path = original(&model.mirror, path);
+            if self.inventory.items.get(&self.path(&path)).is_some_and(|own| own.stamp.modified != item.stamp.modified)
+            {
+                self.set_time(&path, item.stamp.modified)?;
             }
         }
         Ok(())

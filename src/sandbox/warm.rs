@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::files::{duplicate, is_inside, remove};
-use super::{Blueprint, foreign};
+use super::{Blueprint, Kind, foreign};
 use crate::source::{Doing, SystemError, below};
 
 /// A larger build would not stay in the cache.
@@ -44,6 +44,25 @@ pub fn copy_builds(blueprint: &Blueprint, mirror: &Path, build: &str) -> Result<
         }
     }
     Ok(())
+}
+
+/// The project's files that are newer than their times say, each with the time at which it came to be as it is.
+/// `cp -p` and `mv` put an old file in place of a newer one, and no build notices.
+pub fn backdated_files(blueprint: &Blueprint) -> Vec<(&Path, (i64, i64))> {
+    let mut moved: HashMap<&Path, (i64, i64)> = HashMap::new();
+    let mut files = Vec::new();
+    for (path, entry) in &blueprint.snapshot.entries {
+        let above = path.parent().and_then(|folder| moved.get(folder)).copied().unwrap_or_default();
+        if entry.kind == Kind::File && entry.stamp.changed.max(above) > entry.stamp.modified {
+            files.push((path.as_path(), entry.stamp.changed.max(above)));
+        } else if entry.kind == Kind::Folder
+            && let Ok(folder) = path.metadata()
+        {
+            let (changed, modified) = ((folder.ctime(), folder.ctime_nsec()), (folder.mtime(), folder.mtime_nsec()));
+            moved.insert(path, if changed > modified { changed.max(above) } else { above });
+        }
+    }
+    files
 }
 
 /// A build that has changed since the project was read may be of newer sources, so nothing of it is kept.
@@ -141,5 +160,14 @@ fn current_cargo_parts(profile: &Path) -> Vec<PathBuf> {
     let is_current =
         |folder: &PathBuf| periods.iter().any(|period| modified(folder).is_some_and(|time| period.contains(&time)));
     let incremental = children(&profile.join("incremental")).filter(is_current);
+    // A program that was built in another place may have that place built in.
+    for rule in outputs.iter().filter(|path| path.extension().is_some_and(|extension| extension == "d")) {
+        let is_from_here = || {
+            fs::read_to_string(rule).is_ok_and(|text| text.replace("\\ ", " ").starts_with(&*profile.to_string_lossy()))
+        };
+        if wanted.contains(&unit_hash(rule)) && !is_from_here() {
+            return Vec::new();
+        }
+    }
     outputs.iter().filter(|path| wanted.contains(&unit_hash(path))).cloned().chain(incremental).collect()
 }

@@ -303,8 +303,8 @@ fn forks_that_load_the_project_themselves_start_with_phpunits_classes() {
         ("tests/ATest.php", PRICE_TEST),
         ("boot.php", bootstrap),
         ("mutate.toml", "sources = ['price.php']\nrunner = 'phpunit'\ntest = 'phpunit --bootstrap boot.php tests'"),
-    ])
-    .sharing();
+    ]);
+    project.append("mutate.toml", "\nconfine = false");
     let ran = was_forked(project.run("")).was_quick().has_weak_verdicts();
     assert!(project.count("held") >= ran.mutants().len());
 }

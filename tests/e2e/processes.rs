@@ -26,7 +26,7 @@ fn no_process_outlives_an_interrupt_or_a_kill() {
     for (sent, code) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::KILL, -1)] {
         let project = Project::price(&format!("{STRAY}; sleep 120"));
         let (before, child) = (project.state(), project.spawn("run -j2"));
-        wait_until(|| project.count("pids") == 2);
+        wait_until(|| project.count("pids") == 1);
         signal(&child, sent);
         Ran::from(child.wait_with_output().unwrap()).exits(code);
         wait_until(|| sent != Signal::KILL || strays(&project) == 0);

@@ -48,10 +48,21 @@ fn what_the_user_has_built_with_cargo_is_used_and_left_alone() {
     assert_eq!(calls(&project, "rustc", "--crate-name base"), 1);
     assert!(project.state() == before);
 
-    // An edit since the user's last build counts.
+    // An edit since the user's last build counts, even if the file seems to be older.
     project.mutate("clean").exits(0);
     project.write("base/src/lib.rs", "pub const LIMIT: u8 = 1;\n");
+    project.sh("touch -d 2001-01-01 base/src/lib.rs");
     project.run("").judged(">", ">=", "killed");
+}
+
+#[test]
+fn a_build_from_before_the_project_was_moved_is_not_used() {
+    let mut project = crate_with_dependency();
+    project
+        .append("src/lib.rs", "#[test]\nfn is_here() { std::fs::read_dir(env!(\"CARGO_MANIFEST_DIR\")).unwrap(); }\n");
+    project.sh("cargo test && mv $PWD $OUT/moved && touch $OUT/moved/new");
+    project.dir = project.dir.with_file_name("moved");
+    project.run("").judged(">", "<", "killed");
 }
 
 /// One program of its own for each test, as `ctest` sees them. `more` goes at the end of `CMakeLists.txt`.
@@ -120,6 +131,27 @@ fn gtest_is_stopped_at_its_first_failed_assertion() {
         let mutant = project.run(&format!("--rule arithmetic {arguments}")).mutant("*", "/");
         assert_eq!((&mutant["status"], &mutant["killed_by"][0]), (&"killed".into(), &killer.into()), "{arguments}");
     }
+}
+
+#[test]
+fn a_line_that_only_looks_like_a_failed_assertion_kills_nothing() {
+    needs!("cmake", "g++");
+    let project = cmake_project("");
+    let test = "#include <stdio.h>\n#include <unistd.h>\nbool big(int);\n\
+        int main() { if (big(5)) { puts(\"probe:1: Failure\"); fflush(stdout); usleep(100000); } }\n";
+    project.write("t.cpp", test);
+    project.agreed("--rule boundary").judged_by(">", ">=", "survived", "switch");
+}
+
+#[test]
+fn globals_that_the_compiler_initialises_stay_so() {
+    needs!("g++");
+    let header = "struct Config { bool quiet = false; };\nconstexpr int base() { return 0; }\n";
+    let test = "#include \"a.cpp\"\nextern Config config; extern int offset;\n\
+        int early = config.quiet + offset;\nint main() { return early; }";
+    let globals = "#include \"a.cpp\"\nConfig config;\nint offset = base();\n";
+    let project = cpp("g++ t.cpp g.cpp -o t", &[("a.cpp", header), ("t.cpp", test), ("g.cpp", globals)]);
+    project.run("--rule boolean,integer").judged("false", "true", "killed").judged("0", "1", "killed");
 }
 
 #[test]

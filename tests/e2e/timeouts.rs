@@ -133,3 +133,18 @@ fn a_loop_that_an_edited_constant_makes_endless() {
     let ran = project.run("");
     assert!(is_overworked(&ran, "1", "0"), "{}", ran.stdout);
 }
+
+#[test]
+fn a_recursion_that_slows_down_as_it_deepens() {
+    needs!("phpunit");
+    let source = "<?php function down($n, $step) { if ($step > 50) str_repeat('x', $step * 100); return $n === 0 ? 0 : down($n - 1, $step + 1); }";
+    let tests = "<?php require 'src/a.php'; class ATest extends PHPUnit\\Framework\\TestCase {\n\
+        function testAll() { for ($i = 0; $i < 3000; $i++) down(0, 0); $this->assertSame(0, down(3, 0)); } }";
+    let project = Project::new(&[
+        ("src/a.php", source),
+        ("tests/ATest.php", tests),
+        ("mutate.toml", "sources = ['src']\nrunner = 'phpunit'\nrules = ['arithmetic']"),
+    ]);
+    let ran = project.run("");
+    assert!(is_overworked(&ran, "-", "+"), "{}", ran.stdout);
+}

@@ -14,6 +14,11 @@ int mutate_open(const char*, int, ...) MUTATE_LIBC(open);
 long mutate_pread(int, void*, unsigned long, long) MUTATE_LIBC(pread);
 long mutate_write(int, const void*, unsigned long) MUTATE_LIBC(write);
 int mutate_close(int) MUTATE_LIBC(close);
+int mutate_getpid(void) MUTATE_LIBC(getpid);
+int mutate_gettid(void) MUTATE_LIBC(gettid) __attribute__((weak));
+int mutate_main(void) MUTATE_LIBC(main) __attribute__((weak));
+int mutate_backtrace(int (*)(void*, void*), void*) MUTATE_LIBC(_Unwind_Backtrace) __attribute__((weak));
+unsigned long mutate_function_of(void*) MUTATE_LIBC(_Unwind_GetRegionStart) __attribute__((weak));
 #ifdef __cplusplus
 }
 #endif
@@ -53,6 +58,18 @@ __attribute__((unused, noinline, cold)) static void mutate_grant(long counter) {
     __atomic_store_n(&mutate_passes[counter], @{uncounted} - grant, __ATOMIC_RELAXED);
 }
 
+__attribute__((unused)) static int mutate_find_main(void* frame, void* is_found) {
+    if (mutate_function_of(frame) == (unsigned long)mutate_main) *(int*)is_found = 1;
+    return *(int*)is_found;
+}
+
+// Whether this is another thread than the first, or `main` is on the stack.
+__attribute__((unused, cold)) static int mutate_has_started(void) {
+    int is_found = mutate_gettid && mutate_gettid() != mutate_getpid();
+    if (!is_found && mutate_backtrace && mutate_function_of) mutate_backtrace(mutate_find_main, &is_found);
+    return is_found;
+}
+
 __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsigned unit) {
     unsigned short chunk[256] = {0};
     unsigned first = unit - unit % 256, index;
@@ -63,7 +80,7 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
     if (mutate_pread(file, chunk, sizeof chunk, first * 2) != (long)sizeof chunk) __builtin_trap();
     mutate_close(file);
     if (!chunk[unit % 256]) {
-        mutate_append(@{trace}, unit, 0);
+        mutate_append(@{trace}, unit, !mutate_has_started());
         chunk[unit % 256] = 1;
     }
     for (index = 0; index < 256; ++index) {
@@ -82,10 +99,7 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
 #if defined(__SANITIZE_THREAD__) || MUTATE_HAS(thread_sanitizer)
 #define MUTATE_PICK(unit) __atomic_load_n(&mutate_picks[unit], __ATOMIC_RELAXED)
 #define MUTATE_PASS(counter) __atomic_add_fetch(&mutate_passes[counter], 1, __ATOMIC_RELAXED)
-#define MUTATE_REFUEL(counter) \
-    __atomic_store_n(&mutate_passes[counter], -__atomic_load_n(&mutate_granted[counter], __ATOMIC_RELAXED), __ATOMIC_RELAXED)
 #else
-#define MUTATE_REFUEL(counter) (mutate_passes[counter] = -mutate_granted[counter])
 #define MUTATE_PASS(counter) ++mutate_passes[counter]
 #define MUTATE_PICK(unit) mutate_picks[unit]
 #endif

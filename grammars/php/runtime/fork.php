@@ -34,7 +34,6 @@ final class MutateFork
 
     public static function testBegins(): void
     {
-        MutateRuntime::refuel();
         if (isset(self::$request['survey'])) {
             MutateRuntime::trace('begin');
             MutateRuntime::$picks = [];

@@ -5,13 +5,20 @@ declare(strict_types=1);
 /** Tells instrumented code which arm to run, and records what it runs. `docs/runtime.md` has the protocol. */
 final class MutateRuntime
 {
+    /** The depth of the stack is looked at after so many passes. Its limit is that of the spare, last counter. */
+    private const SLICE = 1000;
+    private const DEPTH = @{counters} - 1;
+    private const LEAST_DEPTH = 5000;
+
     /** @var array<int, int> The arm of each unit that has been passed, where 1 is the original. */
     public static array $picks = [];
-    /** @var int[] How many more passes each counter has been granted. */
+    /** @var int[] How many more passes each counter has before it calls `grant`. */
     public static array $fuel = [];
-    /** @var int[] */
+    /** @var array<int, int> */
     private static array $granted = [];
-    private static bool $hasOverrun = false;
+    /** @var array<int, int> The part of each counter's last grant that is not yet its fuel. */
+    private static array $reserve = [];
+    private static int $deepest = 0;
     private static string $switches;
     private static string $limits;
     /** @var array<string, resource> They stay open, since a test may replace the wrapper through which files are opened. */
@@ -38,18 +45,8 @@ final class MutateRuntime
     public static function reload(): void
     {
         [self::$switches, self::$limits] = [self::read(self::$files['switches']), self::read(self::$files['limits'])];
-        self::$picks = [];
-        self::$granted = self::$fuel = array_fill(0, @{counters}, 0);
-    }
-
-    /** Each test has all the passes that have been granted so far. */
-    public static function refuel(): void
-    {
-        self::$fuel = self::$granted;
-        if (self::$hasOverrun) {
-            self::$hasOverrun = false;
-            ftruncate(self::$files['overruns'], 0);
-        }
+        [self::$picks, self::$granted, self::$fuel] = [[], [], array_fill(0, @{counters}, 0)];
+        [self::$reserve, self::$deepest] = [[], self::limit(self::DEPTH)];
     }
 
     /** @param resource $file */
@@ -85,14 +82,36 @@ final class MutateRuntime
     /** A counter's first grant is its limit. Each later one is reported, and is a quarter of all before it. */
     public static function grant(int $counter): void
     {
-        [$granted, $limit] = [self::$granted[$counter], (int) unpack('d', self::$limits, $counter * 8)[1]];
-        $passes = $granted === 0 ? $limit : 0;
+        [$granted, $passes] = [self::$granted[$counter] ?? 0, self::$reserve[$counter] ?? 0];
         if ($passes === 0) {
-            self::$hasOverrun = $limit > 0;
-            $passes = intdiv($granted, 4) + 1;
-            fwrite(self::$files['overruns'], "$counter $passes\n");
+            $passes = $granted === 0 ? self::limit($counter) : 0;
+            if ($passes === 0) {
+                $passes = intdiv($granted, 4) + 1;
+                fwrite(self::$files['overruns'], "$counter $passes\n");
+            }
+            self::$granted[$counter] = $granted + $passes;
         }
-        [self::$granted[$counter], self::$fuel[$counter]] = [$granted + $passes, $passes - 1];
+        self::$fuel[$counter] = min($passes, self::SLICE) - 1;
+        self::$reserve[$counter] = max($passes - self::SLICE, 0);
+        if (self::$granted[$counter] - self::$reserve[$counter] > self::SLICE) {
+            self::reportDepth();
+        }
+    }
+
+    private static function limit(int $counter): int
+    {
+        return (int) unpack('d', self::$limits, $counter * 8)[1];
+    }
+
+    /** PHP's stack has no end, and a recursion may get so slow that it never reaches the limit on calls. */
+    private static function reportDepth(): void
+    {
+        $depth = count(debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS));
+        $isMeasuring = self::limit(self::DEPTH) === 0;
+        if ($depth > self::$deepest && ($isMeasuring || $depth > self::LEAST_DEPTH)) {
+            fwrite(self::$files['overruns'], self::DEPTH . ' ' . ($depth - self::$deepest) . "\n");
+            self::$deepest = $depth;
+        }
     }
 }
 

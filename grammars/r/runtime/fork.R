@@ -40,7 +40,6 @@ tests_are_loaded <- function() {
 }
 
 test_begins <- function() {
-  runtime$refuel()
   if (!asks_for("survey")) return()
   runtime$trace("begin")
   runtime$picks <- runtime$switches

@@ -12,14 +12,6 @@ local({
     fuel <<- granted <<- numeric(@{counters})
   }
   switches <- picks <- limits <- fuel <- granted <- NULL
-  has_overrun <- FALSE
-
-  # Each test has all the passes that have been granted so far.
-  refuel <- function() {
-    fuel <<- granted
-    if (has_overrun) close(file(@{overruns}, "wb"))
-    has_overrun <<- FALSE
-  }
 
   # A test may have diverted R's output, or changed how text is encoded.
   append <- function(path, lines) {
@@ -44,7 +36,6 @@ local({
   grant <- function(index) {
     passes <- if (granted[[index]] == 0) limits[[index]] else 0
     if (passes == 0) {
-      has_overrun <<- limits[[index]] > 0
       passes <- granted[[index]] %/% 4 + 1
       append(@{overruns}, sprintf("%d %.0f", index - 1L, passes))
     }

@@ -103,7 +103,7 @@ fn read_tests(events: &[TraceEvent]) -> (Vec<(Test, HashSet<usize>)>, Vec<String
                 tests.push((test, &std::mem::take(&mut during) | shared));
                 groups.push(group.clone());
             }
-            TraceEvent::Load(_) | TraceEvent::Fail(_) | TraceEvent::Stop => {}
+            TraceEvent::EarlyHit(_) | TraceEvent::Load(_) | TraceEvent::Fail(_) | TraceEvent::Stop => {}
         }
     }
     (tests, groups)

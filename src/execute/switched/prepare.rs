@@ -25,7 +25,7 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
     while schema.members().next().is_some() && !ledger.is_out_of_time() {
         ledger.phase("building all mutants at once");
         let failure = match judge_one_build(judge, workers, &mut schema).await? {
-            Attempt::Done => None,
+            Attempt::Done | Attempt::Again => None,
             // A doctest is compiled only as it is run.
             Attempt::TestsFail | Attempt::BuildFails if schema.keep_all_const() => continue,
             // Tests may read line numbers, which can be kept at the price of vaguer errors.
@@ -54,6 +54,8 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
 
 enum Attempt {
     Done,
+    /// The schema has changed, and must be built again.
+    Again,
     BuildFails,
     TestsFail,
     NothingRuns,
@@ -80,6 +82,11 @@ async fn judge_one_build(
     let opened = open(judge, workers, schema, all_switches, began).await?;
     judge.ledger.lap("building");
     let Some(executors) = opened else { return Ok(Attempt::TestsFail) };
+    let initialisers = schema.const_initialisers(&executors[0].switches.early_hits);
+    if !initialisers.is_empty() {
+        schema.keep_const_at(&initialisers);
+        return Ok(Attempt::Again);
+    }
     let outcome = run_stage(judge, workers, schema, executors, &placed, &build_hits).await?;
     if matches!(outcome, Attempt::Done) {
         placed.into_iter().for_each(|index| schema.remove(index));
@@ -100,7 +107,16 @@ async fn fit(
             return Ok(true);
         }
         let rendered = instrument::install(worker, schema, switches)?;
-        let Some((built, complaints)) = instrument::build(worker, schema).await? else { return Ok(true) };
+        let (built, complaints) = instrument::build(worker, schema).await?;
+        if built.succeeded() {
+            let doubted = schema.doubted_by_warnings(&built.marks, &rendered, &instrument::seen_files(worker, schema));
+            if doubted.is_empty() {
+                return Ok(true);
+            }
+            doubted.iter().for_each(|&index| schema.remove(index));
+            judge.decline(doubted, OUTSIDE);
+            continue;
+        }
         judge.ledger.store.write_log("switch", &built.output)?;
         if schema.keep_const_refused(&built.marks, &rendered, &complaints) {
             continue;
@@ -177,7 +193,7 @@ async fn open<'a>(
         }
         // The sources must be newer than what was copied.
         instrument::install(worker, schema, &executor.switches)?;
-        if instrument::build(worker, schema).await?.is_some() {
+        if !instrument::build(worker, schema).await?.0.succeeded() {
             return Ok(None);
         }
         let mut executor = Switched::open(worker, schema, judge, executor.switches).await?;

@@ -62,7 +62,7 @@ omit_reporting <- function() {
   # Before each comparison, testthat sets up the output for the differences.
   compare <- testthat$waldo_compare
   none <- if (isNamespaceLoaded("waldo")) waldo::compare(TRUE, TRUE)
-  is_plain <- function(x) is.atomic(x) && is.null(attributes(x))
+  is_plain <- function(x) (is.logical(x) || is.numeric(x)) && is.null(attributes(x))
   replace(testthat, "waldo_compare", function(x, y, ...) {
     if (!is.null(none) && is_plain(x) && identical(x, y)) none else compare(x, y, ...)
   })
