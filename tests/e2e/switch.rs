@@ -229,8 +229,8 @@ fn the_first_workers_build_serves_the_second_in_its_own_folder() {
         &[("a.cpp", "int f(int a) { return a > 0 ? a * 3 + 1 : 0; }\n"), ("t.cpp", test)],
     );
     all_fit(project.run("")).judged(">", ">=", "survived").judged("*", "/", "killed");
-    // Each worker has built the original.
-    assert_eq!(project.count("builds"), 3);
+    // The original has been built once, and so have the mutants.
+    assert_eq!(project.count("builds"), 2);
 
     project.write("t.cpp", "#include <cstdlib>\nint f(int); int main() { return N != std::atoi(std::getenv(\"TEST_TOKEN\")) || f(2) != 7; }");
     all_fit(project.run("--build 'g++ -DN=$TEST_TOKEN a.cpp t.cpp -o t'")).judged(">", ">=", "survived");

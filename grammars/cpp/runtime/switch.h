@@ -7,6 +7,12 @@
 #define MUTATE_TEXT_(x) #x
 #define MUTATE_TEXT(x) MUTATE_TEXT_(x)
 #define MUTATE_LIBC(name) __asm__(MUTATE_TEXT(__USER_LABEL_PREFIX__) #name)
+// A program with exceptions is sure to be linked with the unwinder.
+#ifdef __cpp_exceptions
+#define MUTATE_UNWINDER
+#else
+#define MUTATE_UNWINDER __attribute__((weak))
+#endif
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -17,8 +23,8 @@ int mutate_close(int) MUTATE_LIBC(close);
 int mutate_getpid(void) MUTATE_LIBC(getpid);
 int mutate_gettid(void) MUTATE_LIBC(gettid) __attribute__((weak));
 int mutate_main(void) MUTATE_LIBC(main) __attribute__((weak));
-int mutate_backtrace(int (*)(void*, void*), void*) MUTATE_LIBC(_Unwind_Backtrace) __attribute__((weak));
-unsigned long mutate_function_of(void*) MUTATE_LIBC(_Unwind_GetRegionStart) __attribute__((weak));
+int mutate_backtrace(int (*)(void*, void*), void*) MUTATE_LIBC(_Unwind_Backtrace) MUTATE_UNWINDER;
+unsigned long mutate_function_of(void*) MUTATE_LIBC(_Unwind_GetRegionStart) MUTATE_UNWINDER;
 #ifdef __cplusplus
 }
 #endif
