@@ -154,7 +154,7 @@ fn cargo_mutants(dir: &Path) -> (usize, f64) {
 fn cargo_gamma(dir: &Path) -> (usize, f64) {
     let copy = tempfile::tempdir().expect("a temporary folder");
     sh(dir, &format!("cp -a . {}", copy.path().display()));
-    let (seconds, _) = sh(copy.path(), "cargo gamma run --jobs 2 --minimum-test-timeout 1");
+    let (seconds, _) = sh(copy.path(), "cargo gamma run --jobs 2 --minimum-test-timeout 1 --no-relaunch");
     let count = sh(copy.path(), "cargo gamma list mutants; cargo gamma clean >&2").1.lines().count();
     (count, seconds)
 }
