@@ -1,7 +1,7 @@
 //! Speed and exactness on real projects: `cargo bench --bench subjects -- [CHECK...] DIR[:SAMPLE]...`
 //!
 //! Each DIR holds a project with a `mutate.toml`. A default run is timed from cold, on SAMPLE mutants if that is given.
-//! The checks are `loop` (a shell loop), `peers` (cargo-mutants and cargo-gamma), `plain` (the same mutants with
+//! The checks are `loop` (a shell loop), `cargo-mutants`, `cargo-gamma`, `plain` (the same mutants with
 //! `--plain`), `switch`, `equivalence` and `confinement`. All are made if none is named.
 
 mod common;
@@ -13,9 +13,12 @@ use std::path::Path;
 use common::{MUTATE, mutate, sh, shell_loop};
 use serde_json::Value;
 
-const CHECKS: [&str; 7] = ["default", "loop", "peers", "plain", "switch", "equivalence", "confinement"];
+const CHECKS: [&str; 8] =
+    ["default", "loop", "cargo-mutants", "cargo-gamma", "plain", "switch", "equivalence", "confinement"];
 /// How many mutants the slow checks take.
 const SPREAD: usize = 16;
+/// A mutant that takes the loop so many seconds is a timeout.
+const LOOP_LIMIT: f64 = 15.0;
 /// cargo-mutants is timed on one in so many of its mutants.
 const PEER_SHARDS: usize = 4;
 /// How often the tests are run to time them with and without the switch.
@@ -122,19 +125,20 @@ fn subject(dir: &Path, sample: &str, wants: impl Fn(&str) -> bool) {
     if wants("switch") && config.contains_key("build") {
         switch(dir, &config, is_crate);
     }
-    if wants("peers") && is_crate {
-        for (name, (count, their_seconds)) in [("cargo-mutants", cargo_mutants(dir)), ("cargo-gamma", cargo_gamma(dir))]
-        {
-            let ratio = rate * their_seconds / count as f64;
-            println!("  {ratio:.1} times as fast as {name} ({count} mutants in {their_seconds:.0} s)");
-        }
+    let peers: [(&str, Peer); 2] = [("cargo-mutants", cargo_mutants), ("cargo-gamma", cargo_gamma)];
+    for (name, run) in peers.into_iter().filter(|(name, _)| is_crate && wants(name)) {
+        let (count, their_seconds) = run(dir);
+        let ratio = rate * their_seconds / count as f64;
+        println!("  {ratio:.1} times as fast as {name} ({count} mutants in {their_seconds:.0} s)");
     }
     if wants("equivalence") && config.contains_key("build") {
         equivalence(dir, &config, &mutants);
     }
 }
 
-/// Its mutants, and its seconds for all of them.
+/// Runs a peer, and returns how many mutants it has and its seconds for all of them.
+type Peer = fn(&Path) -> (usize, f64);
+
 fn cargo_mutants(dir: &Path) -> (usize, f64) {
     let out = tempfile::tempdir().expect("a temporary folder");
     let shard = format!("--shard 0/{PEER_SHARDS} --sharding round-robin");
@@ -150,7 +154,6 @@ fn cargo_mutants(dir: &Path) -> (usize, f64) {
     (count, start + (seconds - start) * count as f64 / (outcomes.len() - 1) as f64)
 }
 
-/// The same, from cold in a copy.
 fn cargo_gamma(dir: &Path) -> (usize, f64) {
     let copy = tempfile::tempdir().expect("a temporary folder");
     sh(dir, &format!("cp -a . {}", copy.path().display()));
@@ -168,12 +171,15 @@ fn shell(dir: &Path, config: &toml::Table, mutants: &[Value], our_seconds: f64) 
     let variables = config.get("env").and_then(toml::Value::as_table).into_iter().flatten();
     let env: String = variables.map(|(name, value)| format!("{name}={value} ")).collect();
     let test = shlex::try_quote(command("test")).expect("a command");
-    let test = format!("ulimit -v 8000000; {env}timeout -s KILL 60 sh -c {test}");
+    let test = format!("ulimit -v 8000000; {env}timeout -s KILL {LOOP_LIMIT} sh -c {test}");
     let some = spread(mutants.iter().filter(|mutant| mutant["status"] != "timeout" && mutant["status"] != "ignored"));
-    let (seconds, verdicts) = shell_loop(copy.path(), &some, command("build"), &test);
-    let whole = first_build + seconds / some.len() as f64 * mutants.len() as f64 / 2.0;
-    println!("  {:.1} times as fast as the loop ({:.2} s a mutant)", whole / our_seconds, seconds / some.len() as f64);
-    report_differences("the loop", &some, verdicts);
+    let runs = some.chunks(1).map(|mutant| shell_loop(copy.path(), mutant, command("build"), &test));
+    let (mut times, verdicts): (Vec<f64>, Vec<Vec<String>>) = runs.unzip();
+    times.retain(|&seconds| seconds < LOOP_LIMIT);
+    let each = times.iter().sum::<f64>() / times.len() as f64;
+    let whole = first_build + each * mutants.len() as f64 / 2.0;
+    println!("  {:.1} times as fast as the loop ({each:.2} s a mutant)", whole / our_seconds);
+    report_differences("the loop", &some, verdicts.concat());
 }
 
 /// With tests that notice nothing, every mutant is offered to the proof, the killed ones too.

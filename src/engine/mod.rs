@@ -2,15 +2,16 @@
 //!
 //! Mutants are judged in stages, one for each executor, and the plain loop is the last. Within a stage, each worker
 //! asks for a task with [`Engine::next`] and brings its outcome to [`Engine::finish`]. `evidence` holds the rules for
-//! one mutant. This file holds those for all: the queue, the budget, control runs, and when a verdict is final.
+//! one mutant. `schedule` chooses each worker's task. This file decides when a verdict is final, and when it is void.
 
 mod evidence;
 mod flaky;
 #[cfg(test)]
 mod model;
 mod priority;
-#[cfg(test)]
 mod schedule;
+#[cfg(test)]
+mod simulation;
 mod task;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -24,21 +25,8 @@ pub use task::*;
 
 use crate::mutant::{Method, Mutant, Status, Verdict};
 
-/// Control runs that only the clock calls for take one part in so many of a worker's time.
-const CONTROL_SHARE: u32 = 40;
-/// Where a control run takes less than this, the first few come sooner, so that a short run can be resumed too.
-const CHEAP_CONTROL: Duration = Duration::from_millis(250);
-/// At most so many verdicts await a control run: in the plain loop, and in any other stage.
-const MOST_PROVISIONAL: (usize, usize) = (50, 256);
 /// A stage is given up when the unmutated code fails so often in a row, or its trunks so often in all.
 const MOST_SETBACKS: u32 = 5;
-/// A trunk's pass through the suite serves mutants that are expected to take so many times as long.
-const BATCH_SHARE: u32 = 60;
-/// A second trunk runs tests only to help with mutants that take at least one part in so many of those tests' time.
-const HELP_SHARE: u32 = 4;
-/// Spare control runs look for flaky tests. A worker spends at most so long on a stage's control runs for that: as a
-/// rule, and after a failure that did not repeat.
-const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(600), Duration::from_secs(2));
 
 const UNSTEADY: &str = "the unmutated tests do not pass reliably when they are run this way";
 const FLAKY_KILLER: &str = "the test that killed it proved to be flaky";
@@ -229,197 +217,6 @@ impl<'a> Engine<'a> {
             None if self.review_kills() => self.next(worker, now),
             None => Next::Done,
         }
-    }
-
-    fn choose(&mut self, worker: WorkerId, now: Duration) -> Option<Task> {
-        if self.is_given_up {
-            return None;
-        }
-        let state = &self.workers[worker.0];
-        if let Some(case) = &state.case {
-            return Some(Task::Run(case.next_run()));
-        }
-        if !state.failures.is_empty() || self.is_control_due(state, now) {
-            return Some(self.control(worker));
-        }
-        if let Some(task) = self.work(worker, now) {
-            return Some(task);
-        }
-        let state = &self.workers[worker.0];
-        let last_killer = state.provisional.iter().map(|(_, killer)| killer.0).max();
-        let is_among_tests = |last: &usize| *last < self.context.stage.tests.len().saturating_sub(1);
-        if let Some(last) = last_killer.filter(is_among_tests).filter(|_| self.proposed.is_empty()) {
-            if self.context.stage.has_trunk() {
-                return Some(Task::Advance(TestId(last + 1)));
-            }
-            // The tests after the last killer have had no part in any kill.
-            if self.killers.is_some() && !self.settings.has_outside_access {
-                return Some(Task::Run(Run::unmutated(Some((0..=last).map(TestId).collect()))));
-            }
-        }
-        if worker.0 == 0 && !self.proposed.is_empty() || self.awaiting(state) > 0 {
-            return Some(self.control(worker));
-        }
-        if self.is_out_of_time(now) { None } else { self.spare_control(worker) }
-    }
-
-    /// The next task for a mutant. A trunk only moves forward, so a worker takes the nearest mutant ahead of it.
-    fn work(&mut self, worker: WorkerId, now: Duration) -> Option<Task> {
-        loop {
-            let needs_new_trunk = self.context.stage.has_trunk() && !self.workers[worker.0].unrepeated.is_empty();
-            // A mutant that has been begun is finished, or the budget would favour the verdicts that come quickest.
-            if self.queue.is_empty() && !needs_new_trunk && !self.is_out_of_time(now) {
-                self.admit_batch(now);
-            }
-            let state = &self.workers[worker.0];
-            let here = if self.context.stage.has_trunk() { state.checkpoint } else { Some(TestId(0)) };
-            let earliest = self.queue.keys().next().copied().or(needs_new_trunk.then_some(TestId(0)))?;
-            let mut ahead = self.queue.range(here.unwrap_or_default()..).next().map(|(&checkpoint, _)| checkpoint);
-            // A trunk that has only served searches is replaced at once, so that one pass can follow them all up.
-            ahead.take_if(|ahead| needs_new_trunk && here == Some(TestId(0)) && *ahead > TestId(0));
-            let Some(checkpoint) = ahead else {
-                // What the trunk has not vouched for would be lost with it.
-                if !state.provisional.is_empty() {
-                    return None;
-                }
-                if !needs_new_trunk && self.is_left_to_another(worker, earliest) {
-                    return None;
-                }
-                return Some(Task::Advance(earliest.min(here.unwrap_or_default())));
-            };
-            if here != Some(checkpoint) {
-                if !needs_new_trunk && self.is_left_to_another(worker, checkpoint) {
-                    return None;
-                }
-                return Some(Task::Advance(checkpoint));
-            }
-            let mut case = self.dequeue(checkpoint);
-            case.plan(&self.context, &self.mutants[case.assignment.mutant.0]);
-            if case.checkpoint(&self.context) == checkpoint {
-                let run = case.next_run();
-                self.workers[worker.0].case = Some(case);
-                return Some(Task::Run(run));
-            }
-            self.enqueue(case);
-        }
-    }
-
-    /// Whether a busy worker's trunk is nearer to a checkpoint, and will be through the queue too soon to need help.
-    fn is_left_to_another(&self, worker: WorkerId, checkpoint: TestId) -> bool {
-        let here = self.workers[worker.0].checkpoint.filter(|&here| here <= checkpoint).unwrap_or_default();
-        let is_nearer = |other: &WorkerState| {
-            let place = match &other.task {
-                Some((Task::Advance(goal), _)) => Some(*goal),
-                Some((Task::Run(_), _)) => other.checkpoint,
-                Some((Task::Finish, _)) | None => None,
-            };
-            place.is_some_and(|place| here < place && place <= checkpoint)
-        };
-        if !self.waiting.is_empty() || !self.workers.iter().any(is_nearer) {
-            return false;
-        }
-        let mut allowance = self.context.priorities.cost_between(here, Some(TestId(checkpoint.0 - 1))) / HELP_SHARE;
-        self.queue.values().flatten().all(|case| {
-            allowance = allowance.saturating_sub(case.expected_cost(&self.context));
-            !allowance.is_zero()
-        })
-    }
-
-    /// A batch is large enough to pay for a trunk's pass through the suite, and no larger, so that verdicts
-    /// keep arriving in the user's order.
-    fn admit_batch(&mut self, now: Duration) {
-        let (stage, mut room) = (&self.context.stage, Duration::ZERO);
-        if stage.has_trunk() {
-            let left = self.settings.budget.map_or(Duration::MAX, |budget| budget - now);
-            room = (stage.whole * BATCH_SHARE).max(Duration::from_secs(1)).min(left / 3) * self.workers.len() as u32;
-        }
-        let (may_take_rest, mut admitted) = (stage.has_trunk() && self.settings.budget.is_none(), 0);
-        while let Some(mutant) = self.waiting.pop_front() {
-            let case = Case::new(self.entries[mutant.0].assignment.clone().expect("a waiting mutant is assigned"));
-            room = room.saturating_sub(case.expected_cost(&self.context));
-            self.enqueue(case);
-            admitted += 1;
-            // A small rest would not pay for a pass of its own.
-            if room.is_zero() && !(may_take_rest && self.waiting.len() < admitted) {
-                break;
-            }
-        }
-    }
-
-    fn enqueue(&mut self, mut case: Case) {
-        if self.context.unusable.contains(&case.checkpoint(&self.context)) {
-            case.leave_checkpoint();
-        }
-        self.queue.entry(case.checkpoint(&self.context)).or_default().push_back(case);
-    }
-
-    fn dequeue(&mut self, checkpoint: TestId) -> Case {
-        let cases = self.queue.get_mut(&checkpoint).expect("a checkpoint in the queue");
-        let case = cases.pop_front().expect("no list in the queue is empty");
-        if cases.is_empty() {
-            self.queue.remove(&checkpoint);
-        }
-        case
-    }
-
-    fn awaiting(&self, state: &WorkerState) -> usize {
-        state.provisional.len() + if self.context.stage.has_trunk() { 0 } else { state.unrepeated.len() }
-    }
-
-    fn is_control_due(&self, state: &WorkerState, now: Duration) -> bool {
-        let stage = &self.context.stage;
-        let cost = state.control_time.checked_div(state.controls).unwrap_or(stage.whole);
-        let mut most = if stage.method == Method::Plain { MOST_PROVISIONAL.0 } else { MOST_PROVISIONAL.1 };
-        // With outside access, a kill takes two control runs, and what awaits the first must fit in the budget.
-        let rounds = if self.settings.has_outside_access { state.controls / 2 } else { state.controls };
-        if self.settings.has_outside_access && self.settings.budget.is_some() {
-            most = 4;
-        } else if cost < CHEAP_CONTROL {
-            most = most.min(4 << rounds.min(8));
-        }
-        // A trunk vouches for most kills by going on.
-        if stage.has_trunk() {
-            most = MOST_PROVISIONAL.1;
-        }
-        let is_overdue = now - state.last_control > (cost * CONTROL_SHARE).max(Duration::from_secs(1));
-        self.awaiting(state) >= most || self.awaiting(state) > 0 && is_overdue
-    }
-
-    /// A run that only looks for flaky tests. Until one is suspected, only those that have killed matter.
-    fn spare_control(&self, worker: WorkerId) -> Option<Task> {
-        let (state, stage) = (&self.workers[worker.0], &self.context.stage);
-        let allowance = if self.flakiness.has_suspects() { SPARE_TIME.1 } else { SPARE_TIME.0 };
-        let killers = self.killers.as_ref().filter(|_| !self.flakiness.has_suspects());
-        let cost = match killers {
-            Some(killers) => killers.iter().map(|&test| self.context.priorities.cost(test)).sum(),
-            None => stage.whole,
-        };
-        let is_at_start = !stage.has_trunk() || state.checkpoint == Some(TestId(0));
-        let cost = cost.max(if is_at_start { stage.startup } else { stage.whole / 2 });
-        let is_useful = self.has_killed || self.flakiness.has_suspects();
-        if !is_useful || self.flakiness.has_enough_passes() || state.control_time + cost >= allowance {
-            return None;
-        }
-        if !is_at_start {
-            return Some(Task::Advance(TestId(0)));
-        }
-        Some(Task::Run(Run::unmutated(killers.map(|killers| killers.iter().copied().collect()))))
-    }
-
-    /// A control run starts where the mutants' runs did, so that it meets whatever they met.
-    fn control(&self, worker: WorkerId) -> Task {
-        let state = &self.workers[worker.0];
-        match state.checkpoint {
-            _ if !self.context.stage.has_trunk() => {}
-            None => return Task::Advance(TestId(0)),
-            Some(checkpoint) if self.context.unusable.contains(&checkpoint) => return Task::Finish,
-            // After a failure, the run is there to try every test.
-            Some(TestId(1..)) if !state.failures.is_empty() && self.awaiting(state) == 0 => {
-                return Task::Advance(TestId(0));
-            }
-            Some(_) => {}
-        }
-        Task::Run(Run::unmutated(None))
     }
 
     /// Takes the outcome of the task that a worker was given.

@@ -1,135 +1,216 @@
-//! Drives the engine with a fake executor and a simulated clock, to see how well it uses the workers' time.
+//! Which task an idle worker gets: a mutant's next run, a move of its trunk, or a control run.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::time::Duration;
 
-use fastrand::Rng;
+use super::evidence::Case;
+use super::{Engine, Run, Task, TestId, WorkerId, WorkerState};
+use crate::mutant::Method;
 
-use super::*;
+/// Control runs that only the clock calls for take one part in so many of a worker's time.
+const CONTROL_SHARE: u32 = 40;
+/// Where a control run takes less than this, the first few come sooner, so that a short run can be resumed too.
+const CHEAP_CONTROL: Duration = Duration::from_millis(250);
+/// At most so many verdicts await a control run: in the plain loop, and in any other stage.
+const MOST_PROVISIONAL: (usize, usize) = (50, 256);
+/// A trunk's pass through the suite serves mutants that are expected to take so many times as long.
+const BATCH_SHARE: u32 = 60;
+/// A second trunk runs tests only to help with mutants that take at least one part in so many of those tests' time.
+const HELP_SHARE: u32 = 4;
+/// Spare control runs look for flaky tests. A worker spends at most so long on a stage's control runs for that: as a
+/// rule, and after a failure that did not repeat.
+const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(600), Duration::from_secs(2));
 
-const STARTUP: Duration = Duration::from_millis(5);
-
-struct Suite {
-    costs: Vec<Duration>,
-    /// The tests that cover each mutant, and the one among them that kills it.
-    mutants: Vec<(Arc<[TestId]>, Option<TestId>)>,
-}
-
-#[derive(Default)]
-struct Use {
-    /// The share of the workers' time in which they had a task.
-    busy: f64,
-    /// The share in which they ran tests with a mutant.
-    on_mutants: f64,
-    /// How often each test has run.
-    runs: Vec<usize>,
-    final_verdicts: usize,
-}
-
-/// Runs tests until one fails. Returns the outcome and the time that it took.
-fn run_tests(
-    suite: &Suite,
-    tests: impl Iterator<Item = usize>,
-    mutant: Option<MutantId>,
-    runs: &mut [usize],
-) -> (Outcome, Duration) {
-    let mut time = STARTUP;
-    for test in tests {
-        (runs[test], time) = (runs[test] + 1, time + suite.costs[test]);
-        if mutant.is_some_and(|mutant| suite.mutants[mutant.0].1 == Some(TestId(test))) {
-            let verdict = Verdict { killed_by: vec![test.to_string().into()], ..Verdict::new(Status::Killed) };
-            return (Outcome::Failed(verdict.into()), time);
+impl Engine<'_> {
+    /// `None` if there is nothing for this worker to do just now.
+    pub(super) fn choose(&mut self, worker: WorkerId, now: Duration) -> Option<Task> {
+        if self.is_given_up {
+            return None;
         }
-    }
-    (Outcome::Passed, time)
-}
-
-fn simulate(suite: &Suite, method: Method, workers: usize) -> Use {
-    let mutants: Vec<Mutant> = (0..suite.mutants.len()).map(|line| Mutant { line, ..Mutant::default() }).collect();
-    let settings = Settings { workers, budget: None, has_outside_access: false, wants_all_killers: false };
-    let mut engine = Engine::new(&mutants, settings);
-    let test = |(index, &cost): (usize, _)| Test { name: index.to_string().into(), cost, ..Test::default() };
-    let tests = suite.costs.iter().enumerate().map(test).collect();
-    let assign =
-        |index: usize| Assignment { covering: suite.mutants[index].0.clone(), ..Assignment::new(MutantId(index)) };
-    let stage = Stage { method, tests, startup: STARTUP, whole: suite.costs.iter().sum() };
-    engine.begin(stage, (0..mutants.len()).map(assign).collect(), Duration::ZERO);
-
-    let (count, mut now) = (suite.costs.len(), Duration::ZERO);
-    let mut used = Use { runs: vec![0; count], ..Use::default() };
-    let (mut trunks, mut outcomes) = (vec![0; workers], vec![None; workers]);
-    let mut endings = BinaryHeap::new();
-    loop {
-        for worker in 0..workers {
-            if outcomes[worker].is_some() {
-                continue;
+        let state = &self.workers[worker.0];
+        if let Some(case) = &state.case {
+            return Some(Task::Run(case.next_run()));
+        }
+        if !state.failures.is_empty() || self.is_control_due(state, now) {
+            return Some(self.control(worker));
+        }
+        if let Some(task) = self.work(worker, now) {
+            return Some(task);
+        }
+        let state = &self.workers[worker.0];
+        let last_killer = state.provisional.iter().map(|(_, killer)| killer.0).max();
+        let is_among_tests = |last: &usize| *last < self.context.stage.tests.len().saturating_sub(1);
+        if let Some(last) = last_killer.filter(is_among_tests).filter(|_| self.proposed.is_empty()) {
+            if self.context.stage.has_trunk() {
+                return Some(Task::Advance(TestId(last + 1)));
             }
-            let Next::Task(task) = engine.next(WorkerId(worker), now) else { continue };
-            let here = trunks[worker];
-            let (outcome, time) = match &task {
-                Task::Advance(TestId(goal)) => {
-                    trunks[worker] = *goal;
-                    run_tests(suite, if here < *goal { here..*goal } else { 0..*goal }, None, &mut used.runs)
+            // The tests after the last killer have had no part in any kill.
+            if self.killers.is_some() && !self.settings.has_outside_access {
+                return Some(Task::Run(Run::unmutated(Some((0..=last).map(TestId).collect()))));
+            }
+        }
+        if worker.0 == 0 && !self.proposed.is_empty() || self.awaiting(state) > 0 {
+            return Some(self.control(worker));
+        }
+        if self.is_out_of_time(now) { None } else { self.spare_control(worker) }
+    }
+
+    /// The next task for a mutant. A trunk only moves forward, so a worker takes the nearest mutant ahead of it.
+    fn work(&mut self, worker: WorkerId, now: Duration) -> Option<Task> {
+        loop {
+            let needs_new_trunk = self.context.stage.has_trunk() && !self.workers[worker.0].unrepeated.is_empty();
+            // A mutant that has been begun is finished, or the budget would favour the verdicts that come quickest.
+            if self.queue.is_empty() && !needs_new_trunk && !self.is_out_of_time(now) {
+                self.admit_batch(now);
+            }
+            let state = &self.workers[worker.0];
+            let here = if self.context.stage.has_trunk() { state.checkpoint } else { Some(TestId(0)) };
+            let earliest = self.queue.keys().next().copied().or(needs_new_trunk.then_some(TestId(0)))?;
+            let mut ahead = self.queue.range(here.unwrap_or_default()..).next().map(|(&checkpoint, _)| checkpoint);
+            // A trunk that has only served searches is replaced at once, so that one pass can follow them all up.
+            ahead.take_if(|ahead| needs_new_trunk && here == Some(TestId(0)) && *ahead > TestId(0));
+            let Some(checkpoint) = ahead else {
+                // What the trunk has not vouched for would be lost with it.
+                if !state.provisional.is_empty() {
+                    return None;
                 }
-                Task::Finish => run_tests(suite, here..count, None, &mut used.runs),
-                Task::Run(Run { mutant, only: None, .. }) => run_tests(suite, here..count, *mutant, &mut used.runs),
-                Task::Run(Run { mutant, only: Some(tests), .. }) => {
-                    run_tests(suite, tests.iter().map(|test| test.0), *mutant, &mut used.runs)
+                if !needs_new_trunk && self.is_left_to_another(worker, earliest) {
+                    return None;
                 }
+                return Some(Task::Advance(earliest.min(here.unwrap_or_default())));
             };
-            used.busy += time.as_secs_f64();
-            if matches!(task, Task::Run(Run { mutant: Some(_), .. })) {
-                used.on_mutants += time.as_secs_f64();
+            if here != Some(checkpoint) {
+                if !needs_new_trunk && self.is_left_to_another(worker, checkpoint) {
+                    return None;
+                }
+                return Some(Task::Advance(checkpoint));
             }
-            outcomes[worker] = Some(outcome);
-            endings.push(Reverse((now + time, worker)));
+            let mut case = self.dequeue(checkpoint);
+            case.plan(&self.context, &self.mutants[case.assignment.mutant.0]);
+            if case.checkpoint(&self.context) == checkpoint {
+                let run = case.next_run();
+                self.workers[worker.0].case = Some(case);
+                return Some(Task::Run(run));
+            }
+            self.enqueue(case);
         }
-        let Some(Reverse((end, worker))) = endings.pop() else { break };
-        now = end;
-        assert!(engine.finish(WorkerId(worker), outcomes[worker].take().unwrap(), now).is_ok());
-        used.final_verdicts +=
-            engine.take_updates().iter().filter(|update| matches!(update, Update::Final(..))).count();
     }
-    let available = now.as_secs_f64() * workers as f64;
-    Use { busy: used.busy / available, on_mutants: used.on_mutants / available, ..used }
-}
 
-/// One mutant in five survives. `crowd` in a hundred are reached by the same slow test, and by no other.
-fn large_suite(crowd: u8) -> Suite {
-    let mut rng = Rng::with_seed(1);
-    let mut costs: Vec<Duration> = (0..100).map(|_| Duration::from_millis(rng.u64(1..40))).collect();
-    costs[60] = Duration::from_millis(500);
-    let mutant = |_| {
-        let mut covering: Vec<TestId> = (0..rng.usize(1..6)).map(|_| TestId(rng.usize(..100))).collect();
-        if rng.u8(..100) < crowd {
-            covering = vec![TestId(60)];
+    /// Whether a busy worker's trunk is nearer to a checkpoint, and will be through the queue too soon to need help.
+    fn is_left_to_another(&self, worker: WorkerId, checkpoint: TestId) -> bool {
+        let here = self.workers[worker.0].checkpoint.filter(|&here| here <= checkpoint).unwrap_or_default();
+        let is_nearer = |other: &WorkerState| {
+            let place = match &other.task {
+                Some((Task::Advance(goal), _)) => Some(*goal),
+                Some((Task::Run(_), _)) => other.checkpoint,
+                Some((Task::Finish, _)) | None => None,
+            };
+            place.is_some_and(|place| here < place && place <= checkpoint)
+        };
+        if !self.waiting.is_empty() || !self.workers.iter().any(is_nearer) {
+            return false;
         }
-        covering.sort();
-        covering.dedup();
-        let killer = rng.choice(covering.iter().copied()).filter(|_| rng.u8(..5) > 0);
-        (covering.into(), killer)
-    };
-    Suite { costs, mutants: (0..10_000).map(mutant).collect() }
-}
-
-#[test]
-fn sixty_four_workers_stay_busy_with_mutants() {
-    for (crowd, method) in [(0, Method::Fork), (90, Method::Fork), (0, Method::Switch), (90, Method::Switch)] {
-        let used = simulate(&large_suite(crowd), method, 64);
-        assert_eq!(used.final_verdicts, 10_000);
-        let shares = format!("{crowd} {method:?}: {} busy, {} with mutants", used.busy, used.on_mutants);
-        println!("{shares}");
-        assert!(used.busy > 0.9 && used.on_mutants > 0.8, "{shares}");
+        let mut allowance = self.context.priorities.cost_between(here, Some(TestId(checkpoint.0 - 1))) / HELP_SHARE;
+        self.queue.values().flatten().all(|case| {
+            allowance = allowance.saturating_sub(case.expected_cost(&self.context));
+            !allowance.is_zero()
+        })
     }
-}
 
-#[test]
-fn a_slow_test_that_reaches_no_mutant_runs_at_most_once_when_all_are_killed() {
-    for (slow, expected) in [(0, 1), (2, 1), (4, 0)] {
-        let mut costs = vec![Duration::from_millis(2); 5];
-        costs[slow] = Duration::from_secs(3);
-        let mutants = [1, 3].repeat(8).into_iter().map(|test| (Arc::from([TestId(test)]), Some(TestId(test))));
-        let used = simulate(&Suite { costs, mutants: mutants.collect() }, Method::Fork, 4);
-        assert_eq!((used.final_verdicts, used.runs[slow]), (16, expected), "with test {slow} slow");
+    /// A batch is large enough to pay for a trunk's pass through the suite, and no larger, so that verdicts
+    /// keep arriving in the user's order.
+    fn admit_batch(&mut self, now: Duration) {
+        let (stage, mut room) = (&self.context.stage, Duration::ZERO);
+        if stage.has_trunk() {
+            let left = self.settings.budget.map_or(Duration::MAX, |budget| budget - now);
+            room = (stage.whole * BATCH_SHARE).max(Duration::from_secs(1)).min(left / 3) * self.workers.len() as u32;
+        }
+        let (may_take_rest, mut admitted) = (stage.has_trunk() && self.settings.budget.is_none(), 0);
+        while let Some(mutant) = self.waiting.pop_front() {
+            let case = Case::new(self.entries[mutant.0].assignment.clone().expect("a waiting mutant is assigned"));
+            room = room.saturating_sub(case.expected_cost(&self.context));
+            self.enqueue(case);
+            admitted += 1;
+            // A small rest would not pay for a pass of its own.
+            if room.is_zero() && !(may_take_rest && self.waiting.len() < admitted) {
+                break;
+            }
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, mut case: Case) {
+        if self.context.unusable.contains(&case.checkpoint(&self.context)) {
+            case.leave_checkpoint();
+        }
+        self.queue.entry(case.checkpoint(&self.context)).or_default().push_back(case);
+    }
+
+    fn dequeue(&mut self, checkpoint: TestId) -> Case {
+        let cases = self.queue.get_mut(&checkpoint).expect("a checkpoint in the queue");
+        let case = cases.pop_front().expect("no list in the queue is empty");
+        if cases.is_empty() {
+            self.queue.remove(&checkpoint);
+        }
+        case
+    }
+
+    fn awaiting(&self, state: &WorkerState) -> usize {
+        state.provisional.len() + if self.context.stage.has_trunk() { 0 } else { state.unrepeated.len() }
+    }
+
+    fn is_control_due(&self, state: &WorkerState, now: Duration) -> bool {
+        let stage = &self.context.stage;
+        let cost = state.control_time.checked_div(state.controls).unwrap_or(stage.whole);
+        let mut most = if stage.method == Method::Plain { MOST_PROVISIONAL.0 } else { MOST_PROVISIONAL.1 };
+        // With outside access, a kill takes two control runs, and what awaits the first must fit in the budget.
+        let rounds = if self.settings.has_outside_access { state.controls / 2 } else { state.controls };
+        if self.settings.has_outside_access && self.settings.budget.is_some() {
+            most = 4;
+        } else if cost < CHEAP_CONTROL {
+            most = most.min(4 << rounds.min(8));
+        }
+        // A trunk vouches for most kills by going on.
+        if stage.has_trunk() {
+            most = MOST_PROVISIONAL.1;
+        }
+        let is_overdue = now - state.last_control > (cost * CONTROL_SHARE).max(Duration::from_secs(1));
+        self.awaiting(state) >= most || self.awaiting(state) > 0 && is_overdue
+    }
+
+    /// A run that only looks for flaky tests. Until one is suspected, only those that have killed matter.
+    fn spare_control(&self, worker: WorkerId) -> Option<Task> {
+        let (state, stage) = (&self.workers[worker.0], &self.context.stage);
+        let allowance = if self.flakiness.has_suspects() { SPARE_TIME.1 } else { SPARE_TIME.0 };
+        let killers = self.killers.as_ref().filter(|_| !self.flakiness.has_suspects());
+        let cost = match killers {
+            Some(killers) => killers.iter().map(|&test| self.context.priorities.cost(test)).sum(),
+            None => stage.whole,
+        };
+        let is_at_start = !stage.has_trunk() || state.checkpoint == Some(TestId(0));
+        let cost = cost.max(if is_at_start { stage.startup } else { stage.whole / 2 });
+        let has_mutants = || self.entries.iter().any(|entry| entry.assignment.is_some());
+        let is_useful = self.has_killed || self.flakiness.has_suspects() && has_mutants();
+        if !is_useful || self.flakiness.has_enough_passes() || state.control_time + cost >= allowance {
+            return None;
+        }
+        if !is_at_start {
+            return Some(Task::Advance(TestId(0)));
+        }
+        Some(Task::Run(Run::unmutated(killers.map(|killers| killers.iter().copied().collect()))))
+    }
+
+    /// A control run starts where the mutants' runs did, so that it meets whatever they met.
+    fn control(&self, worker: WorkerId) -> Task {
+        let state = &self.workers[worker.0];
+        match state.checkpoint {
+            _ if !self.context.stage.has_trunk() => {}
+            None => return Task::Advance(TestId(0)),
+            Some(checkpoint) if self.context.unusable.contains(&checkpoint) => return Task::Finish,
+            // After a failure, the run is there to try every test.
+            Some(TestId(1..)) if !state.failures.is_empty() && self.awaiting(state) == 0 => {
+                return Task::Advance(TestId(0));
+            }
+            Some(_) => {}
+        }
+        Task::Run(Run::unmutated(None))
     }
 }

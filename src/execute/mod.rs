@@ -9,6 +9,7 @@ mod equivalence;
 mod fault;
 mod fork;
 mod instrument;
+mod judge;
 mod ledger;
 mod linking;
 mod plain;
@@ -20,15 +21,15 @@ mod warnings;
 mod worker;
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use rayon::prelude::*;
-use tokio::sync::Notify;
 
 use baseline::Baseline;
+use judge::Judge;
 pub use ledger::{Ledger, Observer};
 use plan::write_script;
 pub use plan::{Plan, RunError, Target};
@@ -36,12 +37,10 @@ pub use worker::WORKER_VARIABLES;
 use worker::Worker;
 
 use crate::discover::Subject;
-use crate::engine::{
-    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Settings, Stage, Task, WorkerId, culprits,
-};
+use crate::engine::{Engine, MutantId, Outcome, Settings, Task};
 use crate::instrument::{Schema, Switching};
 use crate::language::Language;
-use crate::mutant::{Event, Method, Mutant, Status, Tally, Verdict};
+use crate::mutant::{Mutant, Status, Tally, Verdict};
 use crate::process::Interrupt;
 use crate::source::SystemError;
 
@@ -211,126 +210,6 @@ fn require_few_timeouts(tally: Tally) -> Result<(), RunError> {
         timeouts + others
     );
     Err(RunError::untrusted(problem, ""))
-}
-
-/// What a task's time is put down to.
-fn activity(task: &Task, outcome: &Outcome) -> &'static str {
-    match (task, outcome) {
-        (Task::Run(Run { mutant: None, .. }) | Task::Advance(_) | Task::Finish, _) => "(unmutated runs)",
-        (_, Outcome::TimedOut(_) | Outcome::Overworked(_)) => "(timeouts)",
-        (Task::Run(Run { only: None, .. }), Outcome::Passed) => "(survivors)",
-        _ => "(kills and searches)",
-    }
-}
-
-/// Joins the engine to the ledger and to the workers.
-struct Judge<'a> {
-    ledger: &'a Ledger<'a>,
-    baseline: &'a Baseline,
-    /// The mutants of this run, in the order in which to judge them.
-    order: &'a [usize],
-    engine: RefCell<Engine<'a>>,
-}
-
-impl Judge<'_> {
-    /// Runs one stage: each worker does the engine's tasks with its executor until there are no more.
-    async fn run_stage(
-        &self,
-        stage: Stage,
-        assignments: Vec<Assignment>,
-        workers: &mut [Worker<'_>],
-        executors: &mut [impl Executor],
-    ) -> Result<(), RunError> {
-        let (ledger, progress) = (self.ledger, Notify::new());
-        tracing::debug!(method = ?stage.method, mutants = assignments.len(), tests = stage.tests.len(), ?stage.startup, ?stage.whole, "a stage begins");
-        (ledger.observer)(Event::Judging);
-        let costs: HashMap<Arc<str>, Duration> =
-            stage.tests.iter().map(|test| (test.name.clone(), test.cost)).collect();
-        let (judged, count) =
-            (Vec::from_iter(assignments.iter().map(|assignment| assignment.mutant)), workers.len() as u32);
-        self.engine.borrow_mut().begin(stage, assignments, ledger.started.elapsed());
-        let work = async |(worker, executor): (&mut Worker, &mut _)| {
-            let id = WorkerId(worker.number - 1);
-            loop {
-                let next = self.engine.borrow_mut().next(id, ledger.started.elapsed());
-                match next {
-                    Next::Task(task) => {
-                        let began = ledger.started.elapsed();
-                        let outcome = Executor::perform(executor, worker, &task).await?;
-                        let now = ledger.started.elapsed();
-                        ledger.log_task(worker.number, &task, &outcome, now - began);
-                        ledger.timings.add(activity(&task, &outcome), (now - began) / count);
-                        let finished = self.engine.borrow_mut().finish(id, outcome, now);
-                        finished.map_err(|Broken(output)| baseline::broke(&output))?;
-                        self.store_updates()?;
-                        progress.notify_waiters();
-                    }
-                    Next::Wait => progress.notified().await,
-                    Next::Done => return Ok::<_, RunError>(()),
-                }
-            }
-        };
-        try_join_all(workers.iter_mut().zip(executors).map(work)).await?;
-        self.store_updates()?;
-        // No method can take less than one run of each killing test.
-        let verdicts = ledger.verdicts.borrow();
-        let killers =
-            judged.iter().map(|mutant| &verdicts[mutant.0]).filter(|verdict| verdict.status == Status::Killed);
-        let cost = |verdict: &Verdict| verdict.killed_by.first().and_then(|name| costs.get(name)).copied();
-        ledger.timings.add("(the killing tests alone)", killers.filter_map(cost).sum::<Duration>() / count);
-        Ok(())
-    }
-
-    fn store_updates(&self) -> Result<(), SystemError> {
-        let mut engine = self.engine.borrow_mut();
-        self.ledger.flaky_tests.replace(engine.flaky_tests());
-        engine.take_updates().into_iter().try_for_each(|update| self.ledger.apply(update))
-    }
-
-    /// The mutants that have no verdict yet, in order.
-    fn pending(&self) -> Vec<usize> {
-        self.order.iter().copied().filter(|&index| self.is_pending(index)).collect()
-    }
-
-    fn is_pending(&self, index: usize) -> bool {
-        self.engine.borrow().is_pending(MutantId(index))
-    }
-
-    fn propose(&self, index: usize, method: Method, report: Report) -> Result<(), SystemError> {
-        self.engine.borrow_mut().propose(MutantId(index), method, report);
-        self.store_updates()
-    }
-
-    fn decline(&self, mutants: impl IntoIterator<Item = usize>, reason: &'static str) {
-        for index in mutants {
-            tracing::debug!(mutant = %self.ledger.mutants[index].id, reason, "declined");
-            self.engine.borrow_mut().decline(MutantId(index), reason);
-        }
-    }
-
-    /// Makes an unmutated run that prepares a stage. If it fails and then passes, the failed tests are flaky.
-    async fn insist<T>(
-        &self,
-        mut attempt: impl AsyncFnMut() -> Result<Result<T, Report>, RunError>,
-    ) -> Result<Option<T>, RunError> {
-        let mut failed: Vec<Arc<str>> = Vec::new();
-        for _ in 0..TRIES {
-            match attempt().await? {
-                Ok(value) => {
-                    failed.into_iter().for_each(|test| self.engine.borrow_mut().mark_flaky(test));
-                    return Ok(Some(value));
-                }
-                Err(report) => {
-                    tracing::debug!(output = report.log, "the unmutated, instrumented code fails");
-                    if report.verdict.status != Status::Killed {
-                        break;
-                    }
-                    failed.extend(culprits(&report.verdict));
-                }
-            }
-        }
-        Ok(None)
-    }
 }
 
 /// Runs one task in each worker, until all are done or one fails.
