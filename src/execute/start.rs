@@ -48,6 +48,7 @@ pub async fn run(
     }
     for worker in &mut workers[..count] {
         worker.cap = Some(baseline.usage.cap(worker.free_share()));
+        // The job tells its pattern only once stopping is on. It stays on if passing tests print no such line.
         worker.stops_at_failures = true;
         let stop = worker.test_job(true)?.stop.and_then(|pattern| regex::Regex::new(&pattern).ok());
         worker.stops_at_failures = stop.is_some_and(|stop| !baseline.marks.iter().any(|line| stop.is_match(line)));

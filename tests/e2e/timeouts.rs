@@ -148,3 +148,14 @@ fn a_recursion_that_slows_down_as_it_deepens() {
     let ran = project.run("");
     assert!(is_overworked(&ran, "-", "+"), "{}", ran.stdout);
 }
+
+#[test]
+fn one_long_search_among_many_short_ones_is_no_timeout() {
+    needs!("g++");
+    let source = "void work(int);\n\
+        int find(int n) { int found = 0; for (int i = 0; i < n; ++i) { if (i == 0) { found = 1; break; } work(i); } return found; }\n";
+    let test = "#include <ctime>\nint find(int);\nvoid work(int i) { while (std::clock() < i) {} }\n\
+        int main() { for (int i = 0; i < 99999; ++i) find(1); return find(500000) != 1; }";
+    let project = cpp("g++ a.cpp t.cpp -o t", &[("a.cpp", source), ("t.cpp", test)]);
+    project.run("--rule break-continue").judged_by("break", "continue", "survived", "switch");
+}

@@ -66,3 +66,17 @@ fn tests_that_reject_what_a_macro_expands_to_kill() {
     project.agreed("").judged("!", "", "killed");
     assert_eq!(project.run("--mutants ../mutants").values("status"), ["unviable"]);
 }
+
+#[test]
+fn testthat_may_compare_encodings() {
+    needs!("Rscript");
+    let test = "test_that('utf8', { local_edition(3); latin <- iconv('\\u00e9', 'UTF-8', 'latin1')\n\
+        expect_identical(norm(latin), '\\u00e9', ignore_encoding = FALSE) })\n";
+    let project = Project::new(&[
+        ("DESCRIPTION", "Package: texts\nVersion: 1.0\n"),
+        ("NAMESPACE", ""),
+        ("R/a.R", "norm <- function(x) { x <- enc2utf8(x); x }\n"),
+        ("tests/testthat/test-a.R", test),
+    ]);
+    project.run("--rule delete-assignment").judged_by("x <- enc2utf8(x)", "NULL", "killed", "fork");
+}
