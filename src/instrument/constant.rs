@@ -51,7 +51,7 @@ impl Schema<'_> {
     /// other globals have read by then. This finds the file and the site of each such unit.
     pub fn const_initialisers(&self, early_hits: &HashSet<usize>) -> Vec<(usize, usize)> {
         let place = |&unit: &usize| {
-            let file = self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1;
+            let file = self.layout_of(unit);
             let (layout, number) = (&self.layouts[file], unit - self.layouts[file].first_unit);
             let site = layout.sites.get(number)?;
             let may_be_constant = self.switching.spec.site[site.kind].may_be_constant;

@@ -116,7 +116,12 @@ impl<'a> Schema<'a> {
     }
 
     pub fn file_of(&self, unit: usize) -> &Arc<str> {
-        &self.layouts[self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1].source.path
+        &self.layouts[self.layout_of(unit)].source.path
+    }
+
+    /// The position of the layout that holds a unit.
+    fn layout_of(&self, unit: usize) -> usize {
+        self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1
     }
 
     pub fn members(&self) -> impl Iterator<Item = usize> {

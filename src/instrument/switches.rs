@@ -122,7 +122,7 @@ impl Switches {
         if spec.footer.is_empty() {
             fs::write(&support, fill(support_file(&spec.support), &switches.values())).doing("write", &support)?;
         }
-        switches.set_limits(&vec![0.0; counters])?;
+        switches.clear_limits()?;
         switches.start_trace()?;
         Ok(switches)
     }
@@ -214,6 +214,11 @@ impl Switches {
         }
         let uncounted = schema.switching.spec.uncounted.max(1) as f64;
         Ok(counts.into_iter().map(|count| (count + uncounted) * WORK_FACTOR).collect())
+    }
+
+    /// With limits of zero, all work is reported.
+    pub fn clear_limits(&self) -> Result<(), SystemError> {
+        self.set_limits(&vec![0.0; self.counters])
     }
 
     pub fn set_limits(&self, limits: &[f64]) -> Result<(), SystemError> {

@@ -77,7 +77,7 @@ impl<'a> Switched<'a> {
             worker.sign(job);
         }
         let (tests, command_hits) = (self.tests.clone(), self.command_hits.clone());
-        Ok(Ok(Self { switches, programs, tests, command_hits, suite: None, costs: Vec::new(), ..*self }))
+        Ok(Ok(Self { programs, tests, command_hits, ..self.without_programs(switches) }))
     }
 
     /// Holds the switches of a worker that has yet to make its own build.
@@ -90,7 +90,7 @@ impl<'a> Switched<'a> {
     pub async fn trace_suite(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
         let mut attempt = async || {
             let mut opens = coverage::count_opens(worker, self.schema);
-            self.switches.set_limits(&vec![0.0; self.schema.counters() + 1])?;
+            self.switches.clear_limits()?;
             self.switches.start_trace()?;
             let ran = self.run_tests(worker, &Run::unmutated(None)).await?;
             Ok(match ran.outcome {
@@ -113,9 +113,13 @@ impl<'a> Switched<'a> {
         self.trace_suite(worker, judge).await
     }
 
-    /// The units that the suite runs.
+    /// The units that the suite runs, once for each process.
+    pub fn suite_hits(&self) -> impl Iterator<Item = usize> {
+        self.suite.iter().flat_map(|suite| &suite.programs).flat_map(|program| &program.hits).copied()
+    }
+
     pub fn reached(&self) -> HashSet<usize> {
-        self.suite.iter().flat_map(|suite| &suite.programs).flat_map(|program| &program.hits).copied().collect()
+        self.suite_hits().collect()
     }
 
     /// Runs the test command with every unit traced, and has it note the programs that it starts. Returns the

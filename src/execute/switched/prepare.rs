@@ -222,8 +222,7 @@ async fn run_stage(
 ) -> Result<Attempt, RunError> {
     let ledger = judge.ledger;
     let replayed = executors[0].reached();
-    let in_suite = executors[0].suite.iter().flat_map(|suite| &suite.programs).flat_map(|program| &program.hits);
-    let command_hits = executors[0].command_hits.clone().unwrap_or_else(|| in_suite.copied().collect());
+    let command_hits = executors[0].command_hits.clone().unwrap_or_else(|| executors[0].suite_hits().collect());
     if command_hits.is_empty() && ledger.plan.suite.build.is_none() {
         return Ok(Attempt::NothingRuns);
     }
