@@ -1,5 +1,6 @@
 //! Mutants, their verdicts, and the scores that follow from them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -107,6 +108,51 @@ pub struct Verdict {
     /// Why a quicker method declined the mutant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub explanation: Explanation,
+}
+
+/// Why a mutant went undetected, as far as that is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Explanation {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// A few values of each operand, by its code.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seen: BTreeMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<Box<Observed>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// No test runs it.
+    NotRun,
+    /// It never changed a value, so an input is missing.
+    NoDifference,
+    /// It changed a value, so an assertion is missing.
+    Unchecked,
+}
+
+/// The parts from which a finding's advice is made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observed {
+    /// The mutant's line, or that of the condition or the function that keeps it from running.
+    pub line: usize,
+    /// A sentence with the values that the tests had there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values: Option<String>,
+    /// What holds for the missing input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wanted: Option<String>,
+    /// What to do, in place of the rule's hint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+    /// The test in which the mutant changes a value, or else the one that comes closest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<Arc<str>>,
 }
 
 /// How a verdict was reached.
@@ -123,6 +169,8 @@ pub enum Method {
     ForkServer,
     /// The unmutated suite does not run the code.
     Coverage,
+    /// The mutant gives the same value as the original wherever the unmutated suite evaluates it.
+    Values,
     /// The compiler or the syntax check refused it.
     Compiler,
 }
@@ -132,6 +180,12 @@ impl Verdict {
 
     pub fn new(status: Status) -> Self {
         Self { status, ..Self::default() }
+    }
+
+    /// Counts the tests that run the mutant, and names the first few, or all.
+    pub fn set_reach<'a>(&mut self, tests: impl ExactSizeIterator<Item = &'a Arc<str>>, names_all: bool) {
+        self.reached = Some(tests.len()).filter(|&count| count > 0);
+        self.reached_by = tests.take(if names_all { usize::MAX } else { Self::MAX_NAMES }).cloned().collect();
     }
 
     pub fn because(status: Status, reason: impl Into<String>) -> Self {
@@ -150,6 +204,10 @@ pub struct Judged {
 impl Judged {
     pub fn status(&self) -> Status {
         self.verdict.status
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.verdict.explanation.cause.or((self.status() == Status::Uncovered).then_some(Cause::NotRun))
     }
 }
 
@@ -233,7 +291,7 @@ pub enum Event<'a> {
     /// A mutant's status has changed from the first to the second, perhaps only provisionally.
     Counted(Status, Status),
     /// A verdict is final.
-    Judged(&'a Judged, &'a crate::source::Source),
+    Judged(&'a Judged),
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::options::{Gates, Output};
 use super::{Exit, note, report};
-use crate::report::{Report, text};
+use crate::report::Report;
 use crate::session::{Overrides, Project, merge, project_folder};
 use crate::store::Store;
 
@@ -18,6 +18,9 @@ pub struct Args {
     /// What goes to stdout
     #[arg(long, value_enum, default_value = "text")]
     format: Output,
+    /// List every undetected mutant in the text, and not findings
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
     gates: Gates,
 }
@@ -31,6 +34,6 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
     let sources = store.sources(&results);
     store.save_survivors(&results.mutants, false)?;
     store.save(&results, &sources)?;
-    reports.iter().try_for_each(|(format, file)| report::write(&store, &results, *format, Some(file)))?;
-    super::run::conclude(&Report::new(&results, &sources), args.format, text::whole)
+    reports.iter().try_for_each(|(format, file)| report::write(&store, &results, *format, Some(file), args.all))?;
+    super::run::conclude(Report::new(&results, &sources), args.format, args.all)
 }

@@ -19,11 +19,14 @@ pub struct Args {
     /// The file to write [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// List every undetected mutant in the text, and not findings
+    #[arg(long)]
+    all: bool,
 }
 
 pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
     let store = Store::new(&project_folder(config.as_deref())?);
-    write(&store, &store.last_run()?, args.format, args.output.as_deref())?;
+    write(&store, &store.last_run()?, args.format, args.output.as_deref(), args.all)?;
     Ok(Exit::Success)
 }
 
@@ -38,9 +41,10 @@ pub fn configured(settings: &Settings) -> Result<Vec<(Format, PathBuf)>, Diagnos
     settings.reports.iter().map(report).collect()
 }
 
-pub fn write(store: &Store, results: &Results, format: Format, file: Option<&Path>) -> Result<()> {
+pub fn write(store: &Store, results: &Results, format: Format, file: Option<&Path>, lists_all: bool) -> Result<()> {
     let sources = store.sources(results);
     let mut report = Report::new(results, &sources);
+    report.lists_all = lists_all;
     let top = store.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&store.project);
     report.prefix = store.project.strip_prefix(top)?.to_owned();
     let content = report.render(format);

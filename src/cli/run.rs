@@ -9,7 +9,7 @@ use super::{Exit, note, print, print_data, report};
 use crate::config::{Jobs, Time};
 use crate::process::{CommandLine, Interrupt};
 use crate::report::progress::Progress;
-use crate::report::{Report, gate, text};
+use crate::report::{Format, Report, gate, text};
 use crate::session::{Overrides, Project, RunOptions};
 use crate::store::accepted::Accepted;
 
@@ -18,6 +18,9 @@ pub struct Args {
     /// What goes to stdout
     #[arg(long, value_enum, default_value = "text")]
     format: Output,
+    /// List every undetected mutant in the text, and not findings
+    #[arg(long)]
+    all: bool,
     /// How many mutants to test at once [default: all cores]
     #[arg(short, long, visible_alias = "threads", value_name = "N|max")]
     jobs: Option<Jobs>,
@@ -85,29 +88,28 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
         thresholds: (&args.gates).into(),
     };
     let accepted = Accepted::read(&project.settings.dir)?.entries.into_iter().map(|entry| entry.id).collect();
-    // A survivor may yet turn out to be equivalent, so then all are shown at the end.
+    // A survivor may yet turn out to be equivalent, so none is shown before the end.
     let progress = Progress::new(args.format == Output::Text && !args.prove_equivalent, accepted);
     let outcome = project.run(&selection, &options, &|event| progress.handle(event), &interrupt);
     progress.finish();
     let (results, sources) = outcome?;
-    let exit = conclude(
-        &Report::new(&results, &sources),
-        args.format,
-        if args.prove_equivalent { text::whole } else { text::summary },
-    )?;
-    reports.iter().try_for_each(|(format, file)| report::write(&project.store, &results, *format, Some(file)))?;
+    let exit = conclude(Report::new(&results, &sources), args.format, args.all)?;
+    reports
+        .iter()
+        .try_for_each(|(format, file)| report::write(&project.store, &results, *format, Some(file), args.all))?;
     let Some(code) = interrupt.exit_code() else { return Ok(exit) };
     note("interrupted; the final verdicts are kept, and the same command goes on from here");
     Ok(Exit::Interrupted(code))
 }
 
 /// Prints a run's result and applies its gates.
-pub fn conclude(report: &Report, format: Output, as_text: fn(&Report) -> String) -> Result<Exit> {
+pub fn conclude(mut report: Report, format: Output, lists_all: bool) -> Result<Exit> {
+    report.lists_all = lists_all;
     let misses = gate::misses(report.results);
     match format {
-        Output::Text => print(&as_text(report))?,
+        Output::Text => print(&text::whole(&report))?,
         Output::Json => {
-            print_data(&report.results.to_json())?;
+            print_data(&report.render(Format::Json))?;
             text::remarks(report.results).iter().for_each(|sentence| note(sentence));
             misses.iter().for_each(|miss| note(&format!("Gate missed: {miss}")));
         }

@@ -37,6 +37,7 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
             Output::Json => {
                 let mut json = serde_json::to_value(judged)?;
                 json["diff"] = report.diff(&judged.mutant).to_string().into();
+                json["finding"] = serde_json::to_value(report.finding_of(judged))?;
                 json["log"] = log.into();
                 print_data(format!("{json}\n").as_bytes())?;
             }

@@ -309,11 +309,8 @@ impl<'a> Engine<'a> {
                         _ => self.killers = None,
                     }
                 }
-                let (covering, verdict) = (&case.assignment.covering, &mut report.verdict);
-                let named = if self.settings.wants_all_killers { covering.len() } else { Verdict::MAX_NAMES };
-                let name = |test: &TestId| self.context.stage.tests[test.0].name.clone();
-                verdict.reached_by = covering.iter().take(named).map(name).collect();
-                verdict.reached = Some(covering.len()).filter(|&count| count > 0);
+                let covering = case.assignment.covering.iter().map(|test| &self.context.stage.tests[test.0].name);
+                report.verdict.set_reach(covering, self.settings.wants_all_killers);
                 self.entries[mutant.0].failed_runs = case.failed_runs();
                 // A pass needs nothing to vouch for it, unless tests skip what they cannot reach.
                 let status = self.record(mutant, self.context.stage.method, report);

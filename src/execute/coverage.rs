@@ -4,12 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::explain::uncalled;
 use super::linking::{LibraryObject, library_objects, may_drop_object};
 use super::{Judge, Ledger, Worker};
 use crate::engine::{Assignment, MutantId, Test, TestId};
+use crate::explain::is_proved_same;
 use crate::instrument::{Schema, TraceEvent};
 use crate::language::has_extension;
 use crate::mutant::{Method, Status, Verdict};
+use crate::observe::Observations;
 use crate::sandbox::OpenCounter;
 use crate::source::SystemError;
 
@@ -27,6 +30,8 @@ pub struct Coverage {
     pub read_files: HashSet<Arc<str>>,
     read_functions: HashSet<String>,
     library_objects: Vec<LibraryObject>,
+    /// The values of the same run, if it observed any.
+    pub observations: Observations,
 }
 
 impl Coverage {
@@ -41,6 +46,7 @@ impl Coverage {
             reached,
             by_unit: by_unit.into_iter().map(|(unit, tests)| (unit, tests.into())).collect(),
             read_files: HashSet::new(),
+            observations: Observations::default(),
             read_functions: read_functions(worker, schema),
             library_objects: if schema.switching.spec.links_by_name {
                 library_objects(worker.sandbox.mirror())
@@ -73,7 +79,11 @@ impl Coverage {
         let mut others = Vec::new();
         for index in mutants {
             let mutant = &ledger.mutants[index];
-            if schema.placements[&index].probe.is_none_or(|probe| self.reached.contains(&probe)) {
+            let placement = schema.placements[&index];
+            if schema.is_unused_polyfill(index, &self.reached) && self.doubt(ledger, index).is_none() {
+                let verdict = Verdict::because(Status::Ignored, "it is in a polyfill that is not needed here");
+                judge.propose(index, Method::Coverage, verdict.into())?;
+            } else if placement.probe.is_none_or(|probe| self.reached.contains(&probe)) {
                 others.push(index);
             } else if let Some(doubt) = self.doubt(ledger, index) {
                 judge.decline([index], doubt);
@@ -82,21 +92,43 @@ impl Coverage {
                     Some(true) => "no test runs this code",
                     _ => "no test runs this code; the tests may not even load this file",
                 };
-                let verdict = Verdict { reached: Some(0), ..Verdict::because(Status::Uncovered, reason) };
+                let mut verdict = Verdict { reached: Some(0), ..Verdict::because(Status::Uncovered, reason) };
+                if placement.entry.is_some_and(|entry| !self.reached.contains(&entry))
+                    && let Some((function, line)) = mutant.function.as_ref().zip(schema.function_line(index))
+                {
+                    verdict.explanation = uncalled(function, line);
+                }
                 judge.propose(index, Method::Coverage, verdict.into())?;
             }
         }
         Ok(others)
     }
 
+    /// The tests that run a mutant's code, in order.
+    pub fn covering(&self, schema: &Schema, index: usize) -> Arc<[TestId]> {
+        schema.placements[&index].probe.and_then(|probe| self.by_unit.get(&probe)).cloned().unwrap_or_default()
+    }
+
+    /// Judges the mutants that the observed values show to change nothing.
+    pub fn settle_unchanged(&self, judge: &Judge, schema: &Schema, mutants: Vec<usize>) -> Result<(), SystemError> {
+        let is_same = |&index: &usize| {
+            schema.scene(index).is_some_and(|(scene, inquiry)| is_proved_same(&scene, &inquiry, &self.observations))
+        };
+        for index in mutants.into_iter().filter(is_same) {
+            let (covering, mut verdict) = (self.covering(schema, index), Verdict::new(Status::Survived));
+            verdict.set_reach(covering.iter().map(|test| &self.tests[test.0].name), judge.ledger.plan.matrix);
+            judge.propose(index, Method::Values, verdict.into())?;
+        }
+        Ok(())
+    }
+
     pub fn assignment(&self, judge: &Judge, schema: &Schema, index: usize) -> Assignment {
         let mutant = &judge.ledger.mutants[index];
         let source = &judge.ledger.plan.targets[&mutant.file].subject.source;
-        let covering = schema.placements[&index].probe.and_then(|probe| self.by_unit.get(&probe));
         let history = judge.ledger.journal.borrow().history(mutant).map(|verdict| verdict.killed_by.clone());
         Assignment {
             mutant: MutantId(index),
-            covering: covering.cloned().unwrap_or_default(),
+            covering: self.covering(schema, index),
             history: history.unwrap_or_default(),
             line: source.text(source.line_span(mutant.line)).into_owned(),
             doubt: self.doubt(judge.ledger, index),
@@ -108,6 +140,22 @@ impl Coverage {
 pub fn count_opens(worker: &Worker, schema: &Schema) -> OpenCounter {
     let path = |file: &Arc<str>| worker.sandbox.path(&worker.plan.targets[file].path);
     OpenCounter::new(&schema.files().map(path).collect::<Vec<_>>())
+}
+
+/// The samples among events. Each belongs to the test that ends after it, unless it came before that test began.
+pub fn read_observations<'a>(events: impl DoubleEndedIterator<Item = &'a TraceEvent>) -> Observations {
+    let (mut samples, mut test) = (Vec::new(), None);
+    for event in events.rev() {
+        match event {
+            TraceEvent::End { name, .. } => test = Some(Arc::from(name.as_str())),
+            TraceEvent::Begin => test = None,
+            TraceEvent::Value(unit, sample) => samples.push((*unit, sample, test.clone())),
+            _ => {}
+        }
+    }
+    let mut observations = Observations::default();
+    samples.into_iter().rev().for_each(|(unit, sample, test)| observations.add(unit, sample, test.as_ref()));
+    observations
 }
 
 /// The files that were opened more often than they were loaded as code.

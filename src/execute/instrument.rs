@@ -14,7 +14,12 @@ use crate::sandbox::After;
 const SMALL_PART: u64 = 5;
 
 /// Puts the switched or probed files in the worker's copy.
-pub fn install(worker: &mut Worker, schema: &Schema, switches: &Switches) -> Result<Vec<Option<Rendered>>, RunError> {
+pub fn install(
+    worker: &mut Worker,
+    schema: &Schema,
+    switches: &Switches,
+    observes: bool,
+) -> Result<Vec<Option<Rendered>>, RunError> {
     worker.restore()?;
     // Under one name in all workers and runs, since the build may name its output after it.
     if let Some((variable, script)) = &schema.switching.spec.compiler_wrapper
@@ -26,7 +31,7 @@ pub fn install(worker: &mut Worker, schema: &Schema, switches: &Switches) -> Res
         worker.write_lenient_wrapper()?;
         worker.wrapper = Some((variable.clone(), path));
     }
-    let rendered = schema.render(switches);
+    let rendered = schema.render(switches, observes);
     for (file, text) in schema.files().zip(&rendered) {
         if let Some(text) = text {
             worker.edit(&worker.plan.targets[file], text.text.as_slice().into())?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Plan;
 use crate::engine::{MutantId, Outcome, Task, Update};
-use crate::mutant::{Event, Judged, Mutant, Status, Verdict};
+use crate::mutant::{Cause, Event, Judged, Mutant, Status, Verdict};
 use crate::source::SystemError;
 use crate::store::{Journal, Store, Timings};
 
@@ -95,6 +95,9 @@ impl Ledger<'_> {
         for name in verdict.reached_by.iter_mut().chain(&mut verdict.killed_by) {
             *name = self.without_secrets(name);
         }
+        if verdict.status == Status::Uncovered {
+            verdict.explanation.cause = Some(Cause::NotRun);
+        }
         if !self.plan.matrix {
             verdict.killed_by.truncate(Verdict::MAX_NAMES);
         }
@@ -109,7 +112,7 @@ impl Ledger<'_> {
             self.journal.borrow_mut().append(mutant, &verdict, self.fingerprint.filter(|_| !is_open))?;
         }
         let judged = Judged { mutant: mutant.clone(), verdict };
-        (self.observer)(Event::Judged(&judged, &self.plan.targets[&mutant.file].subject.source));
+        (self.observer)(Event::Judged(&judged));
         self.verdicts.borrow_mut()[index] = judged.verdict;
         Ok(())
     }
@@ -155,7 +158,8 @@ impl Ledger<'_> {
 
     /// Replaces a verdict that has been announced.
     pub fn revise(&self, index: usize, verdict: Verdict) -> Result<(), SystemError> {
-        self.journal.borrow_mut().append(&self.mutants[index], &verdict, self.fingerprint)?;
+        let is_open = verdict.status.is_undetected() && self.plan.proves_equivalence;
+        self.journal.borrow_mut().append(&self.mutants[index], &verdict, self.fingerprint.filter(|_| !is_open))?;
         self.verdicts.borrow_mut()[index] = verdict;
         Ok(())
     }

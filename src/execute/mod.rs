@@ -6,6 +6,7 @@ mod baseline;
 mod build;
 mod coverage;
 mod equivalence;
+mod explain;
 mod fault;
 mod fork;
 mod instrument;
@@ -16,6 +17,7 @@ mod plain;
 mod plan;
 mod start;
 mod switched;
+mod uncompiled;
 mod viability;
 mod warnings;
 mod worker;
@@ -110,7 +112,7 @@ async fn judge_all(
 ) -> Result<(), RunError> {
     let plan = ledger.plan;
     ledger.phase("building and testing the unmutated code");
-    let switchings = plan.languages.iter().filter(|_| !plan.plain);
+    let switchings = plan.languages.iter().filter(|_| !plan.plain || plan.compiles());
     let switchings: Vec<_> = switchings.filter_map(|language| Some((language, Switching::of(language)?))).collect();
     let mut early = None;
     let survey = async |worker: &mut Worker<'_>| {
@@ -119,6 +121,7 @@ async fn judge_all(
         if let [(language, switching)] = &switchings[..]
             && switching.spec.fork_runtime.is_some()
             && plan.may_fork()
+            && !plan.plain
             && !order.iter().any(is_foreign)
             && let Ok(Some(schema)) = schema(ledger, language, switching, &order)
         {
@@ -151,7 +154,8 @@ async fn judge_all(
 
     // The early survey was isolated, so it has missed whatever tests need more than that.
     early.take_if(|_| baseline.has_outside_access);
-    for (language, switching) in &switchings {
+    let mut are_marked = vec![false; switchings.len()];
+    for ((language, switching), is_marked) in switchings.iter().zip(&mut are_marked).filter(|_| !plan.plain) {
         let Some(schema) = schema(ledger, language, switching, &judge.pending())? else { continue };
         if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time()
         {
@@ -160,11 +164,19 @@ async fn judge_all(
         if switching.spec.fork_runtime.is_some() {
             fork::judge(&judge, workers, schema, early.take()).await?;
         } else {
-            switched::judge(&judge, workers, schema).await?;
+            *is_marked = switched::judge(&judge, workers, schema).await?;
         }
         workers.iter_mut().try_for_each(Worker::restore)?;
     }
     plain::judge(&judge, workers).await?;
+    for ((language, switching), _) in switchings.iter().zip(are_marked).filter(|(_, is_marked)| !is_marked) {
+        let undetected = Vec::from_iter(order.iter().copied().filter(|&index| ledger.status(index).is_undetected()));
+        if !switching.spec.conditional.is_empty()
+            && let Some(schema) = schema(ledger, language, switching, &undetected)?
+        {
+            uncompiled::check_undetected(&judge, &mut workers[0], &schema).await?;
+        }
+    }
 
     require_few_timeouts(order.iter().map(|&index| ledger.status(index)).collect())?;
     if plan.proves_equivalence {

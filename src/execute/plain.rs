@@ -17,17 +17,22 @@ const NOT_LOADED: &str = "the tests never load this file: they pass when it is b
 
 /// Judges all that is left.
 pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>]) -> Result<(), RunError> {
+    judge_some(judge, workers, judge.pending()).await?;
+    require_loaded(judge.ledger, &mut workers[0], judge.baseline).await
+}
+
+pub async fn judge_some(judge: &Judge<'_>, workers: &mut [Worker<'_>], mutants: Vec<usize>) -> Result<(), RunError> {
     let (ledger, baseline) = (judge.ledger, judge.baseline);
     // A control run has to undo the last edit's build too.
     let build = ledger.plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
     let stage =
         Stage { method: Method::Plain, tests: Vec::new(), startup: Duration::ZERO, whole: build + baseline.time };
-    let assignments = judge.pending().into_iter().map(|index| Assignment::new(MutantId(index))).collect();
+    let assignments = mutants.into_iter().map(|index| Assignment::new(MutantId(index))).collect();
     let mut executors: Vec<Plain> = workers.iter().map(|_| Plain { ledger, baseline, built: None }).collect();
     judge.run_stage(stage, assignments, workers, &mut executors).await?;
     workers.iter_mut().try_for_each(Worker::restore)?;
     ledger.lap("the plain loop");
-    require_loaded(ledger, &mut workers[0], baseline).await
+    Ok(())
 }
 
 struct Plain<'a> {

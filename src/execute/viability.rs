@@ -201,7 +201,7 @@ async fn refused_files(
     is_wanted: impl Fn(&Arc<str>) -> bool,
 ) -> Result<BTreeSet<Arc<str>>, RunError> {
     let switches = Switches::new(&workers[0].empty("switch")?, schema)?;
-    let texts = schema.files().zip(schema.render(&switches)).filter_map(|(file, text)| Some((file, text?.text)));
+    let texts = schema.files().zip(schema.render(&switches, false)).filter_map(|(file, text)| Some((file, text?.text)));
     let (texts, refused) =
         (RefCell::new(texts.filter(|(file, _)| is_wanted(file)).collect()), RefCell::new(BTreeSet::new()));
     let check = async |worker: &mut &mut Worker, (file, text): (&Arc<str>, Vec<u8>)| {

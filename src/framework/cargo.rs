@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use toml::{Table, Value};
 
+use super::places::Naming;
 use super::{Defaults, Evidence, Runner, detected, libtest, read_marks, regex, source_globs};
 use crate::process::{CommandLine, Job};
 use crate::source::{Diagnostic, SystemError};
@@ -109,6 +110,13 @@ impl Runner for Cargo {
             job.set("INSTA_UPDATE", "no");
         }
         Ok(())
+    }
+
+    fn naming(&self) -> Naming {
+        Naming {
+            name: r"^(?:[\w:]*?(?<group>\w+)::(?:tests?::)?)??(?<name>\w+)$",
+            definition: r"#\[[\w:]*test\b[^\]]*\]\s*(?:#\[[^\]]*\]\s*)*(?:pub |async )*fn (?<name>\w+)",
+        }
     }
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::places::Naming;
 use super::selector::{FirstRun, Listed, Program, Selector};
 use super::{Defaults, Evidence, Runner, ctest_programs, detected, gtest, read_marks, regex, source_globs};
 use crate::process::{CommandLine, Job};
@@ -71,6 +72,10 @@ impl Runner for CTest {
     /// `gtest_discover_tests` and its kin start a test program as soon as it is linked.
     fn blames_tests(&self, output: &str, _: &Path) -> bool {
         output.contains("Error running test executable") && !output.contains(": error: ")
+    }
+
+    fn naming(&self) -> Naming {
+        super::gtest::GTest.naming()
     }
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {

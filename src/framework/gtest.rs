@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::places::Naming;
 use super::selector::{FirstRun, Listed, Program, Selector};
 use super::{Evidence, Runner, read_marks, regex};
 use crate::process::{CommandLine, Job};
@@ -45,6 +46,13 @@ impl Runner for GTest {
             stop_at_failures(job);
         }
         Ok(())
+    }
+
+    fn naming(&self) -> Naming {
+        Naming {
+            name: r"(?<group>\w+)(?:/\w+)?\.(?<name>\w+)(?:/.*)?$",
+            definition: r"TEST\w*\(\s*(?<group>\w+)\s*,\s*(?<name>\w+)",
+        }
     }
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence {

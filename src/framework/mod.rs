@@ -7,6 +7,7 @@ mod gtest;
 mod infection;
 mod libtest;
 mod phpunit;
+pub mod places;
 pub mod selector;
 mod testthat;
 
@@ -59,6 +60,9 @@ pub trait Runner: Sync {
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError>;
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence;
+
+    /// How its tests are named, and how they are defined.
+    fn naming(&self) -> places::Naming;
 
     /// Whether the output of a failed build shows that the mutated `file` was compiled, and that code which
     /// uses it then failed for what it does.

@@ -40,7 +40,7 @@ impl Schema<'_> {
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
         let is_in_arm = |error: &Complaint| {
             let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
-            matches!(part, Some(Part::Arm(_) | Part::Support))
+            matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer))
         };
         let blames_keyword = |error: &Complaint| error.message.as_ref().is_some_and(|text| text.contains("const"));
         self.keep_const_named(&named)

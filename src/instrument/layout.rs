@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::conditional::Conditional;
 use super::spec::{EditKind, Switching};
 use crate::discover::{Outline, Scanner, Subject};
 use crate::mutant::Mutant;
+use crate::observe::Points;
 use crate::source::{Source, Span, SpanSet};
 
 pub struct Site {
@@ -19,7 +21,9 @@ pub struct Site {
     pub is_guard: bool,
     /// The build has shown that it cannot be used.
     pub is_banned: bool,
-    parent: Option<usize>,
+    /// It has a copy in which values are observed, unless the build has refused that.
+    pub observes: bool,
+    pub parent: Option<usize>,
 }
 
 /// A place at which the runs of a loop's body or of a function are counted.
@@ -51,6 +55,10 @@ pub struct Layout {
     /// In the order of the text.
     pub counters: Vec<Counter>,
     pub first_counter: usize,
+    pub points: Points,
+    /// Outer before inner.
+    pub conditionals: Vec<Conditional>,
+    pub first_conditional: usize,
     /// Which of the spec's tables its support code uses.
     pub table: usize,
     fixed: SpanSet,
@@ -92,6 +100,7 @@ impl Layout {
                     depth: 0,
                     is_guard: switching.spec.site[found.owner].is_guard,
                     is_banned: false,
+                    observes: switching.spec.site[found.owner].observes,
                     parent: None,
                 }),
                 Some(0) => fixed.push(span),
@@ -141,8 +150,13 @@ impl Layout {
             Some(ConstFunction { span, name, keyword })
         };
         let const_functions = const_functions.into_iter().filter_map(with_site).collect();
+        let points = Points::new(source, &tree, &outline, &switching.observing, is_sound);
+        let conditionals = Conditional::all(source, &tree, &outline, switching);
         Self {
             source: source.clone(),
+            points,
+            conditionals,
+            first_conditional: 0,
             outline,
             sites,
             counters,
@@ -195,7 +209,19 @@ impl Layout {
         self.around_with_guards(span).last().filter(|&index| is_usable(&self.sites[index]))
     }
 
-    fn around_with_guards(&self, span: Span) -> impl Iterator<Item = usize> {
+    /// The site that runs whenever the named function around `span` is called.
+    pub fn entry_for(&self, span: Span) -> Option<usize> {
+        let body = self.outline.named_function_at(span)?.body?;
+        let is_whole = |site: Span| body.contains(site) && site.size() + "{}".len() >= body.size();
+        self.around(span).find(|&index| is_whole(self.sites[index].span))
+    }
+
+    /// The site whose copy would observe the values in `span`.
+    pub fn observer_for(&self, span: Span) -> Option<usize> {
+        self.around_with_guards(span).find(|&index| self.sites[index].observes)
+    }
+
+    pub fn around_with_guards(&self, span: Span) -> impl Iterator<Item = usize> {
         let last_begun = self.sites.partition_point(|site| site.span.start <= span.start).checked_sub(1);
         let chain = std::iter::successors(last_begun, |&index| self.sites[index].parent);
         chain.filter(move |&index| self.sites[index].span.contains(span) && !self.sites[index].is_banned)

@@ -22,9 +22,19 @@ impl Schema<'_> {
         let mut findings = Findings::default();
         let mut doubtful_sites = BTreeSet::new();
         let (mut bad_support, mut banned) = (BTreeSet::new(), BTreeSet::new());
-        let mut bad_counters = BTreeSet::new();
+        let (mut bad_counters, mut refused_observers) = (BTreeSet::new(), Vec::new());
         for Complaint { file, line, message } in complaints {
             let parts: Vec<Part> = rendered[*file].iter().flat_map(|text| text.parts_at(*line)).collect();
+            match parts.first() {
+                Some(&Part::Observing(site)) => refused_observers.push((*file, site)),
+                Some(Part::Observer) => self.observes = false,
+                Some(Part::Marker) => self.has_markers = false,
+                _ => {}
+            }
+            if matches!(parts.first(), Some(Part::Observing(_) | Part::Observer | Part::Marker)) {
+                findings.is_progress = true;
+                continue;
+            }
             let is_unviable = |message: &&String| {
                 self.switching.spec.unviable.as_ref().is_some_and(|pattern| pattern.is_match(message.as_bytes()))
             };
@@ -83,6 +93,7 @@ impl Schema<'_> {
             && bad_support.is_empty());
         banned.into_iter().for_each(|(file, site)| self.layouts[file].sites[site].is_banned = true);
         bad_counters.into_iter().for_each(|(file, counter)| self.layouts[file].counters[counter].is_banned = true);
+        refused_observers.into_iter().for_each(|(file, site)| self.layouts[file].sites[site].observes = false);
         for file in bad_support {
             let layout = &mut self.layouts[file];
             if layout.table + 1 < self.switching.spec.tables.len() {
@@ -95,8 +106,12 @@ impl Schema<'_> {
         findings
     }
 
-    /// After errors that are in no site, gives up the files that they are in.
+    /// After errors that are in no site, gives up observation and markers, and then the files that they are in.
     pub fn abandon(&mut self, complaints: &[Complaint]) -> bool {
+        if self.observes || self.has_markers {
+            (self.observes, self.has_markers) = (false, false);
+            return true;
+        }
         let is_usable = |file: &usize| self.layouts[*file].sites.iter().any(|site| !site.is_banned);
         let files: BTreeSet<usize> = complaints.iter().map(|complaint| complaint.file).filter(is_usable).collect();
         files.iter().for_each(|&file| self.layouts[file].sites.iter_mut().for_each(|site| site.is_banned = true));

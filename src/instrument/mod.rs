@@ -1,10 +1,12 @@
 //! Mutant schemata: one text for many mutants. Each is a copy of a statement or a body behind a run-time switch.
 //! The same sites record which code runs, and counters record how often loops and functions do.
 
+mod conditional;
 mod constant;
 pub mod diagnostics;
 mod layout;
 mod learn;
+mod observation;
 mod render;
 mod spec;
 mod switches;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use layout::{Layout, edit_kind};
+pub use observation::SLOTS;
 pub use render::Rendered;
 use render::Setting;
 use spec::EditKind;
@@ -27,6 +30,8 @@ use crate::source::{Diagnostic, Span};
 
 /// In the table of switches, 0 asks for a trace and 1 is the original.
 const FIRST_ARM: u16 = 2;
+/// The arm of the copy in which values are observed.
+const OBSERVING_ARM: u16 = u16::MAX;
 /// Bytes of copies for one site and for one file. What is over waits for another build.
 const SITE_BYTES: usize = 256 << 10;
 const FILE_BYTES: usize = 4 << 20;
@@ -40,6 +45,8 @@ pub struct Placement {
     pub switch: Option<(usize, u16)>,
     /// The unit around it that must be on as well.
     guard: Option<usize>,
+    /// The unit at the start of the named function around it.
+    pub entry: Option<usize>,
 }
 
 impl Placement {
@@ -58,6 +65,9 @@ pub struct Schema<'a> {
     members: BTreeMap<usize, (usize, EditKind)>,
     pub placements: BTreeMap<usize, Placement>,
     pub keeps_lines: bool,
+    /// The code has observation points, and markers that show what is compiled. A build may refuse either.
+    pub observes: bool,
+    pub has_markers: bool,
 }
 
 impl<'a> Schema<'a> {
@@ -76,6 +86,11 @@ impl<'a> Schema<'a> {
             (layout.first_unit, layout.first_counter) = (units, counters);
             (units, counters) = (units + layout.sites.len(), counters + layout.counters.len());
         }
+        let mut conditionals = 0;
+        for layout in &mut layouts {
+            (layout.points.first_unit, layout.first_conditional) = (units, conditionals);
+            (units, conditionals) = (units + layout.points.all.len(), conditionals + layout.conditionals.len());
+        }
         let numbers: HashMap<&str, usize> =
             layouts.iter().enumerate().map(|(number, layout)| (&*layout.source.path, number)).collect();
         let member = |&index: &usize| {
@@ -83,14 +98,15 @@ impl<'a> Schema<'a> {
             (index, (numbers[&*mutant.file], edit_kind(&mutant.original, &mutant.replacement, is_built_in(mutant))))
         };
         let members = chosen.iter().map(member).collect();
-        let mut schema = Self { switching, mutants, layouts, members, placements: BTreeMap::new(), keeps_lines: false };
+        let (placements, keeps_lines, observes, has_markers) = (BTreeMap::new(), false, true, true);
+        let mut schema = Self { switching, mutants, layouts, members, placements, keeps_lines, observes, has_markers };
         let evaluated = schema.layouts.iter().flat_map(Layout::fixed_text).collect::<Vec<_>>().join(" ");
         schema.keep_const_named(&evaluated);
         Ok(schema)
     }
 
     pub fn units(&self) -> usize {
-        self.layouts.iter().map(|layout| layout.sites.len()).sum()
+        self.layouts.iter().map(|layout| layout.sites.len() + layout.points.all.len()).sum()
     }
 
     pub fn counters(&self) -> usize {
@@ -141,6 +157,12 @@ impl<'a> Schema<'a> {
         functions.last().map_or(span, |function| function.span)
     }
 
+    /// The line at which the named function around a mutant begins.
+    pub fn function_line(&self, mutant: usize) -> Option<usize> {
+        let layout = &self.layouts[self.members[&mutant].0];
+        Some(layout.source.line_of(layout.outline.named_function_at(self.mutants[mutant].span())?.name?.start))
+    }
+
     /// The code that a mutant's arm stands in for.
     pub fn switched_span(&self, mutant: usize) -> Span {
         let layout = &self.layouts[self.members[&mutant].0];
@@ -164,7 +186,7 @@ impl<'a> Schema<'a> {
             *copied.entry((self.members[&mutant].0, self.extent(mutant))).or_default() +=
                 self.switched_span(mutant).size();
         }
-        copied.into_iter().map(|((_, function), bytes)| 2 + bytes / function.size().max(1)).max().unwrap_or(1) as u64
+        copied.into_iter().map(|((_, function), bytes)| 3 + bytes / function.size().max(1)).max().unwrap_or(1) as u64
     }
 
     /// Places as many members as fit in one build. Those that never can be switched are returned and removed, but
@@ -178,25 +200,32 @@ impl<'a> Schema<'a> {
             let site = layout.switch_for(span, kind, self.switching).filter(|_| keeps_kind);
             let probe = layout.probe_for(span, kind, site).map(|site| layout.first_unit + site);
             let guard = layout.guard_for(span).filter(|_| !self.keeps_lines).map(|site| layout.first_unit + site);
+            let entry = layout.entry_for(span).map(|site| layout.first_unit + site);
             match site {
                 None if self.switching.spec.fork_runtime.is_none() => unplaced.push(index),
-                None => drop(self.placements.insert(index, Placement { probe, guard, switch: None })),
+                None => drop(self.placements.insert(index, Placement { probe, guard, entry, switch: None })),
                 Some(site) => {
                     let size = layout.sites[site].span.size() + 100;
                     let (arms, bytes) = site_loads.entry(layout.first_unit + site).or_insert((0, 0));
                     if *bytes < SITE_BYTES && file_loads[file] < FILE_BYTES {
                         self.placements.insert(
                             index,
-                            Placement { probe, guard, switch: Some((layout.first_unit + site, FIRST_ARM + *arms)) },
+                            Placement {
+                                probe,
+                                guard,
+                                entry,
+                                switch: Some((layout.first_unit + site, FIRST_ARM + *arms)),
+                            },
                         );
                         (*arms, *bytes, file_loads[file]) = (*arms + 1, *bytes + size, file_loads[file] + size);
                     } else if self.switching.spec.fork_runtime.is_some() {
-                        self.placements.insert(index, Placement { probe, guard, switch: None });
+                        self.placements.insert(index, Placement { probe, guard, entry, switch: None });
                     }
                 }
             }
         }
         unplaced.iter().for_each(|&index| self.remove(index));
+        self.choose_points();
         unplaced
     }
 
@@ -204,12 +233,19 @@ impl<'a> Schema<'a> {
     /// `None` for an edit that may be anything, since it could put them in a string.
     pub fn render_edit(&self, mutant: usize, switches: &Switches) -> Option<Vec<u8>> {
         let (file, kind) = self.members[&mutant];
-        let setting = Setting { spec: &self.switching.spec, values: switches.values(), keeps_lines: false };
+        let setting = Setting { keeps_lines: false, ..self.setting(switches, false) };
         (kind != EditKind::Any).then(|| render::render_edit(&self.layouts[file], file, &self.mutants[mutant], &setting))
     }
 
-    /// The text of each file, in the order of [`Self::files`]. A file with nothing placed has none.
-    pub fn render(&self, switches: &Switches) -> Vec<Option<Rendered>> {
+    fn setting<'s>(&'s self, switches: &'s Switches, observes: bool) -> Setting<'s> {
+        let (keeps_lines, markers) =
+            (self.keeps_lines, if self.has_markers && !self.keeps_lines { &switches.markers[..] } else { &[] });
+        Setting { switching: self.switching, values: switches.values(), keeps_lines, observes, markers }
+    }
+
+    /// The text of each file, in the order of [`Self::files`]. A file with nothing to add has none.
+    /// An interpreted language then `observes` in every traced run, and a compiled one on request.
+    pub fn render(&self, switches: &Switches, observes: bool) -> Vec<Option<Rendered>> {
         let mut used: Vec<BTreeMap<usize, Vec<(usize, &Mutant)>>> = vec![BTreeMap::new(); self.layouts.len()];
         for (&index, placement) in &self.placements {
             let file = self.members[&index].0;
@@ -218,6 +254,8 @@ impl<'a> Schema<'a> {
                 .probe
                 .into_iter()
                 .chain(placement.guard)
+                .chain(placement.entry)
+                .chain(self.polyfill_units(index).into_iter().flatten())
                 .for_each(|unit| _ = used[file].entry(unit - first).or_default());
             placement
                 .switch
@@ -237,9 +275,14 @@ impl<'a> Schema<'a> {
         for (file, layout) in self.layouts.iter().enumerate() {
             layout.made_ordinary().for_each(|function| _ = used[file].entry(function.keyword).or_default());
         }
-        let setting = Setting { spec: &self.switching.spec, values: switches.values(), keeps_lines: self.keeps_lines };
+        let setting = self.setting(switches, observes && self.observes && !self.keeps_lines);
+        for (file, layout) in self.layouts.iter().enumerate().filter(|_| setting.observes) {
+            let observers = layout.points.needed().filter_map(|(_, point)| layout.observer_for(point.span));
+            observers.for_each(|site| _ = used[file].entry(site).or_default());
+        }
         let file = |(number, layout): (usize, &Layout)| {
-            (!used[number].is_empty()).then(|| render::render(layout, number, &used[number], &setting))
+            let has_markers = !setting.markers.is_empty() && !layout.conditionals.is_empty();
+            (!used[number].is_empty() || has_markers).then(|| render::render(layout, number, &used[number], &setting))
         };
         self.layouts.iter().enumerate().map(file).collect()
     }

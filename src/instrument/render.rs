@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use super::layout::Layout;
-use super::spec::{Spec, fill};
+use super::spec::{Switching, fill};
+use crate::language::support_file;
 use crate::mutant::Mutant;
+use crate::observe::{Point, Side};
 use crate::source::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,14 +17,22 @@ pub enum Part {
     Arm(usize),
     Site(usize),
     Support,
+    /// The copy of this site in which values are observed.
+    Observing(usize),
+    /// The runtime that observes them.
+    Observer,
+    Marker,
 }
 
 /// What is the same in every file that one worker builds.
 pub struct Setting<'a> {
-    pub spec: &'a Spec,
+    pub switching: &'a Switching,
     /// `@{support}`, `@{switches}`, `@{trace}` and the like.
     pub values: Vec<(&'a str, &'a str)>,
     pub keeps_lines: bool,
+    pub observes: bool,
+    /// The file of each conditional's marker. It is empty if there are to be no markers.
+    pub markers: &'a [PathBuf],
 }
 
 #[derive(Default)]
@@ -58,14 +69,30 @@ impl Rendered {
     }
 }
 
+/// What goes between two tokens, with its position in the layout.
+#[derive(Clone, Copy)]
+enum Insertion {
+    Counter(usize),
+    Marker(usize),
+}
+
+/// What goes around a span.
+enum Wrapper<'a> {
+    /// A site, with the mutants that it switches in the order of their arms.
+    Site(usize, &'a [(usize, &'a Mutant)]),
+    /// The text before and after an observed expression.
+    Operand(String, String),
+}
+
 struct Writer<'a> {
     out: Rendered,
     layout: &'a Layout,
     setting: &'a Setting<'a>,
     file: String,
-    /// Where the sites that are written begin, in order.
-    starts: Vec<usize>,
-    copied: usize,
+    /// By offset.
+    insertions: Vec<(usize, Insertion)>,
+    /// The observed points, by their start.
+    points: Vec<(usize, &'a Point)>,
 }
 
 /// `used` holds each site to write, with the mutants that it switches in the order of their arms.
@@ -75,78 +102,164 @@ pub fn render(
     used: &BTreeMap<usize, Vec<(usize, &Mutant)>>,
     setting: &Setting,
 ) -> Rendered {
-    let (source, spec) = (&layout.source, setting.spec);
-    let starts = used.keys().map(|&site| layout.sites[site].span.start).collect();
-    let mut writer = Writer { out: Rendered::default(), layout, setting, file: number.to_string(), starts, copied: 0 };
-    writer.copy_to(source.whole().start);
-    writer.out.part(Part::Support, &writer.fill(&spec.header, &[]));
-    writer.restore_line(0);
-    let mut open: Vec<(usize, usize)> = Vec::new();
-    for next in used.keys().map(Some).chain([None]) {
-        let is_past = |(site, _): &mut (usize, usize)| {
-            next.is_none_or(|&next| !layout.sites[*site].span.contains(layout.sites[next].span))
-        };
-        while let Some((site, first_line)) = open.pop_if(is_past) {
-            writer.copy_to(layout.sites[site].span.end);
-            writer.wrapper(site, &used[&site], 1);
-            writer.out.parts.push((first_line..=writer.out.line(), Part::Site(site)));
-        }
-        if let Some(&site) = next {
-            writer.copy_to(layout.sites[site].span.start);
-            open.push((site, writer.out.line()));
-            writer.wrapper(site, &used[&site], 0);
-        }
+    let (source, spec, observing) = (&layout.source, &setting.switching.spec, &setting.switching.observing.spec);
+    let starts = Vec::from_iter(used.keys().map(|&site| layout.sites[site].span.start));
+    let mut writer = Writer::new(layout, number, setting, &starts);
+    let observes = !writer.points.is_empty();
+    writer.copy(Span::new(0, source.whole().start));
+    if !used.is_empty() {
+        writer.out.part(Part::Support, &writer.fill(&spec.header, &[]));
     }
-    writer.copy_to(source.bytes.len());
-    if !spec.footer.is_empty() {
+    if observes {
+        writer.out.part(Part::Observer, &writer.fill(&observing.header, &[]));
+    }
+    writer.restore_line(0);
+    let sites = used.iter().map(|(&site, arms)| (layout.sites[site].span, Wrapper::Site(site, arms)));
+    let mut wrappers = Vec::from_iter(sites);
+    // Where no site has a copy to observe in, the original is observed.
+    if !spec.site.iter().any(|site| site.observes) {
+        wrappers.extend(writer.operands(source.whole()));
+    }
+    writer.wrap(source.whole(), wrappers);
+    if !spec.footer.is_empty() && !used.is_empty() {
         let table = writer.fill(&spec.tables[layout.table], &[]);
-        let code = writer.fill(crate::language::support_file(&spec.support), &[("table", &table)]);
+        let code = writer.fill(support_file(&spec.support), &[("table", &table)]);
         writer.out.part(Part::Support, &writer.fill(&spec.footer, &[("code", &code)]));
+    }
+    if !observing.footer.is_empty() && observes {
+        let code = writer.fill(support_file(&observing.runtime), &[]);
+        writer.out.part(Part::Observer, &writer.fill(&observing.footer, &[("code", &code)]));
     }
     writer.out
 }
 
 /// A file with one mutant edited in, and with no site but all its counters.
 pub fn render_edit(layout: &Layout, number: usize, mutant: &Mutant, setting: &Setting) -> Vec<u8> {
-    let starts = layout.sites.iter().map(|site| site.span.start).collect();
-    let mut writer = Writer { out: Rendered::default(), layout, setting, file: number.to_string(), starts, copied: 0 };
-    writer.copy_to(mutant.start_byte);
+    let starts = Vec::from_iter(layout.sites.iter().map(|site| site.span.start));
+    let mut writer = Writer::new(layout, number, setting, &starts);
+    writer.copy(Span::new(0, mutant.start_byte));
     writer.out.push(mutant.replacement.as_bytes());
     writer.copy(Span::new(mutant.end_byte, layout.source.bytes.len()));
     writer.out.text
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    /// `starts` tells where the sites that are written begin, in order.
+    fn new(layout: &'a Layout, number: usize, setting: &'a Setting<'a>, starts: &[usize]) -> Self {
+        let has_site = |function: Span| {
+            let first_inside = starts.partition_point(|&site| site < function.start);
+            starts.get(first_inside).is_some_and(|&site| site < function.end)
+        };
+        let mut insertions = Vec::new();
+        for (index, counter) in layout.counters.iter().enumerate() {
+            if !counter.is_banned && !starts.is_empty() && counter.function.is_none_or(has_site) {
+                insertions.push((counter.offset, Insertion::Counter(index)));
+            }
+        }
+        if !setting.markers.is_empty() {
+            let conditionals = layout.conditionals.iter().enumerate();
+            insertions.extend(conditionals.map(|(index, conditional)| (conditional.offset, Insertion::Marker(index))));
+        }
+        insertions.sort_by_key(|(offset, _)| *offset);
+        let mut points = Vec::from_iter(layout.points.needed().filter(|_| setting.observes && !starts.is_empty()));
+        points.sort_by_key(|(_, point)| point.span.start);
+        Self { out: Rendered::default(), layout, setting, file: number.to_string(), insertions, points }
+    }
+
     fn fill(&self, template: &str, more: &[(&str, &str)]) -> String {
         fill(template, &[&self.setting.values, more, &[("file", self.file.as_str())]].concat())
     }
 
-    fn copy_to(&mut self, offset: usize) {
-        self.copy(Span::new(self.copied, offset));
-        self.copied = offset;
-    }
-
-    /// Writes part of the source with its counters. Each goes with the token before it.
+    /// Writes part of the source with its counters and markers. Each goes with the token before it.
     fn copy(&mut self, span: Span) {
-        let (layout, spec, mut start) = (self.layout, self.setting.spec, span.start);
-        let first = layout.counters.partition_point(|counter| counter.offset <= span.start);
-        for (index, counter) in (first..).zip(&layout.counters[first..]).take_while(|(_, next)| next.offset <= span.end)
-        {
-            let has_mutant = |function: Span| {
-                let first_inside = self.starts.partition_point(|&site| site < function.start);
-                self.starts.get(first_inside).is_some_and(|&site| site < function.end)
-            };
-            if counter.is_banned || !counter.function.is_none_or(has_mutant) {
-                continue;
+        let (layout, spec, mut start) = (self.layout, &self.setting.switching.spec, span.start);
+        let first = self.insertions.partition_point(|(offset, _)| *offset <= span.start);
+        let end = self.insertions.partition_point(|(offset, _)| *offset <= span.end);
+        for position in first..end {
+            let (offset, insertion) = self.insertions[position];
+            self.out.push(&layout.source.bytes[start..offset]);
+            start = offset;
+            match insertion {
+                Insertion::Counter(index) => {
+                    let (counter, number) = (&layout.counters[index], (layout.first_counter + index).to_string());
+                    let values = [("counter", &*number), ("outer", &spec.outer.repeat(counter.depth))];
+                    self.out.counters.push((self.out.line(), index));
+                    self.out.push(self.fill(&spec.counter[counter.kind].text, &values).as_bytes());
+                }
+                Insertion::Marker(index) => {
+                    let path = format!("{:?}", self.setting.markers[layout.first_conditional + index]);
+                    let marker = &spec.conditional[layout.conditionals[index].kind].marker;
+                    // It has a line of its own, so that no other error is put down to it.
+                    self.out.push(b"\n");
+                    self.out.part(Part::Marker, &(self.fill(marker, &[("marker", &path)]) + "\n"));
+                }
             }
-            let (number, outer) = ((layout.first_counter + index).to_string(), spec.outer.repeat(counter.depth));
-            let text = self.fill(&spec.counter[counter.kind].text, &[("counter", &number), ("outer", &outer)]);
-            self.out.push(&layout.source.bytes[start..counter.offset]);
-            self.out.counters.push((self.out.line(), index));
-            self.out.push(text.as_bytes());
-            start = counter.offset;
         }
         self.out.push(&layout.source.bytes[start..span.end]);
+    }
+
+    /// Writes part of the source with wrappers around spans in it. Of two for one span, the first goes outside.
+    fn wrap(&mut self, whole: Span, mut wrappers: Vec<(Span, Wrapper)>) {
+        wrappers.sort_by_key(|(span, _)| span.outer_first());
+        let (mut open, mut copied): (Vec<(&(Span, Wrapper), usize)>, _) = (Vec::new(), whole.start);
+        for next in wrappers.iter().map(Some).chain([None]) {
+            let is_past =
+                |(outer, _): &mut (&(Span, Wrapper), usize)| next.is_none_or(|next| !outer.0.contains(next.0));
+            while let Some(((span, wrapper), first_line)) = open.pop_if(is_past) {
+                self.copy(Span::new(std::mem::replace(&mut copied, span.end), span.end));
+                match wrapper {
+                    Wrapper::Operand(_, after) => self.out.push(after.as_bytes()),
+                    Wrapper::Site(site, arms) => {
+                        self.site(*site, arms, 1);
+                        self.restore_line(span.end);
+                        self.out.parts.push((first_line..=self.out.line(), Part::Site(*site)));
+                    }
+                }
+            }
+            let Some(next @ (span, wrapper)) = next else { break };
+            self.copy(Span::new(std::mem::replace(&mut copied, span.start), span.start));
+            open.push((next, self.out.line()));
+            match wrapper {
+                Wrapper::Operand(before, _) => self.out.push(before.as_bytes()),
+                Wrapper::Site(site, arms) => {
+                    self.site(*site, arms, 0);
+                    self.restore_line(span.start);
+                }
+            }
+        }
+        self.copy(Span::new(copied, whole.end));
+    }
+
+    /// The wrappers of the observed points within a span.
+    fn operands(&self, within: Span) -> Vec<(Span, Wrapper<'a>)> {
+        let (source, switching) = (&self.layout.source, self.setting.switching);
+        let is_bare = |span: Span| {
+            switching.observing.spec.bare_operand.as_ref().is_some_and(|pattern| pattern.is_match(source.slice(span)))
+        };
+        let first = self.points.partition_point(|(_, point)| point.span.start < within.start);
+        let mut wrappers = Vec::new();
+        for (unit, point) in self.points[first..].iter().take_while(|(_, point)| point.span.end <= within.end) {
+            let spec = &switching.observing.spec.point[point.kind];
+            let depth = self.layout.observer_for(point.span).map_or(0, |site| self.layout.sites[site].depth);
+            let bare = point.operands.iter().find(|(side, span)| *side != Side::Value && is_bare(*span));
+            let (other_side, other) = bare.map_or(("", "".into()), |(side, span)| (side.name(), source.text(*span)));
+            let template = if bare.is_some() { &spec.wrap_both } else { &spec.wrap };
+            let Some((before, after)) = template.as_ref().and_then(|text| text.split_once("@{original}")) else {
+                continue;
+            };
+            let (unit, outer) = (unit.to_string(), switching.spec.outer.repeat(depth));
+            for (side, span) in point.operands.iter().filter(|operand| Some(*operand) != bare) {
+                let values = [
+                    ("unit", &*unit),
+                    ("outer", &outer),
+                    ("side", side.name()),
+                    ("other_side", other_side),
+                    ("other", &other),
+                ];
+                wrappers.push((*span, Wrapper::Operand(self.fill(before, &values), self.fill(after, &values))));
+            }
+        }
+        wrappers
     }
 
     /// Writes a template, in which `@{plain}` stands for a copy of the span with no site in it.
@@ -160,35 +273,45 @@ impl Writer<'_> {
     }
 
     fn restore_line(&mut self, offset: usize) {
-        if let Some(directive) = self.setting.spec.line.as_ref().filter(|_| self.setting.keeps_lines) {
+        if let Some(directive) = self.setting.switching.spec.line.as_ref().filter(|_| self.setting.keeps_lines) {
             self.out.push(fill(directive, &[("line", &self.layout.source.line_of(offset).to_string())]).as_bytes());
         }
     }
 
     /// Writes the first or second half of a site's text, the original being between them.
-    fn wrapper(&mut self, index: usize, arms: &[(usize, &Mutant)], half: usize) {
-        let (source, site) = (&self.layout.source, &self.layout.sites[index]);
-        let spec = &self.setting.spec.site[site.kind];
-        let (unit, outer) = ((self.layout.first_unit + index).to_string(), self.setting.spec.outer.repeat(site.depth));
+    fn site(&mut self, index: usize, arms: &[(usize, &Mutant)], half: usize) {
+        let (source, site, language) = (&self.layout.source, &self.layout.sites[index], &self.setting.switching.spec);
+        let spec = &language.site[site.kind];
+        let (unit, outer) = ((self.layout.first_unit + index).to_string(), language.outer.repeat(site.depth));
         let returns = site.returns.map_or(spec.returns.as_str().into(), |span| source.text(span));
         let values = [("unit", &*unit), ("outer", &*outer), ("returns", &*returns)];
         let template = spec.wrap.split("@{original}").nth(half).unwrap_or_default();
         let (before, after) =
             template.split_once("@{arms}").map_or((template, None), |(before, after)| (before, Some(after)));
         self.write(before, &values, site.span);
-        if let Some((after, (open, close))) = after.zip(spec.arm.as_ref().and_then(|arm| arm.split_once("@{code}"))) {
-            for (number, &(position, mutant)) in (super::FIRST_ARM..).zip(arms) {
-                self.out.push(self.fill(open, &[&values[..], &[("arm", &number.to_string())]].concat()).as_bytes());
-                self.restore_line(site.span.start);
-                let first = self.out.line();
-                self.copy(Span::new(site.span.start, mutant.start_byte));
-                self.out.push(mutant.replacement.as_bytes());
-                self.copy(Span::new(mutant.end_byte, site.span.end));
-                self.out.parts.push((first..=self.out.line(), Part::Arm(position)));
-                self.out.push(self.fill(close, &values).as_bytes());
-            }
-            self.write(after, &values, site.span);
+        let Some((after, (open, close))) = after.zip(spec.arm.as_ref().and_then(|arm| arm.split_once("@{code}")))
+        else {
+            return;
+        };
+        let arm = |writer: &mut Self, number: u16, part: Part, code: &dyn Fn(&mut Self)| {
+            writer.out.push(writer.fill(open, &[&values[..], &[("arm", &number.to_string())]].concat()).as_bytes());
+            writer.restore_line(site.span.start);
+            let first = writer.out.line();
+            code(writer);
+            writer.out.parts.push((first..=writer.out.line(), part));
+            writer.out.push(writer.fill(close, &values).as_bytes());
+        };
+        for (number, &(position, mutant)) in (super::FIRST_ARM..).zip(arms) {
+            arm(self, number, Part::Arm(position), &|writer| {
+                writer.copy(Span::new(site.span.start, mutant.start_byte));
+                writer.out.push(mutant.replacement.as_bytes());
+                writer.copy(Span::new(mutant.end_byte, site.span.end));
+            });
         }
-        self.restore_line(self.copied);
+        if site.observes && !self.operands(site.span).is_empty() {
+            let code = |writer: &mut Self| writer.wrap(site.span, writer.operands(site.span));
+            arm(self, super::OBSERVING_ARM, Part::Observing(index), &code);
+        }
+        self.write(after, &values, site.span);
     }
 }

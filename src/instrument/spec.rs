@@ -5,6 +5,7 @@ use toml::Spanned;
 
 use crate::language::spec::Pattern;
 use crate::language::{Language, QuerySet, QueryText, embedded};
+use crate::observe::Observing;
 use crate::source::Document;
 
 #[derive(Deserialize)]
@@ -12,6 +13,9 @@ use crate::source::Document;
 pub struct Spec {
     /// The support code, by its path under `grammars/`. It is written to `@{support}`, and is the footer's `@{code}`.
     pub support: String,
+    /// An expression that loads the support code if need be. Templates have it as `@{runtime}`.
+    #[serde(default)]
+    pub runtime: String,
     /// Alternatives for its `@{table}`, tried in order until one compiles.
     #[serde(default)]
     pub tables: Vec<String>,
@@ -33,6 +37,8 @@ pub struct Spec {
     pub outer: String,
     pub site: Vec<SiteSpec>,
     pub counter: Vec<CounterSpec>,
+    #[serde(default)]
+    pub conditional: Vec<ConditionalSpec>,
     /// The runtime lets a counter be passed so often before it reads the counter's limit.
     #[serde(default)]
     pub uncounted: usize,
@@ -87,6 +93,12 @@ pub struct SiteSpec {
     /// It has no arms, and is on whenever one inside it is, or the run is traced.
     #[serde(default)]
     pub is_guard: bool,
+    /// It has one more arm, a copy in which values are observed.
+    #[serde(default)]
+    pub observes: bool,
+    /// It holds definitions that are made only where the language lacks them. The site around it is the test for that.
+    #[serde(default)]
+    pub is_polyfill: bool,
     /// It is only evaluated as the program runs, although it may stand outside all functions.
     #[serde(default)]
     pub is_anywhere: bool,
@@ -108,6 +120,17 @@ pub struct CounterSpec {
     pub text: String,
 }
 
+/// Code that a build may leave out. The query captures its `@scope`, what it ends `@before`, the `@label` that says
+/// when it is compiled, and the token that the marker goes `@past`. Without those two, it stands for the whole file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConditionalSpec {
+    query: Spanned<String>,
+    /// Code that makes the compiler open the file `@{marker}`.
+    pub marker: String,
+    pub reason: Option<String>,
+}
+
 fn yes() -> bool {
     true
 }
@@ -127,6 +150,8 @@ pub enum EditKind {
 pub struct Switching {
     pub spec: Spec,
     pub queries: QuerySet,
+    pub conditionals: QuerySet,
+    pub observing: Observing,
 }
 
 impl Switching {
@@ -140,13 +165,17 @@ impl Switching {
             spec.quoted.as_ref(),
         ]);
         let queries = queries.chain(spec.counter.iter().map(|counter| Some(&counter.query)));
-        let text = |query: Option<_>| {
-            query.map_or(("", 0..0), |query: &Spanned<String>| (query.get_ref().as_str(), query.span()))
+        let compile = |queries: Vec<Option<&Spanned<String>>>| {
+            let texts = queries.into_iter().map(|query| QueryText {
+                text: query.map_or("", |query| query.get_ref()),
+                place: document.place(query.map_or(0..0, Spanned::span)),
+            });
+            QuerySet::new(&language.grammar, &Vec::from_iter(texts)).unwrap_or_else(|error| panic!("{error}"))
         };
-        let texts: Vec<QueryText> =
-            queries.map(text).map(|(text, range)| QueryText { text, place: document.place(range) }).collect();
-        let queries = QuerySet::new(&language.grammar, &texts).unwrap_or_else(|error| panic!("{error}"));
-        Some(Self { spec, queries })
+        let conditionals = spec.conditional.iter().map(|conditional| Some(&conditional.query));
+        let (queries, (conditionals, observing)) =
+            rayon::join(|| compile(queries.collect()), || (compile(conditionals.collect()), Observing::of(language)));
+        Some(Self { spec, queries, conditionals, observing: observing? })
     }
 }
 

@@ -27,6 +27,8 @@ pub enum TraceEvent {
     EarlyHit(usize),
     /// A process has loaded this file as code.
     Load(PathBuf),
+    /// A sample of an observation point.
+    Value(usize, String),
     Begin,
     /// A test has ended. It shares fixtures with the others of its group.
     End {
@@ -44,6 +46,7 @@ impl TraceEvent {
     fn parse(line: &str) -> Option<Self> {
         Some(match line.split('\t').collect::<Vec<_>>()[..] {
             ["load", path] => Self::Load(path.into()),
+            ["value", unit, sample] => Self::Value(unit.parse().ok()?, sample.into()),
             ["begin"] => Self::Begin,
             ["end", seconds, group, name, text] => {
                 let time = Duration::try_from_secs_f64(seconds.parse().ok()?).unwrap_or_default();
@@ -63,6 +66,8 @@ pub struct Switches {
     table: (PathBuf, File),
     /// The runtime, for a language that loads it from a file.
     pub runtime: PathBuf,
+    /// An empty file for each part of the code that a build may leave out.
+    pub markers: Vec<PathBuf>,
     trace: PathBuf,
     limits: PathBuf,
     /// Instrumented code adds to this file while a loop or a call is over its limit.
@@ -85,7 +90,12 @@ impl Switches {
         let spec = &schema.switching.spec;
         let [table, trace, limits, overruns] =
             ["switches", "trace", "limits", "overruns"].map(|name| folder.join(name));
-        let support = folder.join(Path::new(&spec.support).file_name().unwrap_or_default());
+        let runtimes = [&spec.support, &schema.switching.observing.spec.runtime];
+        let [support, observer] = runtimes.map(|file| folder.join(Path::new(file).file_name().unwrap_or_default()));
+        let markers = Vec::from_iter((0..schema.conditionals()).map(|number| folder.join(format!("marker-{number}"))));
+        for marker in &markers {
+            fs::write(marker, "").doing("write", marker)?;
+        }
         let (units, counters) = ((schema.units() / CHUNK + 1) * CHUNK, schema.counters() + 1);
         let append = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND;
         let paths = [
@@ -94,21 +104,26 @@ impl Switches {
             ("limits", &limits),
             ("overruns", &overruns),
             ("support", &support),
+            ("observer", &observer),
         ];
         let numbers = [
             ("units", units),
             ("counters", counters),
+            ("slots", super::SLOTS),
             ("uncounted", spec.uncounted),
             ("append", append.bits() as usize),
         ];
         let values = paths.map(|(name, path)| (name, format!("{path:?}")));
-        let values = values.into_iter().chain(numbers.map(|(name, number)| (name, number.to_string()))).collect();
+        let mut values = Vec::from(values);
+        values.extend(numbers.map(|(name, number)| (name, number.to_string())));
+        values.push(("runtime", fill(&spec.runtime, &[("support", &format!("{support:?}"))])));
         let mut tracing = vec![0; units];
         schema.guards().for_each(|unit| tracing[unit] = super::FIRST_ARM);
         let table = (table.clone(), File::create(&table).doing("write", &table)?);
         let mut switches = Self {
             table,
             runtime: support.clone(),
+            markers,
             trace,
             limits,
             overruns,
@@ -120,7 +135,9 @@ impl Switches {
             early_hits: HashSet::new(),
         };
         if spec.footer.is_empty() {
-            fs::write(&support, fill(support_file(&spec.support), &switches.values())).doing("write", &support)?;
+            for (path, runtime) in [support, observer].iter().zip(runtimes) {
+                fs::write(path, fill(support_file(runtime), &switches.values())).doing("write", path)?;
+            }
         }
         switches.clear_limits()?;
         switches.start_trace()?;

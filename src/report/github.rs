@@ -1,25 +1,24 @@
 //! Workflow commands that annotate a pull request on GitHub.
 
 use super::Report;
-use crate::mutant::Judged;
+use super::finding::title;
+use crate::explain::Finding;
 use crate::source::printable;
 
 pub fn render(report: &Report) -> String {
-    report.new_survivors().map(|judged| annotation(report, judged)).collect()
+    report.new_findings().iter().map(|finding| annotation(report, finding)).collect()
 }
 
-fn annotation(report: &Report, judged: &Judged) -> String {
-    let mutant = &judged.mutant;
-    let [(line, column), (end_line, end_column)] = report.extent(mutant);
+fn annotation(report: &Report, finding: &Finding) -> String {
+    let [(line, column), (end_line, end_column)] = report.finding_extent(finding);
     // GitHub takes columns only within one line.
     let columns = if line == end_line { format!(",col={column},endColumn={end_column}") } else { String::new() };
-    let (file, title) =
-        (report.path_in_repository(&mutant.file), format!("Mutant {} ({})", judged.status().name(), mutant.rule));
+    let (file, title) = (report.path_in_repository(&finding.first().file), title(finding));
     format!(
         "::warning file={},line={line},endLine={end_line}{columns},title={}::{}\n",
         property(&file),
         property(&title),
-        data(&report.message(judged))
+        data(&report.message(finding))
     )
 }
 

@@ -4,17 +4,18 @@ use serde_json::json;
 
 use super::Report;
 use super::json::{line, text};
-use crate::mutant::Judged;
+use crate::explain::Finding;
 
 pub fn render(report: &Report) -> Vec<u8> {
-    let finding = |judged: &Judged| {
+    let entry = |finding: &Finding| {
+        let first = finding.first();
         json!({
-            "description": report.message(judged),
-            "check_name": format!("mutate/{}", judged.mutant.rule),
-            "fingerprint": judged.mutant.id,
+            "description": report.message(finding),
+            "check_name": format!("mutate/{}", first.rule),
+            "fingerprint": first.id,
             "severity": "minor",
-            "location": { "path": report.path_in_repository(&judged.mutant.file), "lines": { "begin": judged.mutant.line } },
+            "location": { "path": report.path_in_repository(&first.file), "lines": { "begin": finding.line() } },
         })
     };
-    line(Vec::from_iter(report.new_survivors().map(finding).map(text)))
+    line(Vec::from_iter(report.new_findings().iter().map(entry).map(text)))
 }

@@ -19,13 +19,13 @@ pub fn render(report: &Report) -> String {
                 _ => TestCaseStatus::skipped(),
             };
             let message = if judged.status().is_undetected() {
-                &mutant.hint
+                super::advice(judged)
             } else {
-                judged.verdict.reason.as_deref().unwrap_or(judged.status().name())
+                judged.verdict.reason.clone().unwrap_or(judged.status().name().into())
             };
             status
                 .set_type(judged.status().name())
-                .set_message(printable_line(message))
+                .set_message(printable_line(&message))
                 .set_description(printable(&report.diff(mutant).to_string()));
             let mut case =
                 TestCase::new(printable_line(&format!("{} {} {}", mutant.location(), mutant.rule, mutant.id)), status);

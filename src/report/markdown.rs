@@ -2,20 +2,18 @@
 
 use std::fmt::Write;
 
-use super::suggestions::Suggestion;
+use super::finding::{changes, title};
 use super::{Report, gate, tally, text};
 use crate::mutant::show_score;
-use crate::source::printable_line;
+use crate::source::{printable, printable_line};
 
 /// GitHub refuses a comment of more than 65,536 characters.
-const MAX_BYTES: usize = 55_000;
+const MAX_BYTES: usize = 50_000;
 const MAX_ROWS: usize = 100;
 
 pub fn render(report: &Report) -> String {
     let mut page = format!("## Mutation testing\n\n**{}**\n", escaped(&text::headline(report)));
     gate::misses(report.results).iter().for_each(|miss| _ = write!(page, "\n> **Gate missed:** {}\n", escaped(miss)));
-    let suggestions: Vec<String> = report.suggestions().iter().map(Suggestion::sentence).collect();
-    list(&mut page, "Where one more test would kill the most", &suggestions);
     list(&mut page, "Functions whose whole body can be replaced unnoticed", &report.unchecked_names());
     list(&mut page, "Tests that run mutated code and kill nothing", &report.idle_tests());
 
@@ -29,16 +27,23 @@ pub fn render(report: &Report) -> String {
         let _ = writeln!(page, "| {} |{counts} {} |", escaped(file), show_score(tally.score()));
     }
 
-    let mut survivors = report.new_survivors().peekable();
-    page.extend(survivors.peek().map(|_| "\n### Undetected mutants\n"));
-    while let Some(judged) = survivors.next_if(|_| page.len() < MAX_BYTES) {
-        let (mutant, diff) = (&judged.mutant, report.diff(&judged.mutant).to_string());
-        let fence = crate::source::fence_for(&diff);
-        let (place, about) =
-            (escaped(&mutant.location()), escaped(&format!("({} {}). {}", mutant.rule, mutant.id, mutant.hint)));
-        let _ = write!(page, "\n**{place}** {} {about}\n\n{fence}diff\n{diff}{fence}\n", judged.status().name());
+    let mut findings = report.new_findings().iter().peekable();
+    page.extend(findings.peek().map(|_| "\n### Findings\n"));
+    while let Some(finding) = findings.next_if(|_| page.len() < MAX_BYTES) {
+        let first = finding.first();
+        let place = escaped(&format!("{}:{}", first.file, finding.line()));
+        let function = first.function.as_ref().map_or(String::new(), |name| format!(" in {}", escaped(name)));
+        let _ = writeln!(page, "\n**{place}**{function}: {}", title(finding));
+        for step in &finding.steps {
+            let code = report.code(step).map(|code| format!("{}: {code}", step.line)).into_iter();
+            let lines = Vec::from_iter(code.chain(changes(step).into_iter().map(|change| format!("  {change}"))));
+            let code = printable(&lines.join("\n"));
+            let fence = crate::source::fence_for(&code);
+            let _ = write!(page, "\n{fence}text\n{code}\n{fence}\n\n{}\n", escaped(&step.advice));
+        }
+        page.extend(report.tests_line(finding).map(|tests| format!("\n{}\n", escaped(&tests))));
     }
-    let left = survivors.count();
+    let left = findings.count();
     page.extend((left > 0).then(|| format!("\nAnd {left} more: `mutate report html` shows them all.\n")));
     page
 }

@@ -1,5 +1,6 @@
 //! A run as people and other programs read it, one file for each format.
 
+mod finding;
 pub mod gate;
 mod github;
 mod gitlab;
@@ -11,14 +12,15 @@ pub mod progress;
 pub mod rules;
 mod sarif;
 mod stryker;
-mod suggestions;
 pub mod text;
+mod unchecked;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::mutant::{Judged, Mutant, Status, Tally};
+use crate::explain::{self, Finding};
+use crate::mutant::{Judged, Mutant, Tally};
 use crate::source::{Diff, Source};
 use crate::store::Results;
 
@@ -38,6 +40,10 @@ pub enum Format {
 /// Results, with their sources as they were tested.
 pub struct Report<'a> {
     pub results: &'a Results,
+    /// Best first, and accepted ones last.
+    pub findings: Vec<Finding<'a>>,
+    /// The text lists every undetected mutant, and not findings.
+    pub lists_all: bool,
     sources: HashMap<&'a str, &'a Source>,
     accepted: HashSet<&'a str>,
     /// The project's folder, from the top of its repository.
@@ -49,6 +55,8 @@ impl<'a> Report<'a> {
         let accepted = results.run.accepted.iter().map(|id| &**id).collect();
         Self {
             results,
+            findings: explain::findings(results),
+            lists_all: false,
             accepted,
             prefix: PathBuf::new(),
             sources: sources.iter().map(|source| (&*source.path, &**source)).collect(),
@@ -58,7 +66,7 @@ impl<'a> Report<'a> {
     pub fn render(&self, format: Format) -> Vec<u8> {
         match format {
             Format::Text => text::whole(self).into_bytes(),
-            Format::Json => self.results.to_json(),
+            Format::Json => self.results.to_json(Some(&self.findings)),
             Format::Html => html::render(self),
             Format::Stryker => stryker::render(self),
             Format::Markdown => markdown::render(self).into_bytes(),
@@ -85,9 +93,13 @@ impl<'a> Report<'a> {
         self.accepted.contains(&*mutant.id)
     }
 
-    /// Undetected, and not in `mutate.accepted`.
-    pub fn new_survivors(&self) -> impl Iterator<Item = &'a Judged> {
-        self.undetected().filter(|judged| !self.is_accepted(&judged.mutant))
+    /// The findings whose mutants are not in `mutate.accepted`.
+    pub fn new_findings(&self) -> &[Finding<'a>] {
+        &self.findings[..self.findings.partition_point(|finding| !finding.is_accepted)]
+    }
+
+    pub fn finding_of(&self, judged: &Judged) -> Option<&Finding<'a>> {
+        self.findings.iter().find(|finding| finding.mutants().any(|member| member.mutant.id == judged.mutant.id))
     }
 
     /// Code hosts know files by this.
@@ -105,21 +117,6 @@ impl<'a> Report<'a> {
             .map(|offset| (source.line_of(offset), source.line_before(offset).encode_utf16().count() + 1))
     }
 
-    /// What an annotation says of an undetected mutant.
-    fn message(&self, judged: &Judged) -> String {
-        let what = if judged.status() == Status::Uncovered {
-            "No test runs this code"
-        } else {
-            "No test fails with this change"
-        };
-        format!(
-            "{} {what} (mutant {}):\n{}",
-            judged.mutant.hint,
-            judged.mutant.id,
-            self.diff(&judged.mutant).to_string().trim_end()
-        )
-    }
-
     pub fn by_file(&self) -> BTreeMap<&'a str, Vec<&'a Judged>> {
         let mut files: BTreeMap<&str, Vec<&Judged>> = BTreeMap::new();
         self.results.mutants.iter().for_each(|judged| files.entry(&judged.mutant.file).or_default().push(judged));
@@ -133,6 +130,11 @@ pub fn diff(mutant: &Mutant, source: Option<&Source>) -> Diff {
         Some(source) => Diff::new(source, mutant.span(), &mutant.replacement),
         None => Diff::between("", &mutant.original, &mutant.replacement, ""),
     }
+}
+
+/// What to do about one mutant. For a detected one, that is its rule's hint.
+fn advice(judged: &Judged) -> String {
+    if judged.status().is_undetected() { explain::advice(&[judged]) } else { judged.mutant.hint.clone() }
 }
 
 fn tally<'a>(mutants: impl IntoIterator<Item = &'a &'a Judged>) -> Tally {

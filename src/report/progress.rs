@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::text;
 use crate::mutant::{Event, Judged, Status, Tally};
-use crate::source::{Source, counted, printable_line};
+use crate::source::{counted, printable_line};
 
 /// The time between two lines of progress in a log.
 const LOG_PAUSE: Duration = Duration::from_secs(15);
@@ -18,26 +18,25 @@ const LOG_PAUSE: Duration = Duration::from_secs(15);
 pub struct Progress {
     /// Hidden unless stderr is a terminal.
     bar: ProgressBar,
-    shows_mutants: bool,
+    /// The first survivor has yet to be printed.
+    awaits_survivor: Cell<bool>,
     accepted: HashSet<Arc<str>>,
     tally: RefCell<Tally>,
     reused: Cell<usize>,
-    folded: Cell<usize>,
     started: Instant,
     last_line: Cell<Instant>,
 }
 
 impl Progress {
-    pub fn new(shows_mutants: bool, accepted: HashSet<Arc<str>>) -> Self {
+    pub fn new(shows_survivor: bool, accepted: HashSet<Arc<str>>) -> Self {
         let bar = if std::io::stderr().is_terminal() { ProgressBar::no_length() } else { ProgressBar::hidden() };
-        let (tally, reused, folded) = Default::default();
+        let (tally, reused) = Default::default();
         Self {
             bar,
-            shows_mutants,
+            awaits_survivor: shows_survivor.into(),
             accepted,
             tally,
             reused,
-            folded,
             started: Instant::now(),
             last_line: Cell::new(Instant::now()),
         }
@@ -64,7 +63,7 @@ impl Progress {
                 self.bar.reset_eta();
             }
             Event::Counted(before, after) => self.count(before, after),
-            Event::Judged(judged, source) => self.judged(judged, source),
+            Event::Judged(judged) => self.judged(judged),
         }
     }
 
@@ -85,20 +84,14 @@ impl Progress {
             .join(", ")
     }
 
-    fn judged(&self, judged: &Judged, source: &Source) {
+    fn judged(&self, judged: &Judged) {
         self.reused.update(|count| count + usize::from(judged.verdict.cached));
-        if self.shows_mutants && judged.status().is_undetected() {
-            // A person can read "no test runs this" once; an agent gets every mutant.
-            if judged.status() == Status::Uncovered && std::io::stdout().is_terminal() {
-                self.folded.update(|count| count + 1);
-            } else {
-                let text = text::mutant(
-                    judged,
-                    &super::diff(&judged.mutant, Some(source)),
-                    self.accepted.contains(&judged.mutant.id),
-                );
-                self.bar.suspend(|| _ = anstream::stdout().write_all(text.as_bytes()));
-            }
+        if judged.status() == Status::Survived
+            && !self.accepted.contains(&judged.mutant.id)
+            && self.awaits_survivor.take()
+        {
+            let line = format!("First survivor: {}\n", text::listed(judged));
+            self.bar.suspend(|| _ = anstream::stdout().write_all(line.as_bytes()));
         }
     }
 
@@ -137,12 +130,6 @@ impl Progress {
                 "judged {} in {:.1}s{reused}",
                 counted(total, "mutant"),
                 self.started.elapsed().as_secs_f64()
-            ));
-        }
-        if self.folded.get() > 0 {
-            self.say(&format!(
-                "note: no test runs the code of {}; `mutate report text` lists them",
-                counted(self.folded.get(), "mutant")
             ));
         }
     }

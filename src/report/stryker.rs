@@ -35,7 +35,8 @@ pub fn render(report: &Report) -> Vec<u8> {
     line(With(whole, "files", files))
 }
 
-fn mutant(report: &Report, Judged { mutant, verdict }: &Judged) -> Value {
+fn mutant(report: &Report, judged: &Judged) -> Value {
+    let Judged { mutant, verdict } = judged;
     let status = match verdict.status {
         Status::Killed => "Killed",
         Status::Timeout => "Timeout",
@@ -47,7 +48,7 @@ fn mutant(report: &Report, Judged { mutant, verdict }: &Judged) -> Value {
     };
     let [start, end] = report.extent(mutant).map(|(line, column)| json!({ "line": line, "column": column }));
     let mut entry = json!({
-        "id": mutant.id, "mutatorName": mutant.rule, "replacement": mutant.replacement, "description": mutant.hint,
+        "id": mutant.id, "mutatorName": mutant.rule, "replacement": mutant.replacement, "description": super::advice(judged),
         "location": { "start": start, "end": end }, "status": status, "coveredBy": verdict.reached_by, "killedBy": verdict.killed_by,
     });
     if let Some(reason) = &verdict.reason {

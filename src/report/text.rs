@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::suggestions::Suggestion;
+use super::finding::{changes, edit, title};
 use super::{Report, gate, tally};
+use crate::explain::Finding;
 use crate::mutant::{Judged, Status, Tally, show_score};
-use crate::source::{Diff, abridge, counted, printable, printable_line};
+use crate::source::{Diff, counted, printable, printable_line};
 use crate::store::Results;
 
 const BOLD: Style = Style::new().bold();
@@ -17,7 +18,9 @@ const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 /// Entries of a list in the summary; the JSON and the page have them all.
-const LISTED: usize = 15;
+const LISTED: usize = 8;
+/// The text stays within 12 kB, with room for the first survivor, which a run has printed before.
+const MAX_BYTES: usize = 11_400;
 
 fn style_of(status: Status) -> Style {
     match status {
@@ -57,7 +60,7 @@ pub fn mutant(judged: &Judged, change: &Diff, is_accepted: bool) -> String {
         diff(change)
     );
     if verdict.status.is_undetected() {
-        let _ = writeln!(text, "  {}", printable_line(&mutant.hint));
+        let _ = writeln!(text, "  {}", printable_line(&super::advice(judged)));
     }
     if let Some(reason) = &verdict.reason {
         let _ = writeln!(text, "  {DIM}({}){DIM:#}", printable_line(reason));
@@ -68,8 +71,7 @@ pub fn mutant(judged: &Judged, change: &Diff, is_accepted: bool) -> String {
 /// One line of `mutate list`.
 pub fn listed(judged: &Judged) -> String {
     let Judged { mutant, verdict } = judged;
-    let code = |text: &str| printable_line(&abridge(text.as_bytes(), 50));
-    let change = match (code(&mutant.original), code(&mutant.replacement)) {
+    let change = match edit(mutant).map(|code| printable_line(&code)).into() {
         (original, replacement) if original.is_empty() && replacement.is_empty() => String::new(),
         (original, replacement) if replacement.is_empty() => format!("delete {RED}{original}{RED:#}"),
         (original, replacement) if original.is_empty() => format!("insert {GREEN}{replacement}{GREEN:#}"),
@@ -86,6 +88,11 @@ pub fn listed(judged: &Judged) -> String {
 pub fn shown(report: &Report, judged: &Judged, log: Option<&str>) -> String {
     let verdict = &judged.verdict;
     let mut text = mutant(judged, &report.diff(&judged.mutant), report.is_accepted(&judged.mutant));
+    let seen = verdict.explanation.seen.iter().map(|(code, values)| format!("{code} = {}", values.join(", ")));
+    section(&mut text, "Values seen", seen.collect(), usize::MAX);
+    if let Some(found) = report.finding_of(judged) {
+        let _ = write!(text, "\n{BOLD}Finding{BOLD:#}\n{}", finding(report, found));
+    }
     let unnamed = verdict.reached.unwrap_or(0).saturating_sub(verdict.reached_by.len());
     let reaching =
         verdict.reached_by.iter().map(ToString::to_string).chain((unnamed > 0).then(|| format!("and {unnamed} more")));
@@ -107,22 +114,59 @@ fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
     }
 }
 
-/// Every undetected mutant, then the summary.
-pub fn whole(report: &Report) -> String {
-    let one = |judged: &Judged| mutant(judged, &report.diff(&judged.mutant), report.is_accepted(&judged.mutant));
-    report.undetected().map(one).chain([summary(report)]).collect()
+/// Where, why, which test to write, and the test to start from.
+fn finding(report: &Report, finding: &Finding) -> String {
+    let first = finding.first();
+    let function = first.function.as_ref().map_or(String::new(), |name| format!("  {}", printable_line(name)));
+    let style = style_of(finding.steps[0].mutants[0].status());
+    let place = format!("{}:{}", printable_line(&first.file), finding.line());
+    let mut text = format!("{BOLD}{place}{BOLD:#}{function}   {style}{}{style:#}\n", title(finding));
+    for step in &finding.steps {
+        let number = if finding.steps.len() > 1 { format!("{}: ", step.line) } else { String::new() };
+        text.extend(report.code(step).map(|code| format!("  {number}{}\n", printable_line(&code))));
+        changes(step).iter().for_each(|change| _ = writeln!(text, "    {DIM}{}{DIM:#}", printable_line(change)));
+        let _ = writeln!(text, "  {GREEN}{}{GREEN:#}", printable_line(&step.advice));
+    }
+    text.extend(report.tests_line(finding).map(|tests| format!("  {}\n", printable_line(&tests))));
+    text
 }
 
-pub fn summary(report: &Report) -> String {
+/// The best findings, or else every undetected mutant, and then the summary.
+pub fn whole(report: &Report) -> String {
+    let summary = summary(report);
+    if report.lists_all {
+        let one = |judged: &Judged| mutant(judged, &report.diff(&judged.mutant), report.is_accepted(&judged.mutant));
+        return report.undetected().map(one).chain([summary]).collect();
+    }
+    let size = |text: &str| anstream::adapter::strip_str(text).map(str::len).sum::<usize>();
+    let (mut shown, mut bytes) = (Vec::new(), size(&summary));
+    for found in report.new_findings() {
+        let text = finding(report, found);
+        bytes += size(&text) + 1;
+        if bytes > MAX_BYTES {
+            break;
+        }
+        shown.push(text);
+    }
+    let left = report.new_findings().len() - shown.len();
+    if left > 0 {
+        shown.push(format!(
+            "And {}. `mutate report html` shows them all, and `mutate report text --all` lists every mutant.\n",
+            counted(left, "more finding")
+        ));
+    }
+    shown.join("\n") + &summary
+}
+
+fn summary(report: &Report) -> String {
     let results = report.results;
     if results.mutants.is_empty() {
         return "No mutants to test.\n".into();
     }
     let mut text = String::new();
-    let suggestions = report.suggestions().iter().map(Suggestion::sentence).collect();
-    section(&mut text, "Where one more test would kill the most", suggestions, LISTED);
-    section(&mut text, "Functions whose whole body can be replaced unnoticed", report.unchecked_names(), LISTED);
-    section(&mut text, "Tests that run mutated code and kill nothing", report.idle_tests(), usize::MAX);
+    let limit = if report.lists_all { usize::MAX } else { LISTED };
+    section(&mut text, "Functions whose whole body can be replaced unnoticed", report.unchecked_names(), limit);
+    section(&mut text, "Tests that run mutated code and kill nothing", report.idle_tests(), limit);
     let rejected = results
         .mutants
         .iter()
@@ -131,10 +175,10 @@ pub fn summary(report: &Report) -> String {
         &mut text,
         "Ready-made mutants that were ignored",
         rejected.filter_map(|judged| judged.verdict.reason.clone()).collect(),
-        usize::MAX,
+        limit,
     );
     let _ = write!(text, "\n{}\n{BOLD}{}{BOLD:#}\n", table(report), headline(report));
-    if report.new_survivors().next().is_some() {
+    if !report.new_findings().is_empty() {
         let _ = writeln!(
             text,
             "{DIM}After adding tests: mutate run --survivors. For a mutant that no test can kill, comment `mutate: ignore RULE -- reason`.{DIM:#}"
@@ -207,7 +251,14 @@ fn table(report: &Report) -> String {
     let total = report.results.tally();
     let mut rows: Vec<(String, Tally)> =
         report.by_file().iter().map(|(file, mutants)| (printable_line(file), tally(mutants))).collect();
-    if rows.len() > 1 {
+    let mut left_out = 0;
+    if !report.lists_all && rows.len() > LISTED * 2 {
+        rows.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.undetected()));
+        left_out = rows.split_off(LISTED).len();
+    }
+    if left_out > 0 {
+        rows.push((format!("total, with {left_out} more files"), total));
+    } else if rows.len() > 1 {
         rows.push(("total".into(), total));
     }
     let (columns, width) = (columns(&total), rows.iter().map(|(name, _)| name.chars().count()).fold(4, usize::max));

@@ -62,6 +62,7 @@ pub fn merge(files: &[PathBuf]) -> Result<Results, Diagnostic> {
         whole.mutants.extend(part.mutants);
         whole.run.accepted.extend(part.run.accepted);
         whole.run.flaky_tests.extend(part.run.flaky_tests);
+        whole.run.test_places.extend(part.run.test_places);
         whole.run.add(part.run.tests, part.run.plain_loop);
     }
     let ids: HashSet<_> = whole.mutants.iter().map(|judged| &judged.mutant.id).collect();

@@ -1,7 +1,8 @@
 //! A whole run: each suite in turn.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,10 +15,10 @@ use crate::mutant::{Event, Judged, Status, Verdict};
 use crate::process::Interrupt;
 use crate::process::confine::Mechanism;
 use crate::sandbox::cache::{self, Cache};
-use crate::select;
 use crate::source::Source;
 use crate::store::accepted::Accepted;
 use crate::store::{Gate, Journal, Results, RunFacts, Thresholds, Timings};
+use crate::{explain, framework, select};
 
 #[derive(Default)]
 pub struct RunOptions {
@@ -122,6 +123,7 @@ impl Project {
         let accepted: HashSet<_> = accepted.entries.into_iter().map(|entry| entry.id).collect();
         results.run.accepted =
             results.mutants.iter().map(|judged| judged.mutant.id.clone()).filter(|id| accepted.contains(id)).collect();
+        results.run.test_places = self.test_places(&results)?;
 
         // A run with nothing to do leaves the survivors that it may have pointed to.
         let is_finished = results.tally().count(Status::Pending) == 0;
@@ -134,6 +136,21 @@ impl Project {
         run.timings.lap("saving");
         self.store.save_timings(&run.timings.laps.borrow())?;
         Ok((results, sources))
+    }
+
+    /// Where the tests that findings name are written.
+    fn test_places(&self, results: &Results) -> Result<BTreeMap<Arc<str>, String>, RunError> {
+        let (findings, mut places) = (explain::findings(results), BTreeMap::new());
+        let is_code = |path: &Path| self.catalogue.languages.of(path).is_some();
+        for suite in &self.settings.suites {
+            let Some(runner) = framework::of(suite)? else { continue };
+            let tests = findings
+                .iter()
+                .filter(|finding| finding.first().suite == suite.name)
+                .flat_map(|finding| &finding.tests);
+            places.extend(framework::places::test_places(runner, &self.settings.dir, is_code, tests));
+        }
+        Ok(places)
     }
 
     fn run_suite(&self, part: &SuitePart, run: &Run, facts: &mut RunFacts) -> Result<Vec<Verdict>, RunError> {

@@ -75,7 +75,7 @@ impl Store {
                 write_atomically(&path, &source.bytes)?;
             }
         }
-        write_atomically(&self.dir.join("last.json"), &results.to_json())?;
+        write_atomically(&self.dir.join("last.json"), &results.to_json(None::<()>))?;
         let wanted: BTreeSet<&str> = results.run.files.values().map(String::as_str).collect();
         for entry in fs::read_dir(&folder).doing("read", &folder)?.flatten() {
             if !entry.file_name().to_str().is_some_and(|name| wanted.contains(name)) {

@@ -43,6 +43,9 @@ pub struct RunFacts {
     /// How many mutants the quicker methods left to the plain loop, by the reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub plain_loop: BTreeMap<String, usize>,
+    /// `FILE:LINE` of the tests that findings name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub test_places: BTreeMap<Arc<str>, String>,
     /// With `--matrix`, what each test did.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tests: BTreeMap<Arc<str>, TestRecord>,
@@ -145,14 +148,17 @@ impl Results {
         Some([100.0 * (centre - half).max(0.0), 100.0 * (centre + half).min(1.0)])
     }
 
-    pub fn to_json(&self) -> Vec<u8> {
+    /// The `findings` follow from the mutants, so they are written for readers and never read.
+    pub fn to_json(&self, findings: Option<impl Serialize>) -> Vec<u8> {
         #[derive(Serialize)]
-        struct Written<'a> {
+        struct Written<'a, Findings> {
             version: u32,
             summary: Tally,
             #[serde(skip_serializing_if = "Option::is_none")]
             score_interval: Option<[f64; 2]>,
             mutants: &'a [Judged],
+            #[serde(skip_serializing_if = "Option::is_none")]
+            findings: Option<Findings>,
             run: &'a RunFacts,
         }
         let written = Written {
@@ -160,6 +166,7 @@ impl Results {
             summary: self.tally(),
             score_interval: self.score_interval(),
             mutants: &self.mutants,
+            findings,
             run: &self.run,
         };
         let mut json = serde_json::to_vec(&written).expect("results are plain data");

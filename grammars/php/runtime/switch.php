@@ -115,6 +115,7 @@ final class MutateRuntime
     }
 }
 
+require_once @{observer};
 // A test in a process of its own may have been given the constants of the process that started it.
 defined('MUTATE_RUNTIME') || define('MUTATE_RUNTIME', true);
 MutateRuntime::start();

@@ -43,6 +43,7 @@ local({
     fuel[[index]] <<- passes - 1
   }
 
+  eval(parse(@{observer}))
   reload()
   assign(".mutate", environment(), envir = .AutoloadEnv)
 })

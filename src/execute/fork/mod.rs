@@ -66,15 +66,13 @@ impl<'a> Forks<'a> {
         ledger: &'a Ledger<'a>,
         baseline: &'a Baseline,
         schema: &'a Schema<'a>,
+        observes: bool,
     ) -> Result<Result<Self, String>, RunError> {
         worker.stop_server().await;
         let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
         worker.restore()?;
-        let texts = schema
-            .files()
-            .zip(schema.render(&switches))
-            .filter_map(|(file, text)| Some((file, text?.text.into())))
-            .collect();
+        let rendered = schema.files().zip(schema.render(&switches, observes));
+        let texts = rendered.filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
         let (survey, job, trunk, opened_before_server, hits_before_server, evidence) = Default::default();
         let mut forks = Self {
             ledger,
@@ -305,7 +303,7 @@ impl<'a> Forks<'a> {
         worker.tidy(After::MutatedTests)?;
         worker.build_unmutated().await?;
         self.trunk = None;
-        match Self::start(worker, self.ledger, self.baseline, self.schema).await? {
+        match Self::start(worker, self.ledger, self.baseline, self.schema, false).await? {
             Ok(new) => *self = Self { survey: self.survey.clone(), ..new },
             Err(_) => self.switches = Switches::new(&worker.empty("switch")?, self.schema)?,
         }

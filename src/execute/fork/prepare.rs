@@ -7,7 +7,8 @@ use std::rc::Rc;
 use super::{Forks, Survey};
 use crate::engine::{Assignment, Outcome, Stage, Test};
 use crate::execute::coverage::{self, Coverage};
-use crate::execute::{Baseline, Judge, Ledger, RunError, Worker, in_each, instrument, viability};
+use crate::execute::explain::explain;
+use crate::execute::{Baseline, Judge, Ledger, RunError, Worker, in_each, instrument, plain, viability};
 use crate::instrument::{Schema, Switches, units_in};
 use crate::mutant::Method;
 use crate::process::Job;
@@ -25,10 +26,22 @@ const NO_SERVER: &str = "the test command cannot be forked";
 /// Surveys the suite in one worker while another runs the baseline. `None` if anything goes wrong, since the usual
 /// survey will then find the cause.
 pub async fn survey_early(ledger: &Ledger<'_>, worker: &mut Worker<'_>, mut schema: Schema<'_>) -> Option<Survey> {
-    let unknown = Baseline::unknown(ledger.plan);
     schema.arrange();
-    let mut forks = Forks::start(worker, ledger, &unknown, &schema).await.ok()?.ok()?;
-    forks.survey(worker).await.ok()?.ok()
+    survey_with_values(ledger, &Baseline::unknown(ledger.plan), worker, &schema).await.ok()?
+}
+
+/// A survey that also observes values. It has a server of its own, so that no mutant is run with that code.
+async fn survey_with_values(
+    ledger: &Ledger<'_>,
+    baseline: &Baseline,
+    worker: &mut Worker<'_>,
+    schema: &Schema<'_>,
+) -> Result<Option<Survey>, RunError> {
+    let Ok(mut forks) = Forks::start(worker, ledger, baseline, schema, true).await? else { return Ok(None) };
+    let survey = forks.survey(worker).await?;
+    Ok(survey
+        .inspect_err(|report| tracing::debug!(output = report.log, "the tests fail while values are observed"))
+        .ok())
 }
 
 pub async fn judge(
@@ -48,7 +61,10 @@ pub async fn judge(
     if refusal.is_none() {
         return Ok(());
     }
-    let mut coverage = cover_afresh(judge, &mut workers[0], &schema).await?;
+    let mut coverage = cover_afresh(judge, &mut workers[0], &schema, true).await?;
+    if coverage.is_none() {
+        coverage = cover_afresh(judge, &mut workers[0], &schema, false).await?;
+    }
     if coverage.is_none() {
         coverage = spare_files(judge, &mut workers[0], &mut schema).await?;
         if can_fork {
@@ -59,9 +75,14 @@ pub async fn judge(
         if !refusal.is_empty() {
             ledger.note(&format!("using a fresh process for each mutant, since forking is not possible: {refusal}"));
         }
-        let covered = coverage.unwrap_or_default().settle_uncovered(judge, &schema, members(judge, &schema))?;
+        let (coverage, mutants) = (coverage.unwrap_or_default(), members(judge, &schema));
+        let covered = coverage.settle_uncovered(judge, &schema, mutants.clone())?;
         judge.decline(covered.into_iter().filter(|_| can_fork), NO_SERVER);
         ledger.lap("reach");
+        // The plain loop takes them now, while what was observed is at hand.
+        workers.iter_mut().try_for_each(Worker::restore)?;
+        plain::judge_some(judge, workers, members(judge, &schema)).await?;
+        explain(ledger, &schema, &mutants, &coverage.observations)?;
     }
     Ok(())
 }
@@ -78,10 +99,15 @@ async fn try_forks(
     schema: &Schema<'_>,
     early: Option<Survey>,
 ) -> Result<Option<String>, RunError> {
-    let start = async |worker: &mut Worker| Forks::start(worker, judge.ledger, judge.baseline, schema).await;
+    let observed = match early {
+        Some(survey) => Some(survey),
+        None => survey_with_values(judge.ledger, judge.baseline, &mut workers[0], schema).await?,
+    };
+    let mut survey = observed.and_then(|survey| survey.compared_with(judge.baseline, &workers[0]));
+    let start = async |worker: &mut Worker| Forks::start(worker, judge.ledger, judge.baseline, schema, false).await;
     let refusal = match in_each(workers, start).await?.into_iter().collect::<Result<Vec<_>, String>>() {
         Ok(mut executors) => {
-            let mut survey = early.and_then(|survey| survey.compared_with(judge.baseline, &workers[0]));
+            // A test may notice that values are observed, by the text of an error for one.
             if survey.is_none() {
                 let made = judge.insist(async || executors[0].survey(&mut workers[0]).await).await?;
                 survey = made.and_then(|survey| survey.compared_with(judge.baseline, &workers[0]));
@@ -115,7 +141,14 @@ async fn run_stages(
 ) -> Result<(), RunError> {
     let (ledger, schema, survey) = (judge.ledger, executors[0].schema, executors[0].survey.clone());
     let coverage = &survey.coverage;
-    coverage.settle_uncovered(judge, schema, members(judge, schema))?;
+    let mutants = members(judge, schema);
+    let mut covered = coverage.settle_uncovered(judge, schema, mutants.clone())?;
+    // What was loaded before the server has not been observed, and a test that uses a service may have been skipped.
+    let is_observed = |&index: &usize| !executors[0].opened_before_server.contains(&ledger.mutants[index].file);
+    covered.retain(|index| {
+        is_observed(index) && executors[0].needs_edit(*index).is_none() && !judge.baseline.has_outside_access
+    });
+    coverage.settle_unchanged(judge, schema, covered)?;
     let mut for_trunk = Vec::new();
     for index in members(judge, schema) {
         let assignment = coverage.assignment(judge, schema, index);
@@ -152,6 +185,7 @@ async fn run_stages(
         Assignment { doubt, ..coverage.assignment(judge, schema, index) }
     };
     judge.run_stage(stage, rest.into_iter().map(assignment).collect(), workers, executors).await?;
+    explain(ledger, schema, &mutants, &coverage.observations)?;
     ledger.lap("forks of the server");
     Ok(())
 }
@@ -161,13 +195,14 @@ async fn cover_afresh(
     judge: &Judge<'_>,
     worker: &mut Worker<'_>,
     schema: &Schema<'_>,
+    observes: bool,
 ) -> Result<Option<Coverage>, RunError> {
     let mut switches = Switches::new(&worker.empty("switch")?, schema)?;
-    instrument::install(worker, schema, &switches)?;
+    instrument::install(worker, schema, &switches, observes)?;
     if worker.build().await?.is_some_and(|built| !built.succeeded()) {
         return Ok(None);
     }
-    let attempt = async || {
+    let mut attempt = async || {
         switches.start_trace()?;
         let mut opens = coverage::count_opens(worker, schema);
         let job = Job { timeout: Some(judge.baseline.limit * 4), ..worker.test_job(true)? };
@@ -178,12 +213,14 @@ async fn cover_afresh(
         }
         let (opens, events) = (opens.take(), switches.events()?);
         let mut coverage = Coverage::new(Vec::new(), units_in(&events), worker, schema);
+        coverage.observations = coverage::read_observations(events.iter());
         if schema.switching.spec.traces_loads && !events.is_empty() {
             coverage.read_files = coverage::read_files(worker, schema, opens, &events);
         }
         Ok(Ok(coverage))
     };
-    judge.insist(attempt).await
+    // A failure may be the observer's doing, and then says nothing of flaky tests.
+    if observes { Ok(attempt().await?.ok()) } else { judge.insist(attempt).await }
 }
 
 /// A test may read a source file, and so fail when it is instrumented. This finds the files that can be, by
@@ -202,7 +239,7 @@ async fn spare_files(
     for _ in 0..schema.members().count() / MUTANTS_FOR_A_RUN {
         let Some(files) = waiting.pop_front() else { break };
         schema.instrument_only(|file| instrumented.contains(&file) || files.contains(&file));
-        match cover_afresh(judge, worker, schema).await? {
+        match cover_afresh(judge, worker, schema, false).await? {
             Some(found) => {
                 instrumented.extend(files);
                 coverage = Some(found);

@@ -67,6 +67,7 @@ impl Forks<'_> {
         let opened = schema.files().zip(&loads).chain(schema.files().zip(&opens)).filter(|(_, count)| **count > 0);
         self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
         coverage.read_files = coverage::read_files(worker, schema, opens, &events);
+        coverage.observations = coverage::read_observations(loading.iter().chain(&events));
         let pace = baseline.pace(worker, load_time, load_time + time);
         let evidence = std::mem::take(&mut self.evidence);
         Ok(Ok(Survey { coverage, groups, at_load_time, no_trunk, limits, pace, needs_compiler: false, evidence }))
@@ -103,7 +104,7 @@ fn read_tests(events: &[TraceEvent]) -> (Vec<(Test, HashSet<usize>)>, Vec<String
                 tests.push((test, &std::mem::take(&mut during) | shared));
                 groups.push(group.clone());
             }
-            TraceEvent::EarlyHit(_) | TraceEvent::Load(_) | TraceEvent::Fail(_) | TraceEvent::Stop => {}
+            _ => {}
         }
     }
     (tests, groups)

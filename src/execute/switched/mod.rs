@@ -1,5 +1,6 @@
 //! The executor for compiled languages: a new process for each run of a build that holds all mutants.
 
+mod observe;
 mod open;
 mod prepare;
 mod survey;

@@ -7,11 +7,13 @@ use std::time::SystemTime;
 use futures_util::future::try_join_all;
 
 use super::Switched;
+use super::observe::observe;
 use super::survey::survey;
 use crate::engine::Stage;
-use crate::execute::{Judge, RunError, Worker, instrument, share, viability};
+use crate::execute::{Judge, RunError, Worker, instrument, share, uncompiled, viability};
 use crate::instrument::{Schema, Switches};
 use crate::mutant::Method;
+use crate::sandbox::OpenCounter;
 
 /// Builds that may fail before switching is given up.
 const MAX_ROUNDS: usize = 24;
@@ -19,13 +21,18 @@ const MAX_ROUNDS: usize = 24;
 const OUTSIDE: &str = "the code is outside functions or is evaluated by the compiler";
 const MISFIT: &str = "the edit does not compile behind a switch";
 
-pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<(), RunError> {
-    let ledger = judge.ledger;
+/// Returns whether a build has shown which code it does not compile.
+pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<bool, RunError> {
+    let (ledger, mut is_marked) = (judge.ledger, false);
     check_const_edits(judge, workers, &mut schema).await?;
     while schema.members().next().is_some() && !ledger.is_out_of_time() {
         ledger.phase("building all mutants at once");
         let failure = match judge_one_build(judge, workers, &mut schema).await? {
-            Attempt::Done | Attempt::Again => None,
+            Attempt::Done { has_markers } => {
+                is_marked |= has_markers;
+                None
+            }
+            Attempt::Again => None,
             // A doctest is compiled only as it is run.
             Attempt::TestsFail | Attempt::BuildFails if schema.keep_all_const() => continue,
             // Tests may read line numbers, which can be kept at the price of vaguer errors.
@@ -49,11 +56,13 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
             break;
         }
     }
-    Ok(())
+    Ok(is_marked)
 }
 
 enum Attempt {
-    Done,
+    Done {
+        has_markers: bool,
+    },
     /// The schema has changed, and must be built again.
     Again,
     BuildFails,
@@ -69,12 +78,12 @@ async fn judge_one_build(
 ) -> Result<Attempt, RunError> {
     let all_switches = workers.iter().map(|worker| Switches::new(&worker.empty("switch")?, schema));
     let mut all_switches = all_switches.collect::<Result<Vec<_>, _>>()?;
-    let began = SystemTime::now();
+    let (began, mut markers) = (SystemTime::now(), OpenCounter::new(&all_switches[0].markers));
     if !fit(judge, &mut workers[0], schema, &all_switches[0]).await? {
         return Ok(Attempt::BuildFails);
     }
     if schema.placements.is_empty() {
-        return Ok(Attempt::Done);
+        return Ok(Attempt::Done { has_markers: false });
     }
     let build_hits = all_switches[0].hits()?;
     let placed: Vec<usize> =
@@ -87,8 +96,8 @@ async fn judge_one_build(
         schema.keep_const_at(&initialisers);
         return Ok(Attempt::Again);
     }
-    let outcome = run_stage(judge, workers, schema, executors, &placed, &build_hits).await?;
-    if matches!(outcome, Attempt::Done) {
+    let outcome = run_stage(judge, workers, schema, executors, &placed, &build_hits, &mut markers).await?;
+    if matches!(outcome, Attempt::Done { .. }) {
         placed.into_iter().for_each(|index| schema.remove(index));
     }
     Ok(outcome)
@@ -106,7 +115,7 @@ async fn fit(
         if schema.placements.is_empty() {
             return Ok(true);
         }
-        let rendered = instrument::install(worker, schema, switches)?;
+        let rendered = instrument::install(worker, schema, switches, true)?;
         let (built, complaints) = instrument::build(worker, schema).await?;
         if built.succeeded() {
             let doubted = schema.doubted_by_warnings(&built.marks, &rendered, &instrument::seen_files(worker, schema));
@@ -169,7 +178,7 @@ async fn open<'a>(
     let mut executors = vec![Switched::open(first, schema, judge, all_switches.remove(0)).await?];
     let mut are_copies = vec![false];
     for (worker, switches) in others.iter_mut().zip(all_switches) {
-        instrument::install(worker, schema, &switches)?;
+        instrument::install(worker, schema, &switches, true)?;
         let copied = match first.relocation(worker).filter(|_| worker.plan.can_share_build) {
             Some(relocation) => executors[0].copy_to(worker, &relocation, began, switches)?,
             None => Err(switches),
@@ -192,7 +201,7 @@ async fn open<'a>(
             return Ok::<_, RunError>(Some(executor));
         }
         // The sources must be newer than what was copied.
-        instrument::install(worker, schema, &executor.switches)?;
+        instrument::install(worker, schema, &executor.switches, true)?;
         if !instrument::build(worker, schema).await?.0.succeeded() {
             return Ok(None);
         }
@@ -219,6 +228,7 @@ async fn run_stage(
     mut executors: Vec<Switched<'_>>,
     placed: &[usize],
     build_hits: &[usize],
+    markers: &mut OpenCounter,
 ) -> Result<Attempt, RunError> {
     let ledger = judge.ledger;
     let replayed = executors[0].reached();
@@ -234,6 +244,15 @@ async fn run_stage(
     ledger.timings.add("(one run of the tests)", judge.baseline.time);
     ledger.timings.add("(one run with the switch)", pace.whole);
 
+    // Code that is not compiled may still be read as text.
+    let is_undoubted = |&index: &usize| coverage.doubt(ledger, index).is_none();
+    let uncompiled =
+        uncompiled::find(schema, judge, markers, judge.pending().into_iter().filter(is_undoubted).collect());
+    let has_markers = uncompiled.is_some();
+    for (index, verdict) in uncompiled.into_iter().flatten() {
+        judge.propose(index, Method::Compiler, verdict.into())?;
+    }
+
     // Code that the build runs, such as a generator, would have to be built again for each mutant.
     let mut runs: HashMap<usize, isize> = HashMap::new();
     build_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() += 1);
@@ -245,12 +264,15 @@ async fn run_stage(
     let is_built_with = |index: &usize| {
         schema.placements[index].probe.is_some_and(|probe| runs.get(&probe).is_some_and(|&count| count > 0))
     };
-    let (at_build_time, placed): (Vec<usize>, Vec<usize>) = placed.iter().copied().partition(is_built_with);
+    let (at_build_time, placed): (Vec<usize>, Vec<usize>) =
+        placed.iter().copied().filter(|&index| judge.is_pending(index)).partition(is_built_with);
     judge.decline(at_build_time, "the code is run during the build");
-    let covered = coverage.settle_uncovered(judge, schema, placed)?;
+    let covered = coverage.settle_uncovered(judge, schema, placed.clone())?;
     let assignments = covered.into_iter().map(|index| coverage.assignment(judge, schema, index)).collect();
-    let stage = Stage { method: Method::Switch, tests: coverage.tests, startup: pace.startup, whole: pace.whole };
+    let stage =
+        Stage { method: Method::Switch, tests: coverage.tests.clone(), startup: pace.startup, whole: pace.whole };
     judge.run_stage(stage, assignments, workers, &mut executors).await?;
     ledger.lap("tests");
-    Ok(Attempt::Done)
+    observe(judge, workers, &mut executors, &coverage, &placed).await?;
+    Ok(Attempt::Done { has_markers })
 }

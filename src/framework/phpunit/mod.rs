@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::places::Naming;
 use super::{Defaults, Evidence, Runner, detected, infection, read_marks, regex, source_globs};
 use crate::process::{CommandLine, Job};
 use crate::source::{Diagnostic, Doing, SystemError};
@@ -128,6 +129,10 @@ impl Runner for PhpUnit {
         let folders = job.variable("PHP_INI_SCAN_DIR").unwrap_or_default();
         job.set("PHP_INI_SCAN_DIR", format!("{folders}:{}", folder.display()));
         Ok(true)
+    }
+
+    fn naming(&self) -> Naming {
+        Naming { name: r"(?<group>\w+)::(?<name>\w+)", definition: r"function\s+(?<name>\w+)\s*\(" }
     }
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {

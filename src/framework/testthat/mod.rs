@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::places::Naming;
 use super::{Defaults, Evidence, Runner, detected, read_marks, regex, source_globs};
 use crate::process::{CommandLine, Job};
 use crate::source::{Diagnostic, Doing, SystemError};
@@ -88,6 +89,13 @@ impl Runner for Testthat {
         // The cli package would start a thread for its progress bars, and a fork does not copy threads.
         job.set("CLI_NO_THREAD", "1");
         Ok(test.run_directly(job) && Path::new(&job.argv[0]).ends_with("Rscript"))
+    }
+
+    fn naming(&self) -> Naming {
+        Naming {
+            name: r"^(?<group>.*?)\.[Rr]: (?<name>.*?)(?: \(\d+\))?$",
+            definition: r#"\b(?:test_that|it)\(\s*["'](?<name>.*?)["']\s*,"#,
+        }
     }
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence {

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::finding::{changes, title};
 use super::json::{self, With};
 use super::{Report, gate, text};
+use crate::explain::{Finding, Step};
 use crate::mutant::Judged;
 use crate::source::Source;
 use highlight::Highlighter;
@@ -23,11 +25,18 @@ pub fn render(report: &Report) -> Vec<u8> {
         .collect();
     let mut tests: Vec<_> = tests.into_iter().collect();
     tests.sort_by_key(|(_, number)| *number);
-    let suggestion = |suggestion: &super::suggestions::Suggestion| json!({ "id": suggestion.first.id, "place": suggestion.place(), "count": suggestion.count, "advice": suggestion.advice });
+    let finding = |finding: &Finding| {
+        let step = |step: &Step| {
+            let ids = Vec::from_iter(step.mutants.iter().map(|judged| &judged.mutant.id));
+            json!({ "line": step.line, "code": report.code(step), "advice": step.advice, "changes": changes(step), "mutants": ids })
+        };
+        let steps = Vec::from_iter(finding.steps.iter().map(step));
+        json::text(json!({ "title": title(finding), "tests": report.tests_line(finding), "steps": steps }))
+    };
+    let findings = Vec::from_iter(report.new_findings().iter().map(finding));
     let data = json!({
         "headline": text::headline(report),
         "misses": gate::misses(report.results),
-        "suggestions": report.suggestions().iter().map(suggestion).collect::<Vec<_>>(),
         "unchecked": report.unchecked_functions().iter().map(|mutant| &mutant.id).collect::<Vec<_>>(),
         "idle": report.idle_tests(),
         "accepted": report.results.run.accepted,
@@ -38,7 +47,7 @@ pub fn render(report: &Report) -> Vec<u8> {
         .replace("/* script */", include_str!("page.js"));
     let (before, after) = page.split_once("\"data\"/* here */").expect("the page has a place for its data");
     // With no `<` in it, the data cannot end its script element.
-    let data = json::text(With(data, "files", files)).get().replace('<', "\\u003c");
+    let data = json::text((data, files, findings)).get().replace('<', "\\u003c");
     [before, &data, after].concat().into_bytes()
 }
 
@@ -71,7 +80,8 @@ fn file(
             .collect();
         json!({
             "id": mutant.id, "line": mutant.line, "start": at(mutant.start_byte), "end": at(mutant.end_byte), "function": mutant.function,
-            "rule": mutant.rule, "hint": mutant.hint, "diff": diff, "status": verdict.status, "reason": verdict.reason,
+            "rule": mutant.rule, "advice": judged.status().is_undetected().then(|| super::advice(judged)),
+            "seen": verdict.explanation.seen, "diff": diff, "status": verdict.status, "reason": verdict.reason,
             "reached": verdict.reached, "reachedBy": numbered(&verdict.reached_by), "killedBy": numbered(&verdict.killed_by),
         })
     };

@@ -1,16 +1,18 @@
 "use strict";
 // All text from the project goes into text nodes, never into markup.
-const data = JSON.parse(document.getElementById("data").textContent);
+const [facts, files, findings] = JSON.parse(document.getElementById("data").textContent);
+const data = { ...facts, files, findings };
 const STATUSES = ["survived", "uncovered", "killed", "timeout", "unviable", "equivalent", "ignored", "pending"];
 const CHUNK_LINES = 100;
 const MAX_CARDS = 12;
 const MAX_ROWS = 30;
+const FIRST_FINDINGS = 10;
 
 const all = data.files.flatMap((file) => file.mutants.map((mutant) => Object.assign(mutant, { file })));
 all.forEach((mutant, order) => (mutant.order = order));
 const byId = new Map(all.map((mutant) => [mutant.id, mutant]));
 const accepted = new Set(data.accepted);
-const state = { statuses: new Set(["survived", "uncovered"]), search: "", file: null, mutant: null, shown: [], rows: [] };
+const state = { statuses: new Set(["survived", "uncovered"]), search: "", file: null, mutant: null, shown: [], rows: [], findings: FIRST_FINDINGS };
 
 const $ = (id) => document.getElementById(id);
 const isUndetected = (mutant) => mutant.status === "survived" || mutant.status === "uncovered";
@@ -63,9 +65,14 @@ const shared = folders.map((folder) => folder.name).reduce((common, name) => {
 }, folders[0]?.name ?? "");
 
 function drawTree() {
+  // Where a name is too long, its class gives way to the function.
+  const label = (name) => {
+    const cut = name.lastIndexOf("::");
+    return cut < 0 ? [make("span", {}, name)] : [make("span", { className: "owner" }, name.slice(0, cut)), make("span", {}, name.slice(cut))];
+  };
   const entry = (tag, className, name, counts, depth, href) =>
     make(tag, { className: `entry ${className}`, title: `${name}: ${counts.lost} undetected`, ...(href && { href }) },
-      make("span", { style: `padding-left: ${depth * 12}px` }, name), bar(counts), make("span", {}, counts.score));
+      make("span", { style: `padding-left: ${depth * 12}px` }, label(name)), bar(counts), make("span", {}, counts.score));
   const ofFile = (file) => [
     entry("a", file === state.file ? "current" : "", file.path.slice(folderOf(file).length), file.counts, 1, fileLink(file)),
     ...(file === state.file ? file.parts.slice(0, 500).map((part) => entry("a", "part", part.name, part.counts, 2, part.link)) : []),
@@ -84,17 +91,30 @@ function table(title, rows, limit) {
   return rows.length ? [make("h2", {}, title), make("table", {}, head, losing.map(row))] : [];
 }
 
+function findingCard({ title, tests, steps }) {
+  const first = byId.get(steps[0].mutants[0]);
+  const step = ({ line, code, advice, changes, mutants }) => [
+    make("a", { className: "code", href: mutantLink(byId.get(mutants[0])) }, make("span", { className: "dim" }, `${line}  `), code),
+    ...changes.map((change) => make("div", { className: "code change dim" }, change)),
+    make("p", {}, advice),
+  ];
+  return make("div", { className: `box finding ${first.status}` },
+    make("div", { className: "place" }, make("a", { href: mutantLink(first) }, `${first.file.path}:${steps[0].line}`),
+      make("strong", {}, first.function), make("b", {}, title)),
+    steps.flatMap(step), tests && make("div", { className: "dim" }, tests));
+}
+
 function drawOverview() {
   const section = (title, items) => (items.length ? [make("h2", {}, title), ...items] : []);
-  const suggestion = ({ id, place, count, advice }) =>
-    make("div", { className: `box ${byId.get(id).status}` }, make("a", { href: mutantLink(byId.get(id)) }, place),
-      make("span", { className: "dim" }, ` · ${count} undetected`), make("div", {}, advice));
   const unchecked = (mutant) => make("div", {}, make("a", { href: mutantLink(mutant) }, mutant.function ?? mutant.id), make("span", { className: "dim" }, ` in ${mutant.file.path}`));
   const matches = (...names) => names.join(" ").toLowerCase().includes(state.search);
   const parts = data.files.flatMap((file) => file.parts).filter((part) => part.counts.lost && matches(part.name, part.file.path));
+  const found = data.findings.filter((finding) => finding.steps.some((step) => step.mutants.some((id) => isShown(byId.get(id)))));
+  const showMore = () => ((state.findings *= 3), drawOverview());
+  const more = found.length > state.findings ? [make("button", { onclick: showMore }, `Show more of the other ${found.length - state.findings}`)] : [];
   $("main").replaceChildren(make("div", { className: "overview" },
     section("Gates missed", data.misses.map((miss) => make("div", { className: "box" }, miss))),
-    section("Where one more test would kill the most", data.suggestions.map(suggestion)),
+    section(`Findings (${found.length})`, [...found.slice(0, state.findings).map(findingCard), ...more]),
     table("By folder", folders.length > 1 ? folders.map(({ name, counts }) => ({ name: name || "./", counts })) : [], MAX_ROWS),
     table("By file", data.files.filter((file) => matches(file.path)).map((file) => ({ name: file.path, link: fileLink(file), counts: file.counts })), 2000),
     table("Functions that lose the most", parts.map((part) => ({ ...part, note: part.file.path })), MAX_ROWS),
@@ -158,7 +178,8 @@ function card(mutant) {
     make("b", {}, mutant.status, accepted.has(mutant.id) && " (accepted)"),
     make("span", { className: "dim" }, [mutant.rule, mutant.function && `in ${mutant.function}`, mutant.reason].filter(Boolean).join(" · ")),
     make("div", { className: "diff" }, mutant.diff.map(line)),
-    isUndetected(mutant) && make("p", {}, mutant.hint),
+    mutant.advice && make("p", {}, mutant.advice),
+    Object.entries(mutant.seen).map(([code, values]) => make("div", { className: "code dim" }, `${code} = ${values.join(", ")}`)),
     tests("Killed by", mutant.killedBy, mutant.killedBy.length),
     tests("Reached by", mutant.reachedBy, mutant.reached ?? 0));
 }

@@ -1,0 +1,47 @@
+//! Code that this build does not compile is `ignored`. The markers that the compiler opens show which that is.
+
+use super::{Judge, RunError, Worker, instrument};
+use crate::instrument::{Schema, Switches};
+use crate::mutant::{Method, Status, Verdict};
+use crate::sandbox::OpenCounter;
+
+/// The mutants that a build has not compiled, each with its verdict. `markers` has counted since before the build.
+pub fn find(
+    schema: &Schema,
+    judge: &Judge,
+    markers: &mut OpenCounter,
+    mutants: Vec<usize>,
+) -> Option<Vec<(usize, Verdict)>> {
+    let opens = markers.take();
+    // A compiler that has opened no marker may run where it cannot be watched.
+    if !schema.has_markers || schema.keeps_lines || opens.iter().all(|&count| count == 0) {
+        return None;
+    }
+    let verdict = |index: usize| {
+        let reason = schema.why_not_compiled(&judge.ledger.mutants[index], &opens)?;
+        Some((index, Verdict { judged_by: Some(Method::Compiler), ..Verdict::because(Status::Ignored, reason) }))
+    };
+    Some(mutants.into_iter().filter_map(verdict).collect())
+}
+
+/// Where no switched build has told, one more build does, if any undetected mutant may be in such code.
+pub async fn check_undetected(judge: &Judge<'_>, worker: &mut Worker<'_>, schema: &Schema<'_>) -> Result<(), RunError> {
+    let ledger = judge.ledger;
+    let is_in_doubt = |&index: &usize| {
+        let mutant = &ledger.mutants[index];
+        schema.is_conditional(mutant) || ledger.is_loaded(&mutant.file) != Some(true)
+    };
+    let mutants: Vec<usize> = schema.members().filter(is_in_doubt).collect();
+    if mutants.is_empty() || schema.conditionals() == 0 {
+        return Ok(());
+    }
+    let switches = Switches::new(&worker.empty("switch")?, schema)?;
+    let mut markers = OpenCounter::new(&switches.markers);
+    instrument::install(worker, schema, &switches, false)?;
+    let has_built = instrument::build(worker, schema).await?.0.succeeded();
+    worker.restore()?;
+    for (index, verdict) in find(schema, judge, &mut markers, mutants).filter(|_| has_built).unwrap_or_default() {
+        ledger.revise(index, verdict)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,304 @@
+//! Puts what was observed of one mutant into words.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::difference::{Difference, compare, difference};
+use super::{Scene, Secrets};
+use crate::mutant::{Cause, Explanation, Observed};
+use crate::observe::{Inquiry, Observations, Point, Question, Role, Sample, Side, Value};
+use crate::source::{Span, abridge};
+
+/// So many values of an operand are shown.
+const FEW: usize = 5;
+/// Characters of code that a sentence quotes at a time.
+const QUOTED: usize = 60;
+
+pub struct Explainer<'a> {
+    pub scene: Scene<'a>,
+    pub inquiry: Inquiry,
+    pub observations: &'a Observations,
+    pub secrets: &'a Secrets,
+}
+
+/// An operand's code, and the values of it that are shown.
+struct Operand {
+    code: String,
+    values: Vec<String>,
+    has_others: bool,
+}
+
+impl Explainer<'_> {
+    /// Of a mutant that is not covered, only a condition around it can tell anything.
+    pub fn explain(&self, is_covered: bool) -> Explanation {
+        let (scene, question) = (&self.scene, &self.inquiry.question);
+        let mut observed = Observed { line: scene.mutant.line, ..Observed::default() };
+        let mut shown = self.inquiry.shown.clone();
+        let difference = difference(scene, &self.inquiry, self.observations);
+        let cause = match difference {
+            Difference::NotRun(unit, truth) => {
+                shown = scene.points.parts_of(unit, scene.function, scene.source);
+                observed.line = scene.source.line_of(scene.points.get(unit).span.start);
+                observed.wanted = Some(self.has_truth(unit, truth));
+                Some(Cause::NotRun)
+            }
+            _ if !is_covered => return Explanation::default(),
+            Difference::Never => {
+                observed.wanted = self.wanted(question);
+                Some(Cause::NoDifference)
+            }
+            Difference::Seen(_) => Some(Cause::Unchecked),
+            Difference::Unknown => {
+                observed.advice = self.near_boundary(question);
+                None
+            }
+        };
+        let operands: Vec<Operand> = shown.iter().flat_map(|&unit| self.operands(unit)).collect();
+        if let Difference::Seen(witness) = difference {
+            observed.test = witness.and_then(|(_, sample)| sample.test.clone());
+            observed.advice = self.unchecked(question, witness);
+        } else {
+            observed.test = shown.iter().find_map(|&unit| self.closest_test(unit));
+            observed.values = match (question, cause) {
+                (Question::Returned(_, value), Some(Cause::NoDifference)) => {
+                    value.show(scene.spelling).map(|value| format!("Tests get only {value} here."))
+                }
+                (Question::Returned(..), None) => None,
+                _ => values_sentence(&operands),
+            };
+        }
+        let seen: BTreeMap<_, _> = operands.into_iter().map(|operand| (operand.code, operand.values)).collect();
+        let says_something = observed != Observed { line: scene.mutant.line, ..Observed::default() };
+        Explanation { cause, seen, observed: says_something.then(|| observed.into()) }
+    }
+
+    fn code(&self, span: Span) -> String {
+        abridge(self.scene.source.slice(span), QUOTED)
+    }
+
+    fn quoted(&self, unit: usize) -> String {
+        format!("`{}`", self.code(self.scene.points.get(unit).span))
+    }
+
+    fn has_truth(&self, unit: usize, truth: bool) -> String {
+        self.as_equation(unit, truth).unwrap_or_else(|| format!("{} is {truth}", self.quoted(unit)))
+    }
+
+    /// The same for an operand that is to decide a chain by itself.
+    fn decides(&self, unit: usize, truth: bool) -> String {
+        self.as_equation(unit, truth).unwrap_or_else(|| format!("only {}", self.has_truth(unit, truth)))
+    }
+
+    /// A comparison with a literal that is to be equal reads as it does for the mutants of that literal.
+    fn as_equation(&self, unit: usize, truth: bool) -> Option<String> {
+        let (source, span) = (self.scene.source, self.scene.points.get(unit).span);
+        let (_, point) = self
+            .scene
+            .points
+            .of(self.scene.function)
+            .find(|(_, point)| point.span == span && point.is_comparison(source))?;
+        let [(_, left), (_, right)] = point.operands[..] else { return None };
+        let is_equal = source.slice(point.operator?).starts_with(if truth { b"==" } else { b"!=" });
+        (is_equal && self.literal(right).is_some()).then(|| format!("{} is {}", self.code(left), self.code(right)))
+    }
+
+    /// Arithmetic within a comparison is checked by inputs on which that comparison only just holds, or only just fails.
+    fn near_boundary(&self, question: &Question) -> Option<String> {
+        let is_arithmetic = matches!(question, Question::Operator(_) | Question::Operand(..));
+        let unit = self.inquiry.tested_by.filter(|_| is_arithmetic)?;
+        Some(format!("Add tests where {} only just holds, and only just fails.", self.quoted(unit)))
+    }
+
+    fn literal(&self, span: Span) -> Option<Value> {
+        Value::of_literal(&self.scene.source.text(span), self.scene.spelling)
+    }
+
+    /// The input that would tell a mutant from the original, as the end of "Add one where".
+    fn wanted(&self, question: &Question) -> Option<String> {
+        let points = self.scene.points;
+        Some(match question {
+            Question::Operator(unit) | Question::Operand(unit, ..) => {
+                self.wanted_operands(question, points.get(*unit))?
+            }
+            Question::Forced(unit, truth) => self.has_truth(*unit, !truth),
+            Question::Dropped { operand, neutral, .. } => self.decides(*operand, !neutral),
+            Question::Swapped { left, neutral, .. } => self.decides(*left, !neutral),
+            Question::Returned(units, value) => {
+                let is_body = &*self.scene.mutant.rule == "body";
+                let what = if is_body { "the result".into() } else { self.quoted(units[0]) };
+                match value {
+                    Value::Boolean(truth) if !is_body => self.has_truth(units[0], !truth),
+                    Value::Boolean(truth) => format!("{what} is {}", !truth),
+                    _ => format!("{what} is not {}", value.show(self.scene.spelling)?),
+                }
+            }
+            Question::Nullable(unit) => format!("{} is {}", self.quoted(*unit), self.scene.spelling.null),
+            Question::Always | Question::Unknown => return None,
+        })
+    }
+
+    fn wanted_operands(&self, question: &Question, point: &Point) -> Option<String> {
+        let operator = self.code(point.operator?);
+        let [(_, left), (_, right)] = point.operands[..] else {
+            return Some(format!("{} is not 0", self.code(point.operands[0].1)));
+        };
+        let (subject, other) = if self.literal(left).is_some() { (right, left) } else { (left, right) };
+        let (name, limit) = (self.code(subject), self.code(other));
+        let verb = if self.literal(other).is_some() { ["is", "is not"] } else { ["equals", "differs from"] };
+        Some(match (question, &*operator) {
+            (Question::Operator(_), "+" | "-") => format!("{} is not 0", self.code(right)),
+            (Question::Operator(_), "*" | "/") if self.literal(other).is_none() => {
+                format!("{name} and {limit} are not 0 or 1")
+            }
+            (_, "*" | "/") => format!("{name} is not 0 or 1"),
+            (_, "%") => format!("{name} is above {limit}"),
+            (Question::Operand(_, side, new), _) => {
+                // The results differ either at the old literal or at the new one.
+                let old = self.literal(other)?;
+                let result = |value: &Value, limit: &Value| match side {
+                    Side::Left => compare(&operator, limit, value),
+                    _ => compare(&operator, value, limit),
+                };
+                let value =
+                    if result(&old, &old) != result(&old, new) { limit } else { new.show(self.scene.spelling)? };
+                format!("{name} is {value}")
+            }
+            _ => format!("{name} {} {limit}", verb[usize::from(&*self.scene.mutant.rule == "direction")]),
+        })
+    }
+
+    /// What to assert, where the rule's hint would ask for a test that exists.
+    fn unchecked(&self, question: &Question, witness: Option<(usize, &Sample)>) -> Option<String> {
+        let Some((unit, sample)) = witness else {
+            let advice = "A test gets here, and passes without this error too. Assert on the error's type and message.";
+            return (&*self.scene.mutant.rule == "drop-throw").then(|| advice.to_owned());
+        };
+        let point = self.scene.points.get(unit);
+        Some(match question {
+            Question::Returned(..) => {
+                let value = self.shown(point, &sample.left).unwrap_or("this result".into());
+                format!("A test gets {value} from {}, and does not check it. Assert on it.", self.quoted(unit))
+            }
+            Question::Nullable(_) => {
+                format!("A test has {} {}. Assert on what it gives then.", self.quoted(unit), self.scene.spelling.null)
+            }
+            _ if point.role == Role::Condition => {
+                let truth = sample.left == Value::Boolean(true);
+                format!(
+                    "In a test, {}, and no assertion depends on that. Check what it changes.",
+                    self.has_truth(unit, truth)
+                )
+            }
+            _ => {
+                let named = self.sides(point, sample).into_iter();
+                let named = named
+                    .filter_map(|(span, value)| Some(format!("{} = {}", self.code(span), self.shown(point, value)?)));
+                let values = Vec::from_iter(named).join(" and ");
+                let with = if values.is_empty() { String::new() } else { format!(" with {values}") };
+                format!(
+                    "A test gets here{with}, and no assertion depends on {}. Check what it changes.",
+                    self.quoted(unit)
+                )
+            }
+        })
+    }
+
+    /// Each operand that is not a literal, with its value in a sample.
+    fn sides<'s>(&self, point: &Point, sample: &'s Sample) -> Vec<(Span, &'s Value)> {
+        // A condition's second value, where there is one, is what it was before it was taken as true or false.
+        let value = |side: Side| match side {
+            Side::Right => &sample.right,
+            Side::Value if point.role == Role::Condition && sample.right != Value::Other => &sample.right,
+            _ => &sample.left,
+        };
+        let operands = point.operands.iter().filter(|(_, span)| self.literal(*span).is_none());
+        operands.map(|&(side, span)| (span, value(side))).collect()
+    }
+
+    fn shown(&self, point: &Point, value: &Value) -> Option<String> {
+        let names = [&self.scene.source.text(point.span), self.scene.mutant.function.as_deref().unwrap_or_default()];
+        if self.secrets.hides(value, &names) {
+            return None;
+        }
+        // A byte that is compared with a character is easier to read as one.
+        let has_character =
+            point.operands.iter().any(|(_, span)| matches!(self.literal(*span), Some(Value::Character(_))));
+        match *value {
+            Value::Integer(code @ 0..128) if has_character => {
+                Value::Character(code as u8 as char).show(self.scene.spelling)
+            }
+            _ => value.show(self.scene.spelling),
+        }
+    }
+
+    /// All the values of each operand if they are few, and else the extremes and those nearest the other operand.
+    fn operands(&self, unit: usize) -> Vec<Operand> {
+        let (point, Some(samples)) = (self.scene.points.get(unit), self.observations.of(unit)) else {
+            return Vec::new();
+        };
+        let mut operands = Vec::new();
+        for (position, (span, _)) in self.sides(point, &samples.all[0]).into_iter().enumerate() {
+            let value = |sample| self.sides(point, sample)[position].1;
+            let mut values: Vec<(&Value, Option<f64>)> =
+                samples.all.iter().map(|sample| (value(sample), gap(sample))).collect();
+            values.sort_by(|(one, _), (other, _)| sort_key(one).total_cmp(&sort_key(other)));
+            let nearest = |is_kept: fn(f64) -> bool| {
+                let gaps =
+                    (0..values.len()).filter_map(|index| Some((index, values[index].1.filter(|gap| is_kept(*gap))?)));
+                gaps.min_by(|one, other| one.1.abs().total_cmp(&other.1.abs())).map(|(index, _)| index)
+            };
+            let last_number = values.iter().rposition(|(value, _)| value.number().is_some());
+            let telling =
+                [Some(0), last_number, nearest(|gap| gap < 0.0), nearest(|gap| gap == 0.0), nearest(|gap| gap > 0.0)];
+            let mut chosen: Vec<(usize, String)> = Vec::new();
+            let mut has_others = samples.is_partial;
+            for index in telling.into_iter().flatten().chain(0..values.len()) {
+                match self.shown(point, values[index].0) {
+                    Some(text) if chosen.iter().any(|(_, known)| *known == text) => {}
+                    Some(text) if chosen.len() < FEW => chosen.push((index, text)),
+                    _ => has_others = true,
+                }
+                if has_others && chosen.len() == FEW {
+                    break;
+                }
+            }
+            chosen.sort();
+            let values: Vec<String> = chosen.into_iter().map(|(_, text)| text).collect();
+            if !values.is_empty() {
+                operands.push(Operand { code: self.code(span), values, has_others });
+            }
+        }
+        operands
+    }
+
+    /// The test whose operands came nearest to each other.
+    fn closest_test(&self, unit: usize) -> Option<Arc<str>> {
+        let named = self.observations.of(unit)?.all.iter().filter(|sample| sample.test.is_some());
+        let distance = |sample: &Sample| gap(sample).map_or(f64::INFINITY, f64::abs);
+        named.min_by(|one, other| distance(one).total_cmp(&distance(other)))?.test.clone()
+    }
+}
+
+fn gap(sample: &Sample) -> Option<f64> {
+    Some(sample.left.number()? - sample.right.number()?)
+}
+
+/// Numbers come first, in their order.
+fn sort_key(value: &Value) -> f64 {
+    value.number().unwrap_or(f64::INFINITY)
+}
+
+fn values_sentence(operands: &[Operand]) -> Option<String> {
+    let mut parts: Vec<String> = Vec::new();
+    for Operand { code, values, has_others } in operands {
+        let mut words: Vec<&str> = values.iter().map(String::as_str).collect();
+        words.extend(has_others.then_some("others"));
+        let (last, first) = words.split_last()?;
+        let list = if first.is_empty() { last.to_string() } else { format!("{} and {last}", first.join(", ")) };
+        let part = format!("{code} = {list}");
+        if !parts.contains(&part) {
+            parts.push(part);
+        }
+    }
+    (!parts.is_empty()).then(|| format!("Tests pass {}.", parts.join("; ")))
+}

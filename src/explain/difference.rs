@@ -1,0 +1,199 @@
+//! Whether a mutant would have changed any value of the unmutated run. What the samples do not decide is unknown.
+
+use std::cmp::Ordering;
+
+use super::Scene;
+use crate::observe::{Inquiry, Observations, Question, Sample, Samples, Side, Value};
+
+pub enum Difference<'a> {
+    /// The condition of this unit never had this truth, so the mutant was not evaluated.
+    NotRun(usize, bool),
+    Never,
+    /// With the unit and the sample that show it, unless any evaluation does.
+    Seen(Option<(usize, &'a Sample)>),
+    Unknown,
+}
+
+pub fn difference<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) -> Difference<'a> {
+    let has_had =
+        |unit: usize, truth: bool| search(unit, observations, true, |sample| is_true(sample).map(|it| it == truth));
+    for &(unit, _, truth) in &inquiry.guards {
+        if matches!(has_had(unit, truth), Difference::Never) {
+            return Difference::NotRun(unit, truth);
+        }
+    }
+    match &inquiry.question {
+        Question::Operator(unit) | Question::Operand(unit, ..) => {
+            match operation(scene, &inquiry.question, *unit, observations) {
+                // A number that is only tested may change while the test's outcome does not.
+                Difference::Seen(_) if inquiry.tested_by.is_some() => Difference::Unknown,
+                other => other,
+            }
+        }
+        Question::Forced(unit, truth) => has_had(*unit, !truth),
+        // The operands after this one were not evaluated, and might have decided the same.
+        Question::Dropped { operand, neutral, is_last } => match has_had(*operand, !neutral) {
+            Difference::Seen(_) if !is_last => Difference::Unknown,
+            other => other,
+        },
+        Question::Swapped { left, right, neutral } => match (has_had(*left, !neutral), has_had(*right, !neutral)) {
+            (_, seen @ Difference::Seen(_)) => seen,
+            (Difference::Never, Difference::Never) => Difference::Never,
+            _ => Difference::Unknown,
+        },
+        Question::Returned(units, value) => returned(scene, units, value, observations),
+        Question::Nullable(unit) => search(*unit, observations, false, |sample| Some(sample.left == Value::Null)),
+        Question::Always => {
+            let is_covered = |code: crate::source::Span| code.contains(scene.probe);
+            let is_taken =
+                |&(unit, branch, truth): &_| is_covered(branch) || matches!(has_had(unit, truth), Difference::Seen(_));
+            if inquiry.unsure.is_none_or(is_covered) && inquiry.guards.last().is_none_or(is_taken) {
+                Difference::Seen(None)
+            } else {
+                Difference::Unknown
+            }
+        }
+        Question::Unknown => Difference::Unknown,
+    }
+}
+
+/// Whether a mutant is sure to pass whatever the unmutated code passed. That holds for a comparison of plain numbers
+/// that always gives the same result, since nothing else about it differs.
+pub fn is_proved_same(scene: &Scene, inquiry: &Inquiry, observations: &Observations) -> bool {
+    let (Question::Operator(unit) | Question::Operand(unit, ..)) = inquiry.question else { return false };
+    scene.points.get(unit).is_comparison(scene.source)
+        && observations.of(unit).is_some_and(are_numbers)
+        && matches!(operation(scene, &inquiry.question, unit, observations), Difference::Never)
+}
+
+fn is_true(sample: &Sample) -> Option<bool> {
+    if let Value::Boolean(truth) = sample.left { Some(truth) } else { None }
+}
+
+fn are_numbers(samples: &Samples) -> bool {
+    let is_number = |value: &Value| value.number().is_some() || *value == Value::Missing;
+    samples.all.iter().all(|sample| is_number(&sample.left) && is_number(&sample.right))
+}
+
+/// Looks for a sample that `differs`. With `are_enough`, the samples stand for all the values that were left out.
+fn search<'a>(
+    unit: usize,
+    observations: &'a Observations,
+    are_enough: bool,
+    differs: impl Fn(&Sample) -> Option<bool>,
+) -> Difference<'a> {
+    let Some(samples) = observations.of(unit) else { return Difference::Unknown };
+    let differing = || samples.all.iter().filter(|sample| differs(sample) == Some(true));
+    if let Some(sample) = differing().find(|sample| sample.test.is_some()).or(differing().next()) {
+        Difference::Seen(Some((unit, sample)))
+    } else if (are_enough || !samples.is_partial) && samples.all.iter().all(|sample| differs(sample).is_some()) {
+        Difference::Never
+    } else {
+        Difference::Unknown
+    }
+}
+
+fn returned<'a>(scene: &Scene, units: &[usize], value: &Value, observations: &'a Observations) -> Difference<'a> {
+    let differs = |sample: &Sample| match (value, &sample.left) {
+        // A number or a pointer is converted as it is returned.
+        (Value::Boolean(truth), Value::Integer(_) | Value::Address(_)) => {
+            Some(*truth != (sample.left.number()? != 0.0))
+        }
+        _ => sample.left.equals(value).map(|is_same| !is_same),
+    };
+    let mut is_known = units.iter().all(|&unit| scene.points.get(unit).is_usable);
+    let mut has_returned = false;
+    for &unit in units.iter().filter(|&&unit| observations.of(unit).is_some()) {
+        match search(unit, observations, false, differs) {
+            seen @ Difference::Seen(_) => return seen,
+            Difference::Never => has_returned = true,
+            _ => is_known = false,
+        }
+    }
+    if is_known && has_returned { Difference::Never } else { Difference::Unknown }
+}
+
+fn operation<'a>(scene: &Scene, question: &Question, unit: usize, observations: &'a Observations) -> Difference<'a> {
+    let point = scene.points.get(unit);
+    let (Some(operator), Some(samples)) = (point.operator, observations.of(unit)) else { return Difference::Unknown };
+    let (operator, replacement) = (&*scene.source.text(operator), scene.mutant.replacement.trim());
+    if !point.is_comparison(scene.source) {
+        return search(unit, observations, false, |sample| match question {
+            Question::Operand(_, side, value) => changes_with_operand(operator, sample, *side, value),
+            _ => changes_with_operator(operator, replacement, sample),
+        });
+    }
+    let differs = |Sample { left, right, .. }: &Sample| {
+        if *left == Value::Missing || *right == Value::Missing {
+            return Some(false);
+        }
+        let mutated = match question {
+            Question::Operand(_, Side::Left, value) => compare(operator, value, right),
+            Question::Operand(_, _, value) => compare(operator, left, value),
+            _ => compare(replacement, left, right),
+        };
+        Some(compare(operator, left, right)? != mutated?)
+    };
+    // The nearest pairs decide for an order. For equality they do only if no number can lie between them.
+    let is_next = |value: &Value, side: Side| {
+        samples.all.iter().all(|sample| {
+            let old = if side == Side::Left { &sample.left } else { &sample.right };
+            let is_whole = |value: &Value| value.number().is_none_or(|number| number.fract() == 0.0);
+            let is_step = value.number().zip(old.number()).is_some_and(|(new, old)| (new - old).abs() == 1.0);
+            is_step && is_whole(&sample.left) && is_whole(&sample.right)
+        })
+    };
+    let are_enough = match question {
+        Question::Operand(_, side, value) if !matches!(operator, "<" | "<=" | ">" | ">=") => is_next(value, *side),
+        _ => true,
+    };
+    search(unit, observations, are_enough && are_numbers(samples), differs)
+}
+
+/// The result of a comparison, where all languages agree on it.
+pub fn compare(operator: &str, left: &Value, right: &Value) -> Option<bool> {
+    let (is_strict, are_alike) = (operator.len() == 3, std::mem::discriminant(left) == std::mem::discriminant(right));
+    let is_equal = || match (left, right) {
+        _ if is_strict && !are_alike => Some(false),
+        (Value::Text(_), Value::Text(_)) => left.equals(right),
+        _ => left.order(right).map(Ordering::is_eq),
+    };
+    let order = || left.order(right).or_else(|| is_equal()?.then_some(Ordering::Equal));
+    match operator {
+        "==" | "===" => is_equal(),
+        "!=" | "!==" | "<>" => is_equal().map(|is_equal| !is_equal),
+        "<" => order().map(Ordering::is_lt),
+        "<=" => order().map(Ordering::is_le),
+        ">" => order().map(Ordering::is_gt),
+        ">=" => order().map(Ordering::is_ge),
+        _ => None,
+    }
+}
+
+fn changes_with_operator(old: &str, new: &str, sample: &Sample) -> Option<bool> {
+    let (left, right) = (sample.left.number()?, || sample.right.number());
+    match (old, new) {
+        ("+=", "-=") | ("-=", "+=") => Some(left != 0.0),
+        ("+", "-") | ("-", "+") => Some(right()? != 0.0),
+        ("*", "/") | ("/", "*") => Some(right()? == 0.0 || left != 0.0 && right()?.abs() != 1.0),
+        ("%", "*") => Some(left % right()? != left * right()?),
+        ("%", "/") => Some(left % right()? != (left / right()?).trunc()),
+        _ => None,
+    }
+}
+
+fn changes_with_operand(operator: &str, sample: &Sample, side: Side, value: &Value) -> Option<bool> {
+    let (left, new) = (sample.left.number()?, value.number()?);
+    match (operator, side) {
+        ("+" | "-" | "+=" | "-=", _) => Some(true),
+        ("*", Side::Left) => Some(sample.right.number()? != 0.0),
+        ("*", _) => Some(left != 0.0),
+        ("%", Side::Right) => Some(left % sample.right.number()? != left % new),
+        // Whether integers are divided with a remainder depends on the language.
+        ("/", Side::Right) if matches!(sample.left, Value::Integer(_)) && left != 0.0 => {
+            ((left / sample.right.number()?).trunc() != (left / new).trunc()).then_some(true)
+        }
+        ("/", Side::Right) => Some(left != 0.0),
+        _ => None,
+    }
+}

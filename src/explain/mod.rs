@@ -1,0 +1,28 @@
+//! Why mutants went undetected, and which tests to write: a cause for each, and findings for all of them.
+
+mod advice;
+mod difference;
+mod findings;
+mod rank;
+mod secrets;
+
+pub use advice::Explainer;
+pub use difference::is_proved_same;
+pub use findings::{Finding, Step, advice, findings};
+pub use secrets::Secrets;
+
+use crate::mutant::Mutant;
+use crate::observe::{Points, Spelling};
+use crate::source::{Source, Span};
+
+/// A mutant with the code around it.
+pub struct Scene<'a> {
+    pub mutant: &'a Mutant,
+    pub source: &'a Source,
+    pub points: &'a Points,
+    /// The innermost function around it.
+    pub function: Span,
+    /// The code of which coverage tells whether it has run.
+    pub probe: Span,
+    pub spelling: &'a Spelling,
+}

@@ -1,0 +1,95 @@
+//! Code that a build may leave out: a file, a branch of `#if`, an item behind `cfg`, or a polyfill.
+//!
+//! Each part of a compiled file gets a **marker**, an empty file that the compiler must open if it compiles that part.
+
+use std::collections::HashSet;
+
+use tree_sitter::Tree;
+
+use super::Schema;
+use super::layout::Layout;
+use super::spec::{Switching, fill};
+use crate::discover::Outline;
+use crate::mutant::Mutant;
+use crate::source::{Source, Span, abridge};
+
+pub struct Conditional {
+    span: Span,
+    /// Where its marker goes.
+    pub offset: usize,
+    /// Its position in the spec.
+    pub kind: usize,
+    /// It is `None` for the whole file.
+    label: Option<Span>,
+}
+
+impl Conditional {
+    /// Outer before inner. A condition on the whole file comes before the file itself.
+    pub fn all(source: &Source, tree: &Tree, outline: &Outline, switching: &Switching) -> Vec<Self> {
+        let mut all = Vec::new();
+        switching.conditionals.run(tree.root_node(), &source.bytes, |found| {
+            let Some(scope) = found.span("scope") else { return };
+            let (kind, is_root) = (found.owner, scope == tree.root_node().byte_range().into());
+            let Some(past) = found.span("past") else {
+                return all.push(Self { span: source.whole(), offset: source.bytes.len(), kind, label: None });
+            };
+            let span = Span::new(scope.start, found.span("before").map_or(scope.end, |before| before.start));
+            let span = if is_root && span == scope { source.whole() } else { span };
+            if !outline.errors.overlaps(source.line_span(source.line_of(past.end - 1))) {
+                all.push(Self { span, offset: past.end, kind, label: found.span("label") });
+            }
+        });
+        // An optional capture matches with and without its node, and the shorter span is the right one.
+        all.sort_by_key(|conditional| (conditional.offset, conditional.span.size()));
+        all.dedup_by_key(|conditional| (conditional.offset, conditional.kind));
+        all.sort_by_key(|conditional| {
+            (conditional.span.outer_first(), conditional.label.is_none(), conditional.offset)
+        });
+        all
+    }
+}
+
+impl Schema<'_> {
+    pub fn conditionals(&self) -> usize {
+        self.layouts.iter().map(|layout| layout.conditionals.len()).sum()
+    }
+
+    /// Whether a condition in its file decides if a mutant is compiled.
+    pub fn is_conditional(&self, mutant: &Mutant) -> bool {
+        let conditionals = self.layout_named(&mutant.file).into_iter().flat_map(|layout| &layout.conditionals);
+        conditionals
+            .into_iter()
+            .any(|conditional| conditional.label.is_some() && conditional.span.contains(mutant.span()))
+    }
+
+    /// Why a build that has opened each marker so often has not compiled a mutant, if it has not.
+    pub fn why_not_compiled(&self, mutant: &Mutant, opens: &[usize]) -> Option<String> {
+        let layout = self.layout_named(&mutant.file)?;
+        let mut around = layout.conditionals.iter().zip(&opens[layout.first_conditional..]);
+        let (conditional, _) =
+            around.find(|(conditional, opens)| **opens == 0 && conditional.span.contains(mutant.span()))?;
+        let cause = match conditional.label.zip(self.switching.spec.conditional[conditional.kind].reason.as_ref()) {
+            Some((label, reason)) => fill(reason, &[("label", &abridge(layout.source.slice(label), 120))]),
+            None => "no module or target of the build includes its file".into(),
+        };
+        Some(format!("this build does not compile it: {cause}"))
+    }
+
+    /// The units of the test for a polyfill, and of the polyfill that holds a member.
+    pub(super) fn polyfill_units(&self, mutant: usize) -> Option<[usize; 2]> {
+        let layout = &self.layouts[self.members[&mutant].0];
+        let is_polyfill = |&site: &usize| self.switching.spec.site[layout.sites[site].kind].is_polyfill;
+        let site = layout.around_with_guards(self.mutants[mutant].span()).find(is_polyfill)?;
+        Some([layout.sites[site].parent?, site].map(|site| layout.first_unit + site))
+    }
+
+    /// Whether a member is in a polyfill that was not defined, given the units that the suite has run.
+    pub fn is_unused_polyfill(&self, mutant: usize, reached: &HashSet<usize>) -> bool {
+        self.polyfill_units(mutant).is_some_and(|[test, body]| reached.contains(&test) && !reached.contains(&body))
+    }
+
+    pub(super) fn layout_named(&self, file: &str) -> Option<&Layout> {
+        let position = self.layouts.binary_search_by_key(&file, |layout| &layout.source.path).ok()?;
+        Some(&self.layouts[position])
+    }
+}
