@@ -26,6 +26,8 @@ struct Operand {
     code: String,
     values: Vec<String>,
     has_others: bool,
+    /// It is a condition that had only one truth, which the advice says anyway.
+    is_implied: bool,
 }
 
 impl Explainer<'_> {
@@ -42,7 +44,7 @@ impl Explainer<'_> {
                 observed.wanted = Some(self.has_truth(unit, truth));
                 Some(Cause::NotRun)
             }
-            _ if !is_covered => return Explanation::default(),
+            _ if !is_covered => return self.unused_default().unwrap_or_default(),
             Difference::Never => {
                 observed.wanted = self.wanted(question);
                 Some(Cause::NoDifference)
@@ -72,12 +74,28 @@ impl Explainer<'_> {
         Explanation { cause, seen, observed: says_something.then(|| observed.into()) }
     }
 
+    fn unused_default(&self) -> Option<Explanation> {
+        let Scene { mutant, points, function, .. } = self.scene;
+        let (_, point) =
+            points.of(function).find(|(_, point)| point.role == Role::Default && point.span.contains(mutant.span()))?;
+        let advice = format!("No test uses the default of {}. Add one that leaves it out.", self.code(point.operator?));
+        let line = self.scene.source.line_of(function.start);
+        let observed = Some(Observed { line, advice: Some(advice), ..Observed::default() }.into());
+        Some(Explanation { cause: Some(Cause::NotRun), observed, ..Explanation::default() })
+    }
+
     fn code(&self, span: Span) -> String {
         abridge(self.scene.source.slice(span), QUOTED)
     }
 
     fn quoted(&self, unit: usize) -> String {
-        format!("`{}`", self.code(self.scene.points.get(unit).span))
+        let point = self.scene.points.get(unit);
+        match self.code(point.span) {
+            code if code.ends_with('…') && point.role == Role::Condition && point.chain.is_none() => {
+                "the condition".into()
+            }
+            code => format!("`{code}`"),
+        }
     }
 
     fn has_truth(&self, unit: usize, truth: bool) -> String {
@@ -105,7 +123,8 @@ impl Explainer<'_> {
     /// Arithmetic within a comparison is checked by inputs on which that comparison only just holds, or only just fails.
     fn near_boundary(&self, question: &Question) -> Option<String> {
         let is_arithmetic = matches!(question, Question::Operator(_) | Question::Operand(..));
-        let unit = self.inquiry.tested_by.filter(|_| is_arithmetic)?;
+        let has_gaps = |unit: &usize| self.observations.of(*unit).is_some_and(|samples| gap(&samples.all[0]).is_some());
+        let unit = self.inquiry.tested_by.filter(|unit| is_arithmetic && has_gaps(unit))?;
         Some(format!("Add tests where {} only just holds, and only just fails.", self.quoted(unit)))
     }
 
@@ -176,8 +195,10 @@ impl Explainer<'_> {
         let point = self.scene.points.get(unit);
         Some(match question {
             Question::Returned(..) => {
-                let value = self.shown(point, &sample.left).unwrap_or("this result".into());
-                format!("A test gets {value} from {}, and does not check it. Assert on it.", self.quoted(unit))
+                let value =
+                    self.shown(point, &sample.left).map_or("a result".into(), |value| format!("the result {value}"));
+                let place = if &*self.scene.mutant.rule == "body" { "from this function" } else { "here" };
+                format!("A test gets {value} {place}, and no assertion depends on it. Check it.")
             }
             Question::Nullable(_) => {
                 format!("A test has {} {}. Assert on what it gives then.", self.quoted(unit), self.scene.spelling.null)
@@ -265,7 +286,10 @@ impl Explainer<'_> {
             chosen.sort();
             let values: Vec<String> = chosen.into_iter().map(|(_, text)| text).collect();
             if !values.is_empty() {
-                operands.push(Operand { code: self.code(span), values, has_others });
+                let is_implied = point.role == Role::Condition
+                    && values.len() == 1
+                    && self.scene.spelling.booleans.contains(&values[0]);
+                operands.push(Operand { code: self.code(span), values, has_others, is_implied });
             }
         }
         operands
@@ -290,7 +314,7 @@ fn sort_key(value: &Value) -> f64 {
 
 fn values_sentence(operands: &[Operand]) -> Option<String> {
     let mut parts: Vec<String> = Vec::new();
-    for Operand { code, values, has_others } in operands {
+    for Operand { code, values, has_others, .. } in operands.iter().filter(|operand| !operand.is_implied) {
         let mut words: Vec<&str> = values.iter().map(String::as_str).collect();
         words.extend(has_others.then_some("others"));
         let (last, first) = words.split_last()?;

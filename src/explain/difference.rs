@@ -1,9 +1,13 @@
 //! Whether a mutant would have changed any value of the unmutated run. What the samples do not decide is unknown.
 
 use std::cmp::Ordering;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::Scene;
 use crate::observe::{Inquiry, Observations, Question, Sample, Samples, Side, Value};
+use crate::source::Span;
 
 pub enum Difference<'a> {
     /// The condition of this unit never had this truth, so the mutant was not evaluated.
@@ -15,13 +19,40 @@ pub enum Difference<'a> {
 }
 
 pub fn difference<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) -> Difference<'a> {
-    let has_had =
-        |unit: usize, truth: bool| search(unit, observations, true, |sample| is_true(sample).map(|it| it == truth));
     for &(unit, _, truth) in &inquiry.guards {
-        if matches!(has_had(unit, truth), Difference::Never) {
+        if matches!(has_had(unit, truth, observations), Difference::Never) {
             return Difference::NotRun(unit, truth);
         }
     }
+    let found = answer(scene, inquiry, observations);
+    // A mutant that gives the same value may still have dropped an effect.
+    if matches!(found, Difference::Never) && may_drop_effect(scene, &inquiry.question) {
+        Difference::Unknown
+    } else {
+        found
+    }
+}
+
+fn has_had(unit: usize, truth: bool, observations: &Observations) -> Difference<'_> {
+    search(unit, observations, true, |sample| is_true(sample).map(|it| it == truth))
+}
+
+/// An assignment or a step in the code that is replaced is an effect, and any other statement of a body may be one.
+fn may_drop_effect(scene: &Scene, question: &Question) -> bool {
+    static ASSIGNS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\+\+|--|<-|[^=!<>]=[^=>]").expect("a valid regex"));
+    let code = scene.mutant.original.trim();
+    match question {
+        Question::Operator(_) | Question::Operand(..) | Question::Swapped { .. } | Question::Nullable(_) => false,
+        Question::Returned(units, _) if &*scene.mutant.rule == "body" => {
+            let results = units.iter().map(|&unit| scene.points.get(unit).span.size());
+            ASSIGNS.is_match(code) || results.max().unwrap_or(0) + "return ();".len() < code.len()
+        }
+        _ => ASSIGNS.is_match(code),
+    }
+}
+
+fn answer<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) -> Difference<'a> {
+    let has_had = |unit: usize, truth: bool| has_had(unit, truth, observations);
     match &inquiry.question {
         Question::Operator(unit) | Question::Operand(unit, ..) => {
             match operation(scene, &inquiry.question, *unit, observations) {
@@ -44,7 +75,7 @@ pub fn difference<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observ
         Question::Returned(units, value) => returned(scene, units, value, observations),
         Question::Nullable(unit) => search(*unit, observations, false, |sample| Some(sample.left == Value::Null)),
         Question::Always => {
-            let is_covered = |code: crate::source::Span| code.contains(scene.probe);
+            let is_covered = |code: Span| code.contains(scene.probe);
             let is_taken =
                 |&(unit, branch, truth): &_| is_covered(branch) || matches!(has_had(unit, truth), Difference::Seen(_));
             if inquiry.unsure.is_none_or(is_covered) && inquiry.guards.last().is_none_or(is_taken) {

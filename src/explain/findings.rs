@@ -192,6 +192,7 @@ pub fn advice(mutants: &[&Judged]) -> String {
     // The longest sentence is about the whole condition, and the others are about its parts.
     let values =
         mutants.iter().filter_map(|judged| observed(judged)?.values.as_ref()).min_by_key(|text| Reverse(text.len()));
+    let mut has_observation = false;
     for judged in mutants {
         let sentence = match observed(judged) {
             Some(Observed { wanted: Some(input), .. }) => {
@@ -204,13 +205,25 @@ pub fn advice(mutants: &[&Judged]) -> String {
             _ if judged.status() == Status::Uncovered => uncovered(mutants),
             _ => judged.mutant.hint.clone(),
         };
+        // What was observed of one line reads much the same for each of its mutants.
+        let is_observed =
+            judged.cause() == Some(Cause::Unchecked) && observed(judged).is_some_and(|it| it.advice.is_some());
+        if is_observed && std::mem::replace(&mut has_observation, true) {
+            continue;
+        }
         if !sentences.contains(&sentence) && sentences.len() < MOST_HINTS {
             sentences.push(sentence);
         }
     }
     if !wanted.is_empty() {
         // An operand that alone decides says more than the truth of the whole.
-        let is_implied = |input: &&str| wanted.iter().any(|other| other.strip_prefix("only ") == Some(input));
+        let is_whole = |input: &str| {
+            input.starts_with("the condition")
+                || input.starts_with('`') && (input.contains("&&") || input.contains("||"))
+        };
+        let is_implied = |input: &&str| {
+            wanted.iter().filter_map(|other| other.strip_prefix("only ")).any(|part| part == *input || is_whole(input))
+        };
         let inputs: Vec<&str> = wanted.iter().copied().filter(|input| !is_implied(input)).collect();
         let first = if values.is_some() { "one" } else { "a test" };
         sentences.truncate(MOST_HINTS - 1);

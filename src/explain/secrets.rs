@@ -11,7 +11,7 @@ use crate::observe::Value;
 /// Shorter text is part of some variable by chance, so it is hidden only if it is a variable's whole value.
 const LEAST_PART: usize = 6;
 /// So it is with a shorter number, unless the project itself sets the variable.
-const LEAST_NUMBER: usize = 3;
+const LEAST_NUMBER: usize = 4;
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid regex")

@@ -3,6 +3,7 @@
 //! Each part of a compiled file gets a **marker**, an empty file that the compiler must open if it compiles that part.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use tree_sitter::Tree;
 
@@ -68,11 +69,33 @@ impl Schema<'_> {
         let mut around = layout.conditionals.iter().zip(&opens[layout.first_conditional..]);
         let (conditional, _) =
             around.find(|(conditional, opens)| **opens == 0 && conditional.span.contains(mutant.span()))?;
-        let cause = match conditional.label.zip(self.switching.spec.conditional[conditional.kind].reason.as_ref()) {
-            Some((label, reason)) => fill(reason, &[("label", &abridge(layout.source.slice(label), 120))]),
-            None => "no module or target of the build includes its file".into(),
-        };
+        let declaration = || self.left_out_declaration(&mutant.file, opens);
+        let cause = self.reason(layout, conditional).or_else(declaration);
+        let cause = cause.as_deref().unwrap_or("no module or target of the build includes its file");
         Some(format!("this build does not compile it: {cause}"))
+    }
+
+    fn reason(&self, layout: &Layout, conditional: &Conditional) -> Option<String> {
+        let label = abridge(layout.source.slice(conditional.label?), 120);
+        Some(fill(self.switching.spec.conditional[conditional.kind].reason.as_ref()?, &[("label", &label)]))
+    }
+
+    /// Why the declaration that would take in a file is not compiled, if that stands in a file above it.
+    fn left_out_declaration(&self, file: &str, opens: &[usize]) -> Option<String> {
+        let (pattern, path) = (self.switching.spec.file_declaration.as_ref()?, Path::new(file).with_extension(""));
+        let is_above =
+            |layout: &&Layout| Path::new(&*layout.source.path).parent().is_some_and(|folder| path.starts_with(folder));
+        for layout in self.layouts.iter().filter(is_above) {
+            for (conditional, _) in
+                layout.conditionals.iter().zip(&opens[layout.first_conditional..]).filter(|(_, opens)| **opens == 0)
+            {
+                let name = pattern.captures(layout.source.slice(conditional.span)).and_then(|groups| groups.get(1));
+                if name.is_some_and(|name| path.iter().any(|part| part.as_encoded_bytes() == name.as_bytes())) {
+                    return self.reason(layout, conditional);
+                }
+            }
+        }
+        None
     }
 
     /// The units of the test for a polyfill, and of the polyfill that holds a member.

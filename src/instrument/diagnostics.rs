@@ -10,6 +10,8 @@ pub struct Complaint {
     pub line: usize,
     /// `None` for a place that only led to an error elsewhere, such as a template's use.
     pub message: Option<String>,
+    /// The number of the error that it belongs to. The error's own place comes first, then the nearest use.
+    pub error: usize,
 }
 
 /// The errors in `marks` that lie in one of `files`, which are absolute paths.
@@ -17,12 +19,14 @@ pub fn complaints(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<Compl
     let Some(pattern) = &spec.diagnostic else { return Vec::new() };
     let output = marks.join("\n");
     let (mut found, mut leading_up, mut in_error) = (Vec::new(), Vec::new(), false);
+    let mut error = 0;
     for groups in pattern.captures_iter(output.as_bytes()) {
         let text = |name| groups.name(name).map(|part| String::from_utf8_lossy(part.as_bytes()).into_owned());
         let place = text("file")
             .and_then(|file| position(files, Path::new(&file)))
             .zip(text("line").and_then(|line| line.parse().ok()));
-        let complaint = place.map(|(file, line)| Complaint { file, line, message: text("message") });
+        error += usize::from(groups.name("message").is_some());
+        let complaint = place.map(|(file, line)| Complaint { file, line, message: text("message"), error });
         // Notes come before or after the error or the warning that they belong to.
         if groups.name("before").is_some() {
             leading_up.extend(complaint);
@@ -30,7 +34,8 @@ pub fn complaints(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<Compl
             (in_error, leading_up) = (false, Vec::new());
         } else {
             in_error |= groups.name("message").is_some();
-            found.extend(leading_up.drain(..).chain(complaint).filter(|_| in_error));
+            let uses = leading_up.drain(..).map(|place| Complaint { error, ..place });
+            found.extend(complaint.into_iter().chain(uses).filter(|_| in_error));
         }
     }
     found

@@ -16,6 +16,16 @@ pub struct Findings {
     pub is_progress: bool,
 }
 
+/// An error that lies in a copy is that copy's, and says nothing of the places from which its template is used.
+fn culprits<'a>(rendered: &[Option<Rendered>], complaints: &'a [Complaint]) -> Vec<&'a Complaint> {
+    let is_in_copy = |complaint: &&Complaint| {
+        let part = rendered[complaint.file].as_ref().and_then(|text| text.parts_at(complaint.line).next());
+        matches!(part, Some(Part::Arm(_) | Part::Observing(_)))
+    };
+    let errors = complaints.chunk_by(|one, next| one.error == next.error);
+    errors.flat_map(|places| places.iter().find(is_in_copy).map_or(places, std::slice::from_ref)).collect()
+}
+
 impl Schema<'_> {
     /// Takes out of the next build what the compiler has complained of.
     pub fn learn(&mut self, rendered: &[Option<Rendered>], complaints: &[Complaint]) -> Findings {
@@ -23,7 +33,7 @@ impl Schema<'_> {
         let mut doubtful_sites = BTreeSet::new();
         let (mut bad_support, mut banned) = (BTreeSet::new(), BTreeSet::new());
         let (mut bad_counters, mut refused_observers) = (BTreeSet::new(), Vec::new());
-        for Complaint { file, line, message } in complaints {
+        for Complaint { file, line, message, .. } in culprits(rendered, complaints) {
             let parts: Vec<Part> = rendered[*file].iter().flat_map(|text| text.parts_at(*line)).collect();
             match parts.first() {
                 Some(&Part::Observing(site)) => refused_observers.push((*file, site)),

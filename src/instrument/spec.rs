@@ -31,6 +31,8 @@ pub struct Spec {
     fixed: Option<Spanned<String>>,
     /// A query for code whose text may be read where it stands. Only the functions in it can hold sites.
     quoted: Option<Spanned<String>>,
+    /// A pattern for the whole of a declaration that takes in the file or the folder named in its first group.
+    pub file_declaration: Option<Pattern<true>>,
     /// A query for scopes, each of which adds `outer` to the path of the support code.
     modules: Option<Spanned<String>>,
     #[serde(default)]

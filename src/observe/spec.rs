@@ -68,6 +68,8 @@ pub enum Role {
     Condition,
     /// A value that is only tested for being null, by the `@operator` of a `@chain`.
     Nullable,
+    /// The default of the parameter that is captured as `@operator`. It is only there to be named.
+    Default,
     /// `@left`, `@operator` and `@right`. A compound assignment has no `@left`.
     Operation,
 }

@@ -15,7 +15,10 @@ pub fn title(finding: &Finding) -> String {
     let count = finding.mutants().count();
     let them = if count == 1 { "it" } else { "them" };
     let cause = match finding.cause {
-        Some(Cause::NotRun) => format!(", no test runs {them}"),
+        Some(Cause::NotRun) if finding.mutants().all(|judged| judged.cause() == finding.cause) => {
+            format!(", no test runs {them}")
+        }
+        Some(Cause::NotRun) => ", no test takes this branch".into(),
         Some(Cause::NoDifference) => format!(", no input tells {them} apart"),
         Some(Cause::Unchecked) => format!(", no assertion notices {them}"),
         None => String::new(),

@@ -13,6 +13,7 @@ mod equivalence;
 mod examples;
 mod false_kills;
 mod faults;
+mod findings;
 mod flaky;
 mod fork;
 mod gates;

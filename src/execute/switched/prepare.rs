@@ -127,6 +127,7 @@ async fn fit(
             continue;
         }
         judge.ledger.store.write_log("switch", &built.output)?;
+        tracing::debug!(round, errors = built.marks.join("\n"), "the switched build fails");
         if schema.keep_const_refused(&built.marks, &rendered, &complaints) {
             continue;
         }
