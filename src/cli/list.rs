@@ -10,13 +10,17 @@ use super::{Exit, note, print, print_data};
 use crate::mutant::{Event, Judged, Mutant, Status};
 use crate::report::text;
 use crate::session::{Overrides, Project};
-use crate::store::VERSION;
+use crate::source::printable_line;
+use crate::store::{SkipCause, Skipped, VERSION};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// What goes to stdout
     #[arg(long, value_enum, default_value = "text")]
     format: Output,
+    /// List the code that has no mutants because it does not parse or lies in a macro
+    #[arg(long)]
+    skipped: bool,
     #[command(flatten)]
     which: Which,
 }
@@ -46,6 +50,9 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
             note(&format!("note: {text}"));
         }
     })?;
+    if args.skipped {
+        return list_skipped(&chosen.facts.skipped, args.format);
+    }
     let mut mutants: Vec<&Judged> = chosen.mutants().collect();
     mutants.sort_by(|one, other| one.mutant.order().cmp(&other.mutant.order()));
     match args.format {
@@ -59,6 +66,24 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
             let mut json = serde_json::to_vec(&Listing { version: VERSION, mutants: mutants.collect() })?;
             json.push(b'\n');
             print_data(&json)?;
+        }
+    }
+    Ok(Exit::Success)
+}
+
+fn list_skipped(regions: &[Skipped], format: Output) -> Result<Exit> {
+    let line = |Skipped { file, line, lines, cause }: &Skipped| {
+        let last = if *lines > 1 { format!("-{}", line + lines - 1) } else { String::new() };
+        let cause = match cause {
+            SkipCause::Unparsed => "could not be parsed",
+            SkipCause::Macro => "lies in a macro",
+        };
+        format!("{}:{line}{last}: {cause}\n", printable_line(file))
+    };
+    match format {
+        Output::Text => print(&regions.iter().map(line).collect::<String>())?,
+        Output::Json => {
+            print_data(format!("{}\n", serde_json::json!({ "version": VERSION, "skipped": regions })).as_bytes())?
         }
     }
     Ok(Exit::Success)

@@ -64,6 +64,9 @@ pub struct Table {
     /// Ids or families of the rules to use. A leading "-" drops one, and "default" is the usual set.
     #[schemars(with = "Option<Vec<String>>")]
     pub rules: Strings,
+    /// Mutants that do not count. A suite has its own tables and those of the top level.
+    #[schemars(with = "Option<Vec<IgnoreTable>>")]
+    pub ignore: Option<Vec<Spanned<IgnoreTable>>>,
 
     /// The project's own rule files: globs, files or folders. Top level only.
     #[schemars(with = "Option<Vec<String>>")]
@@ -80,6 +83,34 @@ pub struct Table {
     /// The name of a suite.
     #[schemars(with = "Option<String>")]
     pub name: Option<Spanned<String>>,
+}
+
+/// Mutants that match all the keys given here are ignored.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an [[ignore]] table")]
+pub struct IgnoreTable {
+    /// Globs, files or folders.
+    #[schemars(with = "Option<OneOrMore>")]
+    pub file: Option<Spanned<OneOrMore>>,
+    /// Globs for the name of the function, with or without its class.
+    #[schemars(with = "Option<OneOrMore>")]
+    pub function: Option<Spanned<OneOrMore>>,
+    /// A regex to find in the line on which the mutant starts.
+    #[schemars(with = "Option<String>")]
+    pub code: Option<Spanned<String>>,
+    /// Ids or families of rules.
+    #[schemars(with = "Option<OneOrMore>")]
+    pub rules: Option<Spanned<OneOrMore>>,
+    /// Why these mutants do not count. Reports show it.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+#[schemars(inline)]
+pub enum OneOrMore {
+    One(String),
+    More(Vec<String>),
 }
 
 impl Table {
@@ -106,6 +137,7 @@ impl Table {
             min_score: self.min_score.or(top.min_score),
             min_covered_score: self.min_covered_score.or(top.min_covered_score),
             rules: self.rules.or(top.rules),
+            ignore: Some(self.ignore.into_iter().chain(top.ignore).flatten().collect()),
             ..self
         }
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use toml::Spanned;
 
-use file::Table;
+use file::{IgnoreTable, OneOrMore, Table};
 pub use values::{Jobs, Percentage, Time, cores};
 
 use crate::process::CommandLine;
@@ -59,6 +59,18 @@ pub struct Suite {
     pub min_score: Option<f64>,
     pub min_covered_score: Option<f64>,
     pub rules: Choice,
+    pub ignore: Vec<Ignore>,
+}
+
+/// An `[[ignore]]` table. A key that it leaves out is empty.
+#[derive(Clone, Debug)]
+pub struct Ignore {
+    pub place: Place,
+    pub file: Vec<Placed<String>>,
+    pub function: Vec<Placed<String>>,
+    pub code: Option<Placed<String>>,
+    pub rules: Vec<Placed<String>>,
+    pub reason: String,
 }
 
 impl Suite {
@@ -139,6 +151,37 @@ impl Reader<'_> {
         list.into_iter().flat_map(Spanned::into_inner).map(|text| self.placed(text)).collect()
     }
 
+    fn one_or_more(&self, key: Option<Spanned<OneOrMore>>) -> Result<Vec<Placed<String>>, Diagnostic> {
+        let Some(key) = key else { return Ok(Vec::new()) };
+        let place = self.document.place(key.span());
+        let values = match key.into_inner() {
+            OneOrMore::One(value) => vec![value],
+            OneOrMore::More(values) => values,
+        };
+        if values.is_empty() || values.iter().any(String::is_empty) {
+            return Err(Diagnostic::new("this names nothing").at(&place).help("fill it in, or remove the key"));
+        }
+        Ok(values.into_iter().map(|value| Placed { place: Some(place.narrowed(&value)), value }).collect())
+    }
+
+    fn ignore(&self, table: Spanned<IgnoreTable>) -> Result<Ignore, Diagnostic> {
+        let place = self.document.place(table.span());
+        let IgnoreTable { file, function, code, rules, reason } = table.into_inner();
+        if file.is_none() && function.is_none() && code.is_none() && rules.is_none() {
+            return Err(Diagnostic::new("this [[ignore]] does not say which mutants it is for")
+                .at(&place)
+                .help("add `file`, `function`, `code` or `rules`"));
+        }
+        Ok(Ignore {
+            file: self.one_or_more(file)?,
+            function: self.one_or_more(function)?,
+            code: code.map(|code| self.placed(code)),
+            rules: self.one_or_more(rules)?,
+            reason: reason.unwrap_or_else(|| format!("[[ignore]] at {}", place.file_and_line())),
+            place,
+        })
+    }
+
     fn existing(&self, path: Placed<String>) -> Result<PathBuf, Diagnostic> {
         self.dir.join(&path.value).canonicalize().map_err(|error| {
             let help = format!("paths start at {}", self.dir.display());
@@ -206,6 +249,7 @@ impl Reader<'_> {
             min_score: table.min_score.map(|score| score.0),
             min_covered_score: table.min_covered_score.map(|score| score.0),
             rules: Choice(self.strings(table.rules).into_iter().map(|name| (name.value, name.place)).collect()),
+            ignore: table.ignore.into_iter().flatten().map(|table| self.ignore(table)).collect::<Result<_, _>>()?,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Which files a suite's `sources` and `exclude` name.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use globset::{Glob, GlobBuilder, GlobSet};
 use path_clean::PathClean;
 
 use crate::config::{Placed, Suite};
-use crate::language::{Language, Languages};
+use crate::language::{Language, Languages, has_extension};
 use crate::sandbox::is_build_folder;
 use crate::source::{Diagnostic, nearest};
 
@@ -72,6 +72,7 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
         );
     }
 
+    let is_excluded = |path: &Path| path.ancestors().any(|part| excludes.iter().any(|exclude| exclude.matches(part)));
     let mut found = BTreeMap::new();
     let mut barren = Vec::new();
     for pattern in &sources {
@@ -79,10 +80,9 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
         for path in walk(&pattern.base).filter(|path| pattern.matches(path)) {
             let Some(language) = languages.of(&path) else { continue };
             matched = true;
-            let is_excluded = path.ancestors().any(|part| excludes.iter().any(|exclude| exclude.matches(part)));
             // What the glob itself spells out, such as `tests/helpers/`, is wanted.
             let is_skipped = skips[language.name()].is_match(path.strip_prefix(&pattern.base).unwrap_or(&path));
-            if !is_excluded && !is_skipped {
+            if !is_excluded(&path) && !is_skipped && !is_unused_document(dir, pattern, &path, language) {
                 found.insert(path, language.clone());
             }
         }
@@ -98,12 +98,35 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
     if let Some(pattern) = barren.iter().find(|pattern| !has_fruitful_twin(pattern)) {
         return Err(matches_nothing(dir, pattern, languages));
     }
+    let named: BTreeSet<PathBuf> = sources.iter().map(|pattern| pattern.base.clone()).collect();
+    super::modules::follow(&mut found, &named, |path, language| {
+        let is_skipped = |below: &Path| skips[language.name()].is_match(below);
+        language.owns(path)
+            && !is_excluded(path)
+            && path.strip_prefix(&suite.root).is_ok_and(|below| !is_skipped(below))
+    });
     if found.is_empty() {
         return Err(Diagnostic::new("`sources` matches nothing but excluded, test or vendored files")
             .at(suite.sources.first().and_then(|glob| glob.place.as_ref()))
             .help("check `exclude`; a test or vendor folder is mutated only if a glob begins with its name"));
     }
     Ok(without_aliases(dir, found))
+}
+
+/// A folder may hold documents that no test runs, such as a README. One counts only if the glob ends in its
+/// extension, or if some code of the project names it.
+fn is_unused_document(dir: &Path, pattern: &Pattern, path: &Path, language: &Language) -> bool {
+    if !language.is_document(path) {
+        return false;
+    }
+    let extension = path.extension().unwrap_or_default().to_string_lossy();
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    // A comment that names the document does not run it, so the name must end a string.
+    let names_it = |code: Vec<u8>| {
+        memchr::memmem::find_iter(&code, name).any(|at| matches!(code.get(at + name.len()), Some(b'"' | b'\'')))
+    };
+    let mut code_files = walk(dir).filter(|file| has_extension(file, &language.spec.extensions));
+    !pattern.written.value.contains(&*extension) && !code_files.any(|file| std::fs::read(file).is_ok_and(names_it))
 }
 
 /// One name for each file: its real one, if that is among them.

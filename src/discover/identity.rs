@@ -34,14 +34,18 @@ impl<'a> Namer<'a> {
     }
 
     pub fn name(&mut self, draft: Draft) -> Mutant {
+        let id = self.id(&draft, self.outline);
+        self.place(draft, id)
+    }
+
+    pub fn place(&mut self, draft: Draft, id: Arc<str>) -> Mutant {
         let line = self.source.line_of(draft.span.start);
-        let function = self.outline.named_function_at(draft.span);
         Mutant {
-            id: self.id(&draft, line),
+            id,
             file: self.source.path.clone(),
             line,
             column: self.column(line, draft.span.start),
-            function: function.and_then(|function| function.qualified.clone()),
+            function: self.outline.name_at(draft.span),
             rule: draft.rule,
             start_byte: draft.span.start,
             end_byte: draft.span.end,
@@ -60,19 +64,22 @@ impl<'a> Namer<'a> {
     }
 
     /// Made of the function, the code of the line and the edit, so that no other change moves it.
-    fn id(&mut self, draft: &Draft, line: usize) -> Arc<str> {
-        let function = self.outline.named_function_at(draft.span);
+    pub fn id(&mut self, draft: &Draft, outline: &Outline) -> Arc<str> {
+        let function = outline.named_function_at(draft.span);
         let bounds = function.map_or(self.source.whole(), |function| function.span);
-        let (line, at) = (self.source.line_span(line), draft.span.start);
-        let start = line.start.max(bounds.start).max(at.saturating_sub(CONTEXT)).min(at);
-        let mut end = line.end.min(bounds.end).min(at + CONTEXT).max(at);
-        let comments = self.outline.comments.spans();
+        let (bytes, at) = (&self.source.bytes, draft.span.start);
+        let mut start = bounds.start.max(at.saturating_sub(CONTEXT)).min(at);
+        let mut end = bounds.end.min(at + CONTEXT).max(at);
+        // Only LF ends a line here, as it did when the first ids were made.
+        start += memchr::memrchr(b'\n', &bytes[start..at]).unwrap_or(0);
+        end = memchr::memchr(b'\n', &bytes[at..end]).map_or(end, |length| at + length);
+        let comments = outline.comments.spans();
         if let Some(comment) = comments.get(comments.partition_point(|comment| comment.start < at)) {
             end = end.min(comment.start);
         }
         let parts = [
             self.source.path.as_bytes(),
-            function.and_then(|function| function.qualified.as_deref()).unwrap_or_default().as_bytes(),
+            function.and_then(|function| function.name_in_id.as_deref()).unwrap_or_default().as_bytes(),
             function.and_then(|function| function.signature).map_or(&[], |span| self.source.slice(span)),
             &self.source.bytes[start..at],
             &self.source.bytes[at..end],

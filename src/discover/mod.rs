@@ -1,11 +1,17 @@
 //! From source files to mutants.
 
+mod candidates;
+mod enumerations;
 mod examples;
 pub mod files;
 mod identity;
+mod matches;
+mod modules;
+mod names;
 mod outline;
 pub mod ready;
 mod scanner;
+mod skipped;
 mod splice;
 mod suppress;
 
@@ -17,6 +23,7 @@ use rayon::prelude::*;
 
 pub use examples::run_examples;
 pub use identity::id_in_suite;
+pub use names::Names;
 pub use outline::{Function, Outline};
 pub use scanner::Scanner;
 
@@ -24,6 +31,7 @@ use crate::language::Language;
 use crate::mutant::Judged;
 use crate::rule::Rule;
 use crate::source::{Diagnostic, Source};
+use crate::store::Skipped;
 
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 pub const MAX_MUTANTS_PER_FILE: usize = 250_000;
@@ -64,8 +72,7 @@ fn read_source(path: &Path, name: &str) -> Result<Vec<u8>, Diagnostic> {
 pub struct Discovered {
     /// Each is `pending` or `ignored`.
     pub mutants: Vec<Judged>,
-    /// The first line and the number of lines of each region that does not parse.
-    pub unparsed: Vec<(usize, usize)>,
+    pub skipped: Vec<Skipped>,
     /// The lines of `mutate:` comments that suppress nothing.
     pub idle_suppressions: Vec<usize>,
 }
@@ -89,7 +96,7 @@ impl<'a> Scanners<'a> {
     }
 }
 
-pub fn discover(subjects: &[Subject], rules: &[Arc<Rule>]) -> Result<Vec<Discovered>, Diagnostic> {
+pub fn discover(subjects: &[Subject], rules: &[Arc<Rule>], names: &Names) -> Result<Vec<Discovered>, Diagnostic> {
     let scanners = Scanners::new(subjects.iter().map(|subject| &subject.language), rules)?;
-    subjects.par_iter().map(|subject| scanners.of(&subject.language).mutants(&subject.source)).collect()
+    subjects.par_iter().map(|subject| scanners.of(&subject.language).mutants_in_suite(&subject.source, names)).collect()
 }

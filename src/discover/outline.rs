@@ -7,6 +7,14 @@ use tree_sitter::Node;
 use crate::language::Found;
 use crate::source::{Source, Span, SpanSet, abridge};
 
+/// Which of the language's queries found a [`Function`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Function,
+    Container,
+    Label,
+}
+
 /// A function, or a container of functions such as a class.
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -18,11 +26,15 @@ pub struct Function {
     pub is_container: bool,
     /// With the names of what encloses it. A closure has that of its function.
     pub qualified: Option<Arc<str>>,
+    /// The same without the names of labels.
+    pub(super) name_in_id: Option<Arc<str>>,
+    kind: Kind,
     parent: Option<usize>,
 }
 
 impl Function {
-    pub(super) fn new(found: &Found, is_container: bool, shift: impl Fn(Span) -> Span) -> Option<Self> {
+    pub(super) fn new(found: &Found, kind: Kind, shift: impl Fn(Span) -> Span) -> Option<Self> {
+        let is_container = kind != Kind::Function;
         let span = |name| found.span(name).map(&shift);
         Some(Self {
             span: span(if is_container { "scope" } else { "function" })?,
@@ -32,6 +44,8 @@ impl Function {
             body: span("body"),
             is_container,
             qualified: None,
+            name_in_id: None,
+            kind,
             parent: None,
         })
     }
@@ -53,6 +67,7 @@ impl Outline {
         mut functions: Vec<Function>,
         contexts: Vec<Vec<Span>>,
         comments: Vec<Span>,
+        unparsed: Vec<Span>,
     ) -> Self {
         // Where several patterns match one function, the one that says most holds.
         functions.sort_by_key(|function| {
@@ -67,16 +82,17 @@ impl Outline {
         let mut open: Vec<usize> = Vec::new();
         for index in 0..functions.len() {
             while open.pop_if(|outer| !functions[*outer].span.contains(functions[index].span)).is_some() {}
-            let outer = open.last().and_then(|&outer| functions[outer].qualified.clone());
+            let outer = open.last().map(|&outer| &functions[outer]);
             let name = functions[index].name.map(|name| abridge(source.slice(name), 200));
-            functions[index].qualified = match (outer, name) {
-                (Some(outer), Some(name)) if outer.len() < 400 => Some(format!("{outer}::{name}").into()),
-                (outer, name) => name.map(Arc::from).or(outer),
-            };
+            let name_in_id = name.as_deref().filter(|_| functions[index].kind != Kind::Label);
+            (functions[index].qualified, functions[index].name_in_id) = (
+                qualify(outer.and_then(|outer| outer.qualified.clone()), name.as_deref()),
+                qualify(outer.and_then(|outer| outer.name_in_id.clone()), name_in_id),
+            );
             functions[index].parent = open.last().copied();
             open.push(index);
         }
-        let errors = SpanSet::new(parse_errors(root, &functions));
+        let errors = SpanSet::new([parse_errors(root, &functions), unparsed].concat());
         Self {
             functions,
             contexts: contexts.into_iter().map(SpanSet::new).collect(),
@@ -102,6 +118,25 @@ impl Outline {
 
     pub fn named_function_at(&self, span: Span) -> Option<&Function> {
         self.around(span).find(|function| !function.is_container && function.name.is_some())
+    }
+
+    pub(super) fn container_at(&self, span: Span) -> Option<&Function> {
+        self.around(span).find(|function| function.kind == Kind::Container)
+    }
+
+    /// The name by which reports know the code: that of the nearest named function or label.
+    pub(super) fn name_at(&self, span: Span) -> Option<Arc<str>> {
+        self.around(span)
+            .find(|function| function.kind != Kind::Container && function.name.is_some())?
+            .qualified
+            .clone()
+    }
+}
+
+fn qualify(outer: Option<Arc<str>>, name: Option<&str>) -> Option<Arc<str>> {
+    match (outer, name) {
+        (Some(outer), Some(name)) if outer.len() < 400 => Some(format!("{outer}::{name}").into()),
+        (outer, name) => name.map(Arc::from).or(outer),
     }
 }
 

@@ -1,300 +1,261 @@
-//! Runs a language's queries and all its rules over a file in one pass.
+//! Compiles a language's queries and all its rules into one query, and finds the mutants of a file with it.
 
-use std::collections::HashMap;
-use std::ops::Range;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use tree_sitter::{Node, Tree};
+use toml::Spanned;
+use tree_sitter::Tree;
 
-use super::identity::{Draft, Namer};
+use super::candidates::{Candidate, Drafter};
+use super::identity::Namer;
+use super::skipped::skipped;
 use super::suppress::Suppressions;
-use super::{Discovered, Function, MAX_MUTANTS_PER_FILE, Outline, splice};
-use crate::language::{Found, Language, QuerySet};
+use super::{Discovered, Names, Outline};
+use crate::language::spec::FIRST_REVISION;
+use crate::language::{Language, QuerySet, QueryText};
 use crate::mutant::{Judged, Status, Verdict};
-use crate::rule::{Bindings, Rule, TypeValues};
-use crate::source::{Diagnostic, Source, Span};
-
-/// Longer replacements only repeat a huge expression, and would make listing quadratic.
-const MAX_REPLACEMENT_BYTES: usize = 8 << 10;
+use crate::rule::{Refinement, Rule, TypeValues};
+use crate::source::{Diagnostic, Document, Source};
 
 /// What a query is for.
-enum Role {
+pub(super) enum Role {
     Comments,
     Functions,
     Containers,
+    Labels,
+    Tokens,
+    Macros,
+    Constants,
     Context(usize),
     Embed(usize),
+    /// The rules that share the query. There are none if only refinements use it.
     Rules(Vec<usize>),
 }
 
-struct CompiledRule<'a> {
-    rule: &'a Rule,
-    inside: Vec<usize>,
-    not_inside: Vec<usize>,
+/// Contexts are known by their position in the language, and queries by their position in `roles`.
+pub(super) struct CompiledRule<'a> {
+    pub rule: &'a Rule,
+    role: usize,
+    pub inside: Vec<usize>,
+    /// With the language's `never` contexts, but for those that the rule enters.
+    pub not_inside: Vec<usize>,
+    pub refinements: Vec<CompiledRefinement<'a>>,
+}
+
+pub(super) struct CompiledRefinement<'a> {
+    pub refinement: &'a Refinement,
+    pub role: Option<usize>,
+    pub inside: Vec<usize>,
 }
 
 pub struct Scanner<'a> {
-    language: &'a Language,
-    queries: QuerySet,
-    roles: Vec<Role>,
-    rules: Vec<CompiledRule<'a>>,
+    pub(super) language: &'a Language,
+    pub(super) queries: QuerySet,
+    pub(super) roles: Vec<Role>,
+    pub(super) refining_roles: HashSet<usize>,
+    pub(super) rules: Vec<CompiledRule<'a>>,
     never: Vec<usize>,
-    types: TypeValues<'a>,
+    pub(super) noise: Vec<usize>,
+    /// For each `[[embed]]` table, the context that it hides from the parser.
+    pub(super) hidden_contexts: Vec<Option<usize>>,
+    pub(super) types: TypeValues<'a>,
 }
 
-/// A match of a rule's query.
-struct Site {
-    role: usize,
-    target: Span,
-    captures: Range<usize>,
+/// The queries of a scanner, while they are gathered.
+struct Compiler<'a> {
+    language: &'a Language,
+    roles: Vec<Role>,
+    texts: Vec<QueryText<'a>>,
 }
 
-#[derive(Default)]
-struct Matches {
-    functions: Vec<Function>,
-    contexts: Vec<Vec<Span>>,
-    embedded: Vec<(usize, Span)>,
-    sites: Vec<Site>,
-    captures: Vec<(u32, Span)>,
-}
-
-impl<'a> Scanner<'a> {
-    pub fn new(language: &'a Arc<Language>, rules: &'a [Arc<Rule>]) -> Result<Self, Diagnostic> {
+impl<'a> Compiler<'a> {
+    fn new(language: &'a Language) -> Self {
         let spec = &language.spec;
-        let contexts = |names: &[toml::Spanned<String>], document: &crate::source::Document| {
-            let index = |name: &toml::Spanned<String>| {
-                spec.contexts.keys().position(|known| known == name.get_ref()).ok_or_else(|| {
-                    Diagnostic::unknown("context", name.get_ref(), spec.contexts.keys().map(String::as_str))
-                        .at(&document.place(name.span()))
-                })
-            };
-            names.iter().map(index).collect::<Result<Vec<_>, _>>()
-        };
         let own = [
             (Role::Comments, &spec.comments),
             (Role::Functions, &spec.functions),
             (Role::Containers, &spec.containers),
+            (Role::Labels, &spec.labels),
+            (Role::Tokens, &spec.tokens),
+            (Role::Macros, &spec.macros),
+            (Role::Constants, &spec.constants),
         ];
-        let (mut roles, mut texts): (Vec<_>, Vec<_>) = own
+        let (roles, texts) = own
             .into_iter()
             .filter_map(|(role, query)| Some((role, query.as_ref()?)))
             .chain(spec.contexts.values().enumerate().map(|(index, query)| (Role::Context(index), query)))
             .chain(spec.embed.iter().enumerate().map(|(index, embed)| (Role::Embed(index), &embed.query)))
             .map(|(role, query)| (role, language.query_text(query)))
             .unzip();
-        let mut compiled = Vec::new();
-        for rule in rules.iter().filter(|rule| Arc::ptr_eq(&rule.language, language)) {
-            let query = rule.query();
-            let sharer = roles.iter_mut().zip(&texts).find_map(|(role, text)| match role {
-                Role::Rules(sharers) if text.text == query.text => Some(sharers),
-                _ => None,
-            });
-            match sharer {
-                Some(sharers) => sharers.push(compiled.len()),
-                None => {
-                    roles.push(Role::Rules(vec![compiled.len()]));
-                    texts.push(query);
-                }
-            }
-            let (inside, not_inside) =
-                (contexts(&rule.inside, &rule.document)?, contexts(&rule.not_inside, &rule.document)?);
-            compiled.push(CompiledRule { rule, inside, not_inside });
-        }
-        let queries = QuerySet::new(&language.grammar, &texts)?;
-        for (owner, role) in roles.iter().enumerate() {
-            let patterns = queries.captures_of(owner);
-            let required = match role {
-                Role::Rules(sharers) => {
-                    sharers.iter().try_for_each(|&index| compiled[index].rule.check_captures(&patterns))?;
-                    continue;
-                }
-                Role::Comments => "comment",
-                Role::Functions => "function",
-                Role::Containers | Role::Context(_) | Role::Embed(_) => "scope",
-            };
-            if patterns.iter().any(|names| !names.contains(&required) && !names.contains(&"after")) {
-                return Err(
-                    Diagnostic::new(format!("the query does not capture `@{required}`")).at(&texts[owner].place)
-                );
-            }
-        }
-        let never = contexts(&spec.never, &language.document)?;
-        Ok(Self { language, queries, roles, rules: compiled, never, types: TypeValues::new(language)? })
+        Self { language, roles, texts }
     }
 
-    pub fn outline(&self, source: &Source, tree: &Tree) -> Outline {
-        self.scan(source, tree).0
-    }
-
-    fn scan<'tree>(&self, source: &Source, tree: &'tree Tree) -> (Outline, Matches, Vec<Node<'tree>>) {
-        let mut matches =
-            Matches { contexts: vec![Vec::new(); self.language.spec.contexts.len()], ..Matches::default() };
-        let mut comments = Vec::new();
-        self.queries.run(tree.root_node(), &source.bytes, |found| match self.roles[found.owner] {
-            Role::Comments => comments.extend(found.node("comment")),
-            _ => self.record(&found, &mut matches, source.whole(), source.whole().start),
-        });
-        while let Some((embed, span)) = matches.embedded.pop() {
-            let (before, after) = self.language.spec.embed[embed].wrap.split_once("{}").unwrap_or_default();
-            let text = [before.as_bytes(), source.slice(span), after.as_bytes()].concat();
-            let inner = self.language.parse(&text);
-            if !inner.root_node().has_error() {
-                self.queries
-                    .run(inner.root_node(), &text, |found| self.record(&found, &mut matches, span, before.len()));
-            }
-        }
-        comments.sort_by_key(Node::start_byte);
-        comments.dedup();
-        let spans = comments.iter().map(|comment| comment.byte_range().into()).collect();
-        let (functions, contexts) = (std::mem::take(&mut matches.functions), std::mem::take(&mut matches.contexts));
-        (Outline::new(source, tree.root_node(), functions, contexts, spans), matches, comments)
-    }
-
-    /// The parsed text holds the file's `region` from its own offset `origin`.
-    fn record(&self, found: &Found, matches: &mut Matches, region: Span, origin: usize) {
-        let parsed = Span::new(origin, origin + region.size());
-        let shift = |span: Span| Span::new(span.start + region.start - origin, span.end + region.start - origin);
-        if found.captures.iter().any(|capture| !parsed.contains(capture.node.byte_range().into())) {
-            return;
-        }
-        match self.roles[found.owner] {
-            Role::Comments => {}
-            Role::Functions => matches.functions.extend(Function::new(found, false, shift)),
-            Role::Containers => matches.functions.extend(Function::new(found, true, shift)),
-            Role::Context(index) => matches.contexts[index].extend(found.region("scope").map(shift)),
-            Role::Embed(index) => matches.embedded.extend(found.region("scope").map(|span| (index, shift(span)))),
-            Role::Rules(_) => {
-                let Some(target) = found.target() else { return };
-                let first = matches.captures.len();
-                for capture in found.captures {
-                    let span = shift(capture.node.byte_range().into());
-                    match matches.captures[first..].iter_mut().find(|(index, _)| *index == capture.index) {
-                        Some((_, held)) => *held = held.joined(span),
-                        None => matches.captures.push((capture.index, span)),
-                    }
-                }
-                matches.sites.push(Site {
-                    role: found.owner,
-                    target: shift(target),
-                    captures: first..matches.captures.len(),
-                });
-            }
-        }
-    }
-
-    pub fn mutants(&self, source: &Source) -> Result<Discovered, Diagnostic> {
-        let tree = self.language.parse(&source.bytes);
-        let (outline, matches, comments) = self.scan(source, &tree);
-        let mut suppressions = Suppressions::new(self.language, source, &comments);
-        let mut drafts = Vec::new();
-        for site in &matches.sites {
-            let captures = &matches.captures[site.captures.clone()];
-            let off_limits = suppressions.no_subject.contains(site.target)
-                || self.never.iter().any(|&context| outline.contexts[context].contains(site.target))
-                || outline.errors.overlaps(site.target)
-                || captures.iter().any(|(_, span)| outline.errors.overlaps(*span));
-            if !off_limits {
-                self.draft(source, &outline, site, captures, &mut drafts);
-            }
-            if drafts.len() > MAX_MUTANTS_PER_FILE {
-                let problem =
-                    format!("{} has more than {MAX_MUTANTS_PER_FILE} mutants, the limit for one file", source.path);
-                return Err(Diagnostic::new(problem).help("add it to `exclude`, or choose fewer `rules`"));
-            }
-        }
-        let mut namer = Namer::new(source, &outline);
-        let judged = |(draft, rules): (Draft, Vec<&Rule>)| {
-            let start = draft.span.start;
-            let reason = suppressions.reason(start, &rules);
-            let verdict = reason.map_or_else(Verdict::default, |reason| Verdict::because(Status::Ignored, reason));
-            Judged { mutant: namer.name(draft), verdict }
+    fn contexts(&self, names: &[Spanned<String>], document: &Document) -> Result<Vec<usize>, Diagnostic> {
+        let known = || self.language.spec.contexts.keys().map(String::as_str);
+        let index = |name: &Spanned<String>| {
+            let unknown = || Diagnostic::unknown("context", name.get_ref(), known()).at(&document.place(name.span()));
+            known().position(|known| known == name.get_ref()).ok_or_else(unknown)
         };
-        let mutants = self.distinct(source, drafts).into_iter().map(judged).collect();
-        Ok(Discovered {
-            mutants,
-            unparsed: unparsed_lines(source, &outline),
-            idle_suppressions: suppressions.idle_lines(),
+        names.iter().map(index).collect()
+    }
+
+    /// The position of a query that captures `@target`. Tables with the same query share it.
+    fn role_of(&mut self, query: QueryText<'a>) -> usize {
+        let mut known = self.roles.iter().zip(&self.texts);
+        known.position(|(role, text)| matches!(role, Role::Rules(_)) && text.text == query.text).unwrap_or_else(|| {
+            self.roles.push(Role::Rules(Vec::new()));
+            self.texts.push(query);
+            self.roles.len() - 1
         })
     }
 
-    fn draft(
-        &self,
-        source: &Source,
-        outline: &Outline,
-        site: &Site,
-        captures: &[(u32, Span)],
-        drafts: &mut Vec<(usize, Draft)>,
-    ) {
-        let Role::Rules(sharers) = &self.roles[site.role] else { return };
-        let slice = |span: Option<Span>| span.map_or(&[][..], |span| source.slice(span));
-        let mut bindings = Bindings::default();
-        bindings.bind("function", slice(outline.named_function_at(site.target).and_then(|function| function.name)));
-        bindings.bind("returns", slice(outline.function_at(site.target).and_then(|function| function.returns)));
-        bindings.bind("target", source.slice(site.target));
-        captures.iter().for_each(|&(index, span)| bindings.bind(self.queries.capture_name(index), source.slice(span)));
-        let within = |&context: &usize| outline.contexts[context].contains(site.target);
-        for &index in sharers {
-            let CompiledRule { rule, inside, not_inside } = &self.rules[index];
-            if not_inside.iter().any(within) || !inside.iter().all(within) {
-                continue;
-            }
-            for template in rule.replacements(&mut bindings) {
-                for text in template.expand(&bindings, &self.types, MAX_REPLACEMENT_BYTES) {
-                    let hint = rule.hint.sentence(&bindings, &text);
-                    if let Some((span, replacement)) = finish(source, site.target, text) {
-                        drafts.push((index, Draft { span, replacement, rule: rule.id.clone(), hint }));
-                    }
-                }
-            }
+    fn rule(&mut self, rule: &'a Rule, position: usize, never: &[usize]) -> Result<CompiledRule<'a>, Diagnostic> {
+        let role = self.role_of(rule.query());
+        if let Role::Rules(sharers) = &mut self.roles[role] {
+            sharers.push(position);
         }
+        let entered = self.contexts(&rule.enters, &rule.document)?;
+        let mut not_inside = self.contexts(&rule.not_inside, &rule.document)?;
+        not_inside.extend(never.iter().filter(|context| !entered.contains(context)));
+        let mut refinements = Vec::new();
+        for refinement in &rule.refinements {
+            let (lists, document) = (&self.language.spec.names, &refinement.document);
+            if let Some(list) = refinement.unless_named.values().find(|list| !lists.contains_key(list.get_ref())) {
+                let unknown = Diagnostic::unknown("list of names", list.get_ref(), lists.keys().map(String::as_str));
+                return Err(unknown.at(&document.place(list.span())));
+            }
+            let inside = self.contexts(&refinement.inside, document)?;
+            let role = refinement.query().map(|query| self.role_of(query));
+            refinements.push(CompiledRefinement { refinement, role, inside });
+        }
+        Ok(CompiledRule { rule, role, inside: self.contexts(&rule.inside, &rule.document)?, not_inside, refinements })
     }
 
-    /// In order of position, one for each resulting file, with all the rules that give it.
-    fn distinct(&self, source: &Source, mut drafts: Vec<(usize, Draft)>) -> Vec<(Draft, Vec<&Rule>)> {
-        drafts.sort_by_key(|(rule, draft)| (draft.span.size(), *rule, draft.span.start));
-        let mut seen = HashMap::with_capacity(drafts.len());
-        let mut kept: Vec<(Draft, Vec<&Rule>)> = Vec::with_capacity(drafts.len());
-        for (rule, draft) in drafts {
-            let first = *seen
-                .entry(splice::canonical(&source.bytes, draft.span, draft.replacement.as_bytes()))
-                .or_insert(kept.len());
-            if first == kept.len() {
-                kept.push((draft, Vec::new()));
+    /// Refuses queries that lack a capture which their role or their rules need.
+    fn check_captures(&self, queries: &QuerySet, rules: &[CompiledRule]) -> Result<(), Diagnostic> {
+        for CompiledRule { rule, role, refinements, .. } in rules {
+            let patterns = queries.captures_of(*role);
+            rule.check_captures(&patterns)?;
+            for CompiledRefinement { refinement, role, .. } in refinements {
+                let own = role.map(|role| queries.captures_of(role)).unwrap_or_default();
+                refinement.check_captures(&[patterns.concat(), own.concat()].concat())?;
             }
-            kept[first].1.push(self.rules[rule].rule);
         }
-        kept.sort_by(|(one, _), (other, _)| (one.span, &one.replacement).cmp(&(other.span, &other.replacement)));
-        kept
+        for (owner, role) in self.roles.iter().enumerate() {
+            let required = match role {
+                Role::Rules(_) => "target",
+                Role::Comments => "comment",
+                Role::Functions => "function",
+                _ => "scope",
+            };
+            if queries.captures_of(owner).iter().any(|names| !names.contains(&required) && !names.contains(&"after")) {
+                let problem = format!("the query does not capture `@{required}`");
+                return Err(Diagnostic::new(problem).at(&self.texts[owner].place));
+            }
+        }
+        Ok(())
     }
 }
 
-/// The edit as it is reported, unless it changes nothing but white space.
-fn finish(source: &Source, target: Span, text: Vec<u8>) -> Option<(Span, String)> {
-    let is_code = |byte: &&u8| !byte.is_ascii_whitespace();
-    let original = source.slice(target);
-    let only_spacing = original.iter().filter(is_code).eq(text.iter().filter(is_code));
-    if original == text || only_spacing && !original.iter().any(|byte| b"\"'".contains(byte)) {
-        return None;
-    }
-    let (span, replacement) = splice::fit(&source.bytes, target, text);
-    match String::from_utf8(replacement) {
-        Ok(replacement) => Some((span, replacement)),
-        // A replacement is text, so bytes of another encoding can only stay where they are.
-        Err(error) => {
-            let (span, replacement) = splice::trimmed(&source.bytes, span, error.as_bytes());
-            Some((span, String::from_utf8(replacement).ok()?))
+impl<'a> Scanner<'a> {
+    pub fn new(language: &'a Arc<Language>, rules: &'a [Arc<Rule>]) -> Result<Self, Diagnostic> {
+        let (spec, document) = (&language.spec, &language.document);
+        let mut compiler = Compiler::new(language);
+        let never = compiler.contexts(&spec.never, document)?;
+        let noise = compiler.contexts(&spec.noise, document)?;
+        let mut hidden_contexts = Vec::new();
+        for embed in &spec.embed {
+            hidden_contexts.push(compiler.contexts(embed.hide.as_slice(), document)?.pop());
         }
+        let mut compiled = Vec::new();
+        for rule in rules.iter().filter(|rule| Arc::ptr_eq(&rule.language, language)) {
+            compiled.push(compiler.rule(rule, compiled.len(), &never)?);
+        }
+        let queries = QuerySet::new(&language.grammar, &compiler.texts)?;
+        compiler.check_captures(&queries, &compiled)?;
+        let refining_roles = compiled.iter().flat_map(|rule| &rule.refinements).filter_map(|one| one.role).collect();
+        let (roles, types) = (compiler.roles, TypeValues::new(language)?);
+        Ok(Self { language, queries, roles, refining_roles, rules: compiled, never, noise, hidden_contexts, types })
+    }
+
+    /// A file that can hold no switch is one error from end to end, so each of its mutants is a real edit.
+    pub fn outline(&self, source: &Source, tree: &Tree) -> Outline {
+        let unparsed = match self.language.takes_switches(source) {
+            true => self.language.split_conditionals(&source.bytes),
+            false => vec![source.whole()],
+        };
+        self.scan(source, tree, unparsed).0
+    }
+
+    /// The mutants of a file that stands alone.
+    pub fn mutants(&self, source: &Source) -> Result<Discovered, Diagnostic> {
+        let mut names = Names::default();
+        names.add(self.language, &source.bytes);
+        self.mutants_in_suite(source, &names)
+    }
+
+    pub fn mutants_in_suite(&self, source: &Source, names: &Names) -> Result<Discovered, Diagnostic> {
+        let code = self.language.code_in(&source.path, &source.bytes);
+        let text = self.language.respelled(&code, u32::MAX);
+        let tree = self.language.parse_respelled(&text);
+        let (outline, matches, comments) = self.scan(source, &tree, self.language.split_conditionals(&code));
+        let mut suppressions = Suppressions::new(self.language, source, &comments);
+        let drafter = Drafter { scanner: self, source, outline: &outline, matches: &matches, names };
+        let candidates = drafter.candidates(&suppressions.no_subject)?;
+
+        let mut namer = Namer::new(source, &outline);
+        let first_text = self.language.respelled(&code, FIRST_REVISION);
+        let first_ids =
+            if first_text == text { HashMap::new() } else { self.first_ids(&drafter, &first_text, &mut namer)? };
+        let ids = ids(&candidates, &first_ids, &outline, &mut namer);
+
+        let mut mutants = Vec::new();
+        for (Candidate { mut draft, spelling, rules, is_noise, .. }, id) in candidates.into_iter().zip(ids) {
+            // Noise is asked about too, so that a comment that suppresses it is not reported as idle.
+            let reason = suppressions.reason(draft.span.start, &rules);
+            if let Some(spelling) = spelling {
+                (draft.span, draft.replacement) = spelling;
+            }
+            if !is_noise {
+                let verdict = reason.map_or_else(Verdict::default, |reason| Verdict::because(Status::Ignored, reason));
+                mutants.push(Judged { mutant: namer.place(draft, id), verdict });
+            }
+        }
+        let is_no_subject = |span| {
+            suppressions.no_subject.contains(span)
+                || self.never.iter().any(|&context| outline.contexts[context].contains(span))
+        };
+        let skipped = skipped(source, &outline, &matches, is_no_subject);
+        Ok(Discovered { mutants, skipped, idle_suppressions: suppressions.idle_lines() })
+    }
+
+    /// The ids that the file had before later `[[respell]]` tables changed how it parses. An id depends on the
+    /// name and the extent of a function, which the better parse may have changed.
+    fn first_ids(&self, current: &Drafter, first_text: &[u8], namer: &mut Namer) -> Result<FirstIds, Diagnostic> {
+        let Drafter { source, names, .. } = *current;
+        let tree = self.language.parse_respelled(first_text);
+        let (outline, matches, comments) = self.scan(source, &tree, Vec::new());
+        let drafter = Drafter { scanner: self, source, outline: &outline, matches: &matches, names };
+        let mut candidates = drafter.candidates(&Suppressions::new(self.language, source, &comments).no_subject)?;
+        candidates.retain(|candidate| candidate.revision == FIRST_REVISION);
+        Ok(candidates
+            .into_iter()
+            .map(|candidate| (candidate.canonical, namer.id(&candidate.draft, &outline)))
+            .collect())
     }
 }
 
-fn unparsed_lines(source: &Source, outline: &Outline) -> Vec<(usize, usize)> {
-    let mut regions: Vec<(usize, usize)> = Vec::new();
-    for error in outline.errors.spans() {
-        let (first, last) = (source.line_of(error.start), source.line_of(error.end.saturating_sub(1).max(error.start)));
-        match regions.last_mut() {
-            Some((start, count)) if first <= *start + *count => *count = last + 1 - *start,
-            _ => regions.push((first, last + 1 - first)),
-        }
+/// Ids by the canonical form of their edits.
+type FirstIds = HashMap<(crate::source::Span, Vec<u8>), Arc<str>>;
+
+/// Edits that look alike are told apart by their order. Older ones come first, so that newer ones cannot move them.
+fn ids(candidates: &[Candidate], first_ids: &FirstIds, outline: &Outline, namer: &mut Namer) -> Vec<Arc<str>> {
+    let mut oldest_first: Vec<usize> = (0..candidates.len()).collect();
+    oldest_first.sort_by_key(|&index| candidates[index].revision);
+    let mut ids = vec![Arc::default(); candidates.len()];
+    for index in oldest_first {
+        let Candidate { canonical, draft, .. } = &candidates[index];
+        ids[index] = first_ids.get(canonical).cloned().unwrap_or_else(|| namer.id(draft, outline));
     }
-    regions
+    ids
 }

@@ -138,7 +138,8 @@ pub async fn begin_check(worker: &mut Worker<'_>, target: &Target, content: &[u8
     }
     let folder = worker.empty("check")?;
     let file = folder.join(target.path.file_name().unwrap_or_default());
-    std::fs::write(&file, content).doing("write", &file)?;
+    let code = target.subject.language.code_in(&target.subject.source.path, content);
+    std::fs::write(&file, code).doing("write", &file)?;
     let mut job = worker.job(&CommandLine::Words([&check[..], &[file.to_string_lossy().into_owned()]].concat()));
     job.set("TMPDIR", &folder);
     (job.dir, job.timeout) = (folder, Some(Duration::from_secs(60)));

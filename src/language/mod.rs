@@ -1,5 +1,6 @@
 //! Languages: a grammar, and a `language.toml` that says all that the engine knows of it.
 
+mod conditionals;
 mod grammar;
 mod query;
 pub mod spec;
@@ -12,9 +13,9 @@ use include_dir::{Dir, include_dir};
 use tree_sitter::{Parser, Tree};
 
 pub use query::{Found, QuerySet, QueryText};
-use spec::LanguageSpec;
+use spec::{FIRST_REVISION, LanguageSpec, Respell};
 
-use crate::source::{Diagnostic, Document};
+use crate::source::{Diagnostic, Document, Source, Span};
 
 static GRAMMARS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/grammars");
 
@@ -39,34 +40,91 @@ impl Language {
     }
 
     pub fn owns(&self, path: &Path) -> bool {
-        has_extension(path, &self.spec.extensions) || self.is_header(path)
+        has_extension(path, &self.spec.extensions) || self.is_header(path) || self.is_document(path)
     }
 
     pub fn is_header(&self, path: &Path) -> bool {
         has_extension(path, &self.spec.headers)
     }
 
-    pub fn parse(&self, bytes: &[u8]) -> Tree {
-        let mut parser = Parser::new();
-        parser.set_language(&self.grammar).expect("the grammar's ABI was checked when it was loaded");
-        parser.parse(self.respelled(bytes), None).expect("a parser with a language and no deadline")
+    pub fn is_document(&self, path: &Path) -> bool {
+        self.spec.documents.as_ref().is_some_and(|documents| has_extension(path, &documents.extensions))
     }
 
-    /// The same bytes at the same offsets, but for those that mislead the grammar.
-    fn respelled<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let mut text = Cow::Borrowed(bytes);
-        for respell in &self.spec.respell {
-            for part in respell.pattern.captures_iter(bytes).filter_map(|found| found.get(1)) {
-                let visible = text.to_mut()[part.range()].iter_mut().filter(|byte| **byte != b'\n');
-                visible.for_each(|byte| *byte = respell.with as u8);
+    /// A file's code. In a document, all but the chunks that run is blanked, so offsets and lines stay the same.
+    pub fn code_in<'a>(&self, path: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(documents) = self.spec.documents.as_ref().filter(|_| self.is_document(path.as_ref())) else {
+            return Cow::Borrowed(bytes);
+        };
+        let mut code = bytes.to_vec();
+        overwrite(&mut code, Span::new(0, bytes.len()), b' ');
+        for chunk in documents.chunk.captures_iter(bytes) {
+            if let Some(part) = chunk.get(1).filter(|_| !documents.inert.is_match(&chunk[0])) {
+                code[part.range()].copy_from_slice(part.as_bytes());
+            }
+        }
+        Cow::Owned(code)
+    }
+
+    /// Whether a file may be rewritten to hold many mutants at once.
+    pub fn takes_switches(&self, source: &Source) -> bool {
+        let is_edit_only = self.spec.edit_only.as_ref().is_some_and(|pattern| pattern.is_match(&source.bytes));
+        !is_edit_only && !self.is_document(Path::new(&*source.path))
+    }
+
+    pub fn parse(&self, bytes: &[u8]) -> Tree {
+        self.parse_respelled(&self.respelled(bytes, u32::MAX))
+    }
+
+    pub fn parse_respelled(&self, text: &[u8]) -> Tree {
+        let mut parser = Parser::new();
+        parser.set_language(&self.grammar).expect("the grammar's ABI was checked when it was loaded");
+        parser.parse(text, None).expect("a parser with a language and no deadline")
+    }
+
+    /// The same bytes at the same offsets, but for those that were known to mislead the grammar at this revision.
+    pub fn respelled<'a>(&self, bytes: &'a [u8], revision: u32) -> Cow<'a, [u8]> {
+        let mut text = respell(&self.spec.respell, bytes, revision);
+        if let Some(spec) = self.spec.conditionals.as_ref().filter(|_| revision > FIRST_REVISION) {
+            for span in conditionals::split_conditionals(spec, bytes).into_iter().flat_map(|split| split.hidden) {
+                overwrite(text.to_mut(), span, b' ');
             }
         }
         text
     }
 
+    /// The conditionals that split a statement. The parser sees one branch of each, so they count as unparsed.
+    pub fn split_conditionals(&self, bytes: &[u8]) -> Vec<Span> {
+        let splits = self.spec.conditionals.iter().flat_map(|spec| conditionals::split_conditionals(spec, bytes));
+        splits.map(|split| split.span).collect()
+    }
+
     pub fn query_text<'a>(&self, query: &'a toml::Spanned<String>) -> QueryText<'a> {
         QueryText { text: query.get_ref(), place: self.document.place(query.span()) }
     }
+}
+
+/// Applies the tables of this revision and of earlier ones.
+pub fn respell<'a>(tables: &[Respell], bytes: &'a [u8], revision: u32) -> Cow<'a, [u8]> {
+    let mut text = Cow::Borrowed(bytes);
+    for table in tables.iter().filter(|table| table.revision <= revision) {
+        for groups in table.pattern.captures_iter(bytes) {
+            if table.unless.as_ref().is_some_and(|unless| unless.is_match(&groups[0])) {
+                continue;
+            }
+            for (group, with) in groups.iter().skip(1).zip(table.with.chars()) {
+                if let Some(group) = group {
+                    overwrite(text.to_mut(), group.range().into(), with as u8);
+                }
+            }
+        }
+    }
+    text
+}
+
+/// Fills a span with one byte, and leaves its line ends.
+pub fn overwrite(text: &mut [u8], span: Span, with: u8) {
+    text[span.range()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = with);
 }
 
 pub fn has_extension(path: &Path, extensions: &[impl AsRef<str>]) -> bool {

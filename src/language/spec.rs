@@ -7,6 +7,9 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+/// Tables that are added after a release state a later `revision`, which keeps them from changing released ids.
+pub const FIRST_REVISION: u32 = 1;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LanguageSpec {
@@ -14,6 +17,7 @@ pub struct LanguageSpec {
     pub extensions: Vec<String>,
     #[serde(default)]
     pub headers: Vec<String>,
+    pub documents: Option<Documents>,
     pub grammar: Option<Spanned<String>>,
     pub symbol: Option<String>,
     /// Globs for test and vendored files.
@@ -24,11 +28,29 @@ pub struct LanguageSpec {
     pub functions: Option<Spanned<String>>,
     /// Classes and the like, which qualify the names of their functions.
     pub containers: Option<Spanned<String>>,
+    /// Like `containers`, but their names are only shown, and are no part of an id.
+    pub labels: Option<Spanned<String>>,
+    /// Code that the grammar leaves as tokens. It is mutated only where an `[[embed]]` table parses it again.
+    pub tokens: Option<Spanned<String>>,
+    /// The macros to report as skipped, unless a part of them is parsed again.
+    pub macros: Option<Spanned<String>>,
+    /// The values of named constants, which are left alone if they only number cases.
+    pub constants: Option<Spanned<String>>,
     #[serde(default)]
     pub contexts: BTreeMap<String, Spanned<String>>,
     /// Contexts that no rule enters.
     #[serde(default)]
     pub never: Vec<Spanned<String>>,
+    /// Contexts whose mutants are numbered but not planted, so that the ids of the others stay as they were.
+    #[serde(default)]
+    pub noise: Vec<Spanned<String>>,
+    /// Lists of names that rules ask about. The group that matches is the name.
+    #[serde(default)]
+    pub names: BTreeMap<String, Pattern>,
+    pub modules: Option<Modules>,
+    pub conditionals: Option<Conditionals>,
+    /// Files that match can hold no switch.
+    pub edit_only: Option<Pattern>,
     #[serde(default)]
     pub respell: Vec<Respell>,
     #[serde(default)]
@@ -107,12 +129,58 @@ fn bare_fragment() -> Vec<String> {
     vec!["{}\n".into()]
 }
 
-/// Before parsing, the first group of each match is overwritten with one character.
+fn first_revision() -> u32 {
+    FIRST_REVISION
+}
+
+/// Files of prose with chunks of code in them.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Documents {
+    pub extensions: Vec<String>,
+    /// Its first group is the code.
+    pub chunk: Pattern,
+    /// Chunks that are shown but not run.
+    pub inert: Pattern,
+}
+
+/// How one file makes another a module.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Modules {
+    /// A declaration with its attributes. The group `name` is the module's name.
+    pub declaration: Pattern,
+    /// In a declaration, the path of the module's file, as the first group.
+    pub path: Pattern,
+    /// In a declaration, the sign that only tests use the module.
+    pub for_tests: Pattern,
+    /// Where a module with no path may be, from the declaring file's folder. The first that exists is used.
+    pub files: Vec<String>,
+}
+
+/// The conditionals of a preprocessor.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Conditionals {
+    /// Directives, comments and strings. The next four tell the directives apart.
+    pub tokens: Pattern,
+    pub open: Pattern,
+    pub never_true: Pattern,
+    pub branch: Pattern,
+    pub close: Pattern,
+    /// The code of a branch that is only part of a statement, though its brackets match.
+    pub fragment: Pattern,
+}
+
+/// Before parsing, the first group of each match is overwritten with the first character of `with`, and so on.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Respell {
     pub pattern: Pattern,
-    pub with: char,
+    pub unless: Option<Pattern>,
+    pub with: String,
+    #[serde(default = "first_revision")]
+    pub revision: u32,
 }
 
 /// Code that the grammar leaves as tokens, parsed again inside `wrap`.
@@ -121,6 +189,13 @@ pub struct Respell {
 pub struct Embed {
     pub query: Spanned<String>,
     pub wrap: String,
+    /// A context that holds the macro's own syntax, and the character to overwrite it with.
+    pub hide: Option<Spanned<String>>,
+    pub hide_with: Option<char>,
+    #[serde(default)]
+    pub respell: Vec<Respell>,
+    #[serde(default = "first_revision")]
+    pub revision: u32,
 }
 
 /// A comment that suppresses mutants.

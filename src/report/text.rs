@@ -161,6 +161,19 @@ pub fn remarks(results: &Results) -> Vec<String> {
             flaky.join(", ")
         ));
     }
+    let causes = [
+        (crate::store::SkipCause::Unparsed, "that could not be parsed"),
+        (crate::store::SkipCause::Macro, "in macros"),
+    ];
+    let skipped: Vec<String> = causes
+        .into_iter()
+        .map(|(cause, words)| (results.run.skipped_lines(cause), words))
+        .filter(|(lines, _)| *lines > 0)
+        .map(|(lines, words)| format!("{} {words}", counted(lines, "line")))
+        .collect();
+    if !skipped.is_empty() {
+        remarks.push(format!("Not mutated: {}; `mutate list --skipped` shows where.", skipped.join(" and ")));
+    }
     remarks.into_iter().chain(gate::outdated(results)).collect()
 }
 

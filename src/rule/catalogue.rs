@@ -7,6 +7,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::refinement::{Refinement, RefinementSpec, Table};
 use super::{Rule, RuleSpec};
 use crate::language::Languages;
 use crate::source::{Diagnostic, Document, Place};
@@ -21,6 +22,12 @@ const DEFAULTS: &str = "default";
 struct RuleFile {
     language: Option<Spanned<String>>,
     rule: Vec<RuleSpec>,
+    #[serde(default)]
+    hint: Vec<RefinementSpec>,
+    #[serde(default)]
+    noise: Vec<RefinementSpec>,
+    #[serde(default)]
+    spelling: Vec<RefinementSpec>,
 }
 
 pub struct Catalogue {
@@ -69,22 +76,33 @@ impl Catalogue {
             })?,
         };
         let family = path.file_stem().unwrap_or_default().to_string_lossy();
-        let first = self.rules.len();
+        let mut rules: Vec<Rule> = Vec::new();
         for spec in file.rule {
-            let earlier = self.rules[first..].iter().rfind(|rule| *rule.id == **spec.id.get_ref());
-            let rule = Rule::new(spec, &family, language, document, earlier.map(Arc::as_ref))?;
-            self.rules.push(Arc::new(rule));
+            let earlier = rules.iter().rfind(|rule| *rule.id == **spec.id.get_ref());
+            rules.push(Rule::new(spec, &family, language, document, earlier)?);
         }
+        for (table, specs) in [(Table::Hint, file.hint), (Table::Noise, file.noise), (Table::Spelling, file.spelling)] {
+            specs.into_iter().try_for_each(|spec| refine(&mut rules, spec, table, document))?;
+        }
+        self.rules.extend(rules.into_iter().map(Arc::new));
         Ok(())
+    }
+
+    /// Refuses a name that is neither an id nor a family.
+    pub fn check_name(&self, name: &str, place: Option<&Place>) -> Result<(), Diagnostic> {
+        if self.rules.iter().any(|rule| rule.answers_to(name)) {
+            return Ok(());
+        }
+        let known = self.rules.iter().flat_map(|rule| [&*rule.id, rule.family.as_str()]);
+        Err(Diagnostic::unknown("rule or family", name, known).at(place))
     }
 
     pub fn choose(&self, choice: &Choice) -> Result<Vec<Arc<Rule>>, Diagnostic> {
         let (mut wanted, mut dropped) = (Vec::new(), Vec::new());
         for (entry, place) in &choice.0 {
             let name = entry.strip_prefix(['-', '!']).unwrap_or(entry);
-            if name != DEFAULTS && !self.rules.iter().any(|rule| rule.answers_to(name)) {
-                let known = self.rules.iter().flat_map(|rule| [&*rule.id, rule.family.as_str()]);
-                return Err(Diagnostic::unknown("rule or family", name, known).at(place.as_ref()));
+            if name != DEFAULTS {
+                self.check_name(name, place.as_ref())?;
             }
             if name == entry { &mut wanted } else { &mut dropped }.push(name);
         }
@@ -96,4 +114,18 @@ impl Catalogue {
         };
         Ok(self.rules.iter().filter(chosen).cloned().collect())
     }
+}
+
+/// Gives a refinement to the rules that it names, which must be in its own file.
+fn refine(rules: &mut [Rule], spec: RefinementSpec, table: Table, document: &Document) -> Result<(), Diagnostic> {
+    let ids = spec.rules.get_ref().clone();
+    if let Some(id) = ids.iter().find(|id| !rules.iter().any(|rule| *rule.id == **id.get_ref())) {
+        let known = rules.iter().map(|rule| &*rule.id);
+        return Err(Diagnostic::unknown("rule of this file", id.get_ref(), known).at(&document.place(id.span())));
+    }
+    let refinement = Arc::new(Refinement::new(spec, table, document)?);
+    for rule in rules.iter_mut().filter(|rule| ids.iter().any(|id| *rule.id == **id.get_ref())) {
+        rule.refinements.push(refinement.clone());
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod filter;
+mod refinement;
 mod template;
 
 use std::collections::BTreeMap;
@@ -11,14 +12,15 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub use catalogue::{Catalogue, Choice};
+pub use refinement::{Effect, Refinement};
 pub use template::{Bindings, Template, TypeValues};
 
-use crate::language::spec::Pattern;
+use crate::language::spec::{FIRST_REVISION, Pattern};
 use crate::language::{Language, QueryText};
 use crate::source::{Diagnostic, Document};
 
-/// Names that every template may use: the enclosing function's name and its return type.
-pub const AMBIENT: [&str; 2] = ["function", "returns"];
+/// Names that every template may use: the enclosing function's name, its return type, and its class or the like.
+pub const AMBIENT: [&str; 3] = ["function", "returns", "container"];
 
 type Conditions = BTreeMap<Spanned<String>, Pattern<true>>;
 
@@ -42,6 +44,11 @@ struct RuleSpec {
     inside: Vec<Spanned<String>>,
     #[serde(default)]
     not_inside: Vec<Spanned<String>>,
+    #[serde(default)]
+    enters: Vec<Spanned<String>>,
+    #[serde(default)]
+    ignore_case: bool,
+    revision: Option<u32>,
     hint: Option<Spanned<String>>,
     #[serde(default)]
     example: Vec<Spanned<Example>>,
@@ -77,19 +84,26 @@ pub struct Rule {
     pub on_by_default: bool,
     pub inside: Vec<Spanned<String>>,
     pub not_inside: Vec<Spanned<String>>,
+    /// Those of the language's `never` contexts that this rule is made for.
+    pub enters: Vec<Spanned<String>>,
+    /// Where two tables give the same mutant, or mutants that look alike, the lower revision keeps its ids.
+    pub revision: u32,
+    pub refinements: Vec<Arc<Refinement>>,
     pub examples: Vec<Spanned<Example>>,
     pub document: Document,
     query: Spanned<String>,
     when: Conditions,
     unless: Conditions,
     swap: BTreeMap<Vec<u8>, Vec<Template>>,
+    /// The target is looked up in `swap` in lower case.
+    ignore_case: bool,
     cases: Vec<Case>,
     replace: Vec<Template>,
     pub hint: Template,
 }
 
 impl Rule {
-    /// `earlier` is the previous form of the same rule, which lends its summary and hint.
+    /// `earlier` is the previous form of the same rule, which lends its summary, hint and revision.
     fn new(
         spec: RuleSpec,
         family: &str,
@@ -132,6 +146,10 @@ impl Rule {
             replace: templates(&spec.replace)?,
             inside: spec.inside,
             not_inside: spec.not_inside,
+            enters: spec.enters,
+            revision: spec.revision.or(earlier.map(|rule| rule.revision)).unwrap_or(FIRST_REVISION),
+            refinements: Vec::new(),
+            ignore_case: spec.ignore_case,
             examples: spec.example,
             document: document.clone(),
             query: spec.query,
@@ -157,9 +175,7 @@ impl Rule {
                 .help("put @target after the node to replace, in each pattern"));
         }
         let conditions = || self.cases.iter().flat_map(|case| &case.when).chain(&self.when).chain(&self.unless);
-        let groups = conditions()
-            .filter(|(_, pattern)| pattern.text.contains("(?"))
-            .flat_map(|(_, pattern)| pattern.capture_names().flatten());
+        let groups = conditions().flat_map(|(_, pattern)| group_names(pattern));
         let known: Vec<&str> =
             patterns.iter().flatten().copied().chain(AMBIENT).chain(["target"]).chain(groups).collect();
         if let Some((name, _)) = conditions().find(|(name, _)| !known.contains(&name.get_ref().as_str())) {
@@ -173,17 +189,28 @@ impl Rule {
 
     /// The templates that apply to a match. Named groups of the conditions join `bindings`.
     pub fn replacements<'a>(&'a self, bindings: &mut Bindings<'a>) -> &'a [Template] {
-        let otherwise = self.swap.get(bindings.get("target")).unwrap_or(&self.replace);
+        let target = bindings.get("target");
+        let swapped =
+            if self.ignore_case { self.swap.get(&target.to_ascii_lowercase()) } else { self.swap.get(target) };
+        let otherwise = swapped.unwrap_or(&self.replace);
         if otherwise.is_empty() && self.cases.iter().all(|case| case.replace.is_empty()) {
             return &[];
         }
-        let excluded =
-            |(name, pattern): (&Spanned<String>, &Pattern<true>)| pattern.is_match(bindings.get(name.get_ref()));
-        if self.unless.iter().any(excluded) || !holds(&self.when, bindings) {
+        if excludes(&self.unless, bindings) || !holds(&self.when, bindings) {
             return &[];
         }
         self.cases.iter().find(|case| holds(&case.when, bindings)).map_or(otherwise, |case| &case.replace)
     }
+}
+
+/// A regex with no named group is not compiled for this.
+fn group_names(pattern: &Pattern<true>) -> Vec<&str> {
+    let has_names = pattern.text.contains("(?<") || pattern.text.contains("(?P<");
+    if has_names { pattern.capture_names().flatten().collect() } else { Vec::new() }
+}
+
+fn excludes(conditions: &Conditions, bindings: &Bindings) -> bool {
+    conditions.iter().any(|(name, pattern)| pattern.is_match(bindings.get(name.get_ref())))
 }
 
 fn holds<'a>(conditions: &'a Conditions, bindings: &mut Bindings<'a>) -> bool {

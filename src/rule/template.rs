@@ -13,7 +13,7 @@ const TYPE_DEPTH: usize = 6;
 const VALUES_PER_TYPE: usize = 6;
 
 /// The text of each capture. A capture that matched nothing is empty.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Bindings<'a>(Vec<(&'a str, &'a [u8])>);
 
 impl<'a> Bindings<'a> {

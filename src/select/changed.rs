@@ -148,7 +148,10 @@ impl Changes {
             "--",
         ]);
         let patch = self.git.run(options.map(OsStr::new).chain([old.as_os_str(), file.as_os_str()]))?;
-        Ok(patch.split(|&byte| byte == b'\n').filter_map(added_lines).collect())
+        let lines: Vec<Lines> = patch.split(|&byte| byte == b'\n').filter_map(added_lines).collect();
+        // Git takes a file with CR line ends for one line, so it cannot tell which part has changed.
+        let is_one_line = || std::fs::read(&file).is_ok_and(|bytes| crate::source::line_end(&bytes) == b'\r');
+        Ok(if !lines.is_empty() && is_one_line() { vec![ALL_LINES] } else { lines })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Which of the mutants a run tests: by path and line, by change, by sample and by shard.
 
 pub mod changed;
+pub mod ignore;
 mod part;
 mod scope;
 

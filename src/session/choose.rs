@@ -9,16 +9,17 @@ use rayon::prelude::*;
 use super::Project;
 use crate::config::Suite;
 use crate::discover::files::{self, Files};
-use crate::discover::{self, Discovered, Subject, ready};
+use crate::discover::{self, Discovered, Names, Subject, ready};
 use crate::execute::Observer;
 use crate::language::Language;
 use crate::mutant::{Event, Judged, Mutant, Status};
 use crate::rule::Choice;
 use crate::select::changed::Changes;
+use crate::select::ignore::Ignores;
 use crate::select::{self, PathScope, Scope, ShardChoice};
 use crate::source::{Diagnostic, counted, nearest};
 use crate::store::accepted::Accepted;
-use crate::store::{RunFacts, Sample, Shard, fingerprint};
+use crate::store::{RunFacts, Sample, Shard, SkipCause, fingerprint};
 
 #[derive(Default)]
 pub struct Selection {
@@ -106,17 +107,28 @@ impl Project {
 
         let mut chosen = Chosen { parts: Vec::new(), facts: RunFacts::default() };
         let mut known_ids = HashSet::new();
+        let mut all_ignores = Vec::new();
         for (suite, files) in self.settings.suites.iter().zip(&files) {
+            let mut ignores = Ignores::new(&self.settings.dir, &suite.ignore, &self.catalogue)?;
             let subjects = self.read(files, in_scope)?;
             let found = match &mut ready_made {
                 Some(ready_made) => subjects.iter().map(|subject| ready_made.take(&subject.source.path)).collect(),
-                None => discover::discover(&subjects, &self.rules(suite, selection)?)?,
+                None => discover::discover(
+                    &subjects,
+                    &self.rules(suite, selection)?,
+                    &Names::of_files(&self.settings.dir, files),
+                )?,
             };
             chosen.facts.unparsed_lines += report_gaps(&subjects, &found, selection.rules.is_empty(), &note);
             let mut languages: Vec<_> = self.catalogue.languages.iter().cloned().collect();
             languages.retain(|language| files.values().any(|used| Arc::ptr_eq(used, language)));
             let mut part = SuitePart { suite, languages, subjects: Vec::new(), mutants: Vec::new() };
-            for (subject, Discovered { mut mutants, .. }) in subjects.into_iter().zip(found) {
+            for (subject, Discovered { mut mutants, skipped, .. }) in subjects.into_iter().zip(found) {
+                // Two suites may share a file.
+                if !chosen.facts.skipped.iter().any(|region| region.file == subject.source.path) {
+                    chosen.facts.skipped.extend(skipped);
+                }
+                ignores.apply(&subject.source, &mut mutants);
                 for Judged { mutant, .. } in &mut mutants {
                     mutant.suite = suite.name.clone();
                     if !known_ids.insert(mutant.id.clone()) {
@@ -131,6 +143,13 @@ impl Project {
                 part.mutants.append(&mut mutants);
             }
             chosen.parts.push(part);
+            all_ignores.push(ignores);
+        }
+        let sees_all_mutants = selection.paths.is_empty() && !selection.changed && selection.rules.is_empty();
+        if sees_all_mutants && ready_made.is_none() && self.has_all_suites {
+            for place in Ignores::idle(&all_ignores) {
+                note(&format!("{}: this [[ignore]] matches no mutant", place.file_and_line()));
+            }
         }
         if let Some(ready_made) = ready_made {
             chosen.parts[0].mutants.extend(ready_made.homeless);
@@ -289,7 +308,9 @@ impl Project {
         }
         settings.update(env!("CARGO_PKG_VERSION").as_bytes());
         chosen.parts.iter().for_each(|part| _ = settings.update(fingerprint::settings(part.suite).as_bytes()));
-        chosen.mutants().for_each(|judged| _ = settings.update(judged.mutant.id.as_bytes()));
+        for judged in chosen.mutants() {
+            settings.update(judged.mutant.id.as_bytes()).update(judged.status().name().as_bytes());
+        }
         let short = |hasher: blake3::Hasher| hasher.finalize().to_hex()[..32].to_owned();
         (short(sources), short(settings))
     }
@@ -299,7 +320,8 @@ impl Project {
 fn report_gaps(subjects: &[Subject], found: &[Discovered], has_all_rules: bool, note: &dyn Fn(&str)) -> usize {
     let mut regions = Vec::new();
     for (Subject { source, .. }, found) in subjects.iter().zip(found) {
-        regions.extend(found.unparsed.iter().map(|&(line, count)| (&source.path, line, count)));
+        let unparsed = found.skipped.iter().filter(|region| region.cause == SkipCause::Unparsed);
+        regions.extend(unparsed.map(|region| (&source.path, region.line, region.lines)));
         for line in found.idle_suppressions.iter().filter(|_| has_all_rules) {
             note(&format!("{}:{line}: this suppression matches no mutant", source.path));
         }

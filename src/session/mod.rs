@@ -41,6 +41,8 @@ pub struct Project {
     pub config: Option<PathBuf>,
     /// Without a file, the settings that were detected.
     pub assumed: Option<String>,
+    /// No suite was left out on the command line.
+    has_all_suites: bool,
 }
 
 pub fn current_folder() -> Result<PathBuf, Diagnostic> {
@@ -119,6 +121,7 @@ impl Project {
             settings,
             catalogue,
             config,
+            has_all_suites: overrides.suites.is_empty(),
             assumed: is_assumed.then(|| document.text.to_string()),
         })
     }

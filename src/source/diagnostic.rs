@@ -71,6 +71,12 @@ pub struct Place {
 }
 
 impl Place {
+    /// Such as `mutate.toml:12`.
+    pub fn file_and_line(&self) -> String {
+        let name = Path::new(&*self.document.name).file_name().unwrap_or_default().to_string_lossy();
+        format!("{name}:{}", 1 + self.document.text[..self.range.start].matches('\n').count())
+    }
+
     /// The first occurrence of `text` in this place, or all of it.
     pub fn narrowed(&self, text: &str) -> Place {
         match self.document.text[self.range.clone()].find(text) {

@@ -27,7 +27,7 @@ pub struct Source {
 impl Source {
     pub fn new(path: &str, bytes: Vec<u8>) -> Self {
         let first = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
-        let later = memchr::memchr_iter(b'\n', &bytes).map(|newline| newline + 1);
+        let later = memchr::memchr_iter(line_end(&bytes), &bytes).map(|newline| newline + 1);
         let line_starts = std::iter::once(first).chain(later).collect();
         Self { path: path.into(), bytes, line_starts }
     }
@@ -75,6 +75,11 @@ impl Source {
     pub fn edited(&self, span: Span, replacement: &str) -> Vec<u8> {
         [&self.bytes[..span.start], replacement.as_bytes(), &self.bytes[span.end..]].concat()
     }
+}
+
+/// The byte that ends a file's lines: LF, or CR in a file that has no LF.
+pub fn line_end(bytes: &[u8]) -> u8 {
+    if bytes.contains(&b'\n') || !bytes.contains(&b'\r') { b'\n' } else { b'\r' }
 }
 
 /// Code on one line, cut to `limit` characters, for use inside a sentence.

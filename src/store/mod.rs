@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use journal::Journal;
-pub use results::{Gate, Results, RunFacts, Sample, Shard, TestRecord, Thresholds, VERSION};
+pub use results::{Gate, Results, RunFacts, Sample, Shard, SkipCause, Skipped, TestRecord, Thresholds, VERSION};
 pub use timings::Timings;
 
 use crate::mutant::Judged;

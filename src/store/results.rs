@@ -38,6 +38,9 @@ pub struct RunFacts {
     pub sample: Option<Sample>,
     /// Lines that were skipped because they do not parse.
     pub unparsed_lines: usize,
+    /// The code that has no mutants because it does not parse or lies in a macro.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
     /// The tests that failed with no mutant, and then passed.
     pub flaky_tests: BTreeSet<Arc<str>>,
     /// How many mutants the quicker methods left to the plain loop, by the reason.
@@ -46,6 +49,23 @@ pub struct RunFacts {
     /// With `--matrix`, what each test did.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tests: BTreeMap<Arc<str>, TestRecord>,
+}
+
+/// Neighbouring lines that were left alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub file: Arc<str>,
+    /// The first line, and how many there are.
+    pub line: usize,
+    pub lines: usize,
+    pub cause: SkipCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SkipCause {
+    Unparsed,
+    Macro,
 }
 
 /// Gates from the command line.
@@ -57,6 +77,10 @@ pub struct Thresholds {
 }
 
 impl RunFacts {
+    pub fn skipped_lines(&self, cause: SkipCause) -> usize {
+        self.skipped.iter().filter(|region| region.cause == cause).map(|region| region.lines).sum()
+    }
+
     /// Adds the counts of one more suite. Each test's own are complete only with `--matrix`.
     pub fn count(&mut self, verdicts: &[Verdict], has_matrix: bool) {
         for verdict in verdicts {
