@@ -151,8 +151,10 @@ fn matches_nothing(dir: &Path, pattern: &Pattern, languages: &Languages) -> Diag
         walk(dir).filter(|path| languages.of(path).is_some()).take(5000).map(|path| relative(dir, &path)).collect();
     let help = match nearest(written, candidates.iter().map(String::as_str)) {
         _ if walk(&pattern.base).any(|path| pattern.matches(&path)) => {
-            let known =
-                languages.iter().flat_map(|language| language.spec.extensions.iter().chain(&language.spec.headers));
+            let known = languages.iter().flat_map(|language| {
+                let documents = language.spec.documents.iter().flat_map(|documents| &documents.extensions);
+                language.spec.extensions.iter().chain(&language.spec.headers).chain(documents)
+            });
             format!(
                 "its files are in no known language; the known extensions are {}",
                 known.cloned().collect::<Vec<_>>().join(" ")

@@ -33,7 +33,7 @@ impl Runner for CTest {
         if !regex(r"(?im)^\W*project\s*\(").is_match(&String::from_utf8_lossy(&lists)) {
             return Ok(None);
         }
-        let extensions = ["cpp", "cc", "cxx", "h", "hpp", "hh", "hxx"];
+        let extensions = ["cpp", "cc", "cxx", "cppm", "ixx", "h", "hpp", "hh", "hxx"];
         let mut sources = source_globs(dir, &["src", "source", "lib", "include"], &extensions);
         if sources.is_empty() {
             sources = source_globs(dir, &["."], &extensions);

@@ -104,19 +104,20 @@ impl Language {
     }
 }
 
-/// Applies the tables of this revision and of earlier ones.
+/// Applies the tables of this revision and of earlier ones. Those of the first revision all search the file as it
+/// is, and each later table searches what the tables before it have left.
 pub fn respell<'a>(tables: &[Respell], bytes: &'a [u8], revision: u32) -> Cow<'a, [u8]> {
     let mut text = Cow::Borrowed(bytes);
     for table in tables.iter().filter(|table| table.revision <= revision) {
-        for groups in table.pattern.captures_iter(bytes) {
-            if table.unless.as_ref().is_some_and(|unless| unless.is_match(&groups[0])) {
-                continue;
+        let mut changes = Vec::new();
+        for groups in table.pattern.captures_iter(if table.revision == FIRST_REVISION { bytes } else { &text }) {
+            if table.unless.as_ref().is_none_or(|unless| !unless.is_match(&groups[0])) {
+                let parts = groups.iter().skip(1).zip(table.with.chars());
+                changes.extend(parts.filter_map(|(group, with)| Some((Span::from(group?.range()), with))));
             }
-            for (group, with) in groups.iter().skip(1).zip(table.with.chars()) {
-                if let Some(group) = group {
-                    overwrite(text.to_mut(), group.range().into(), with as u8);
-                }
-            }
+        }
+        for (span, with) in changes {
+            overwrite(text.to_mut(), span, with as u8);
         }
     }
     text
