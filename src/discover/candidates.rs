@@ -121,7 +121,7 @@ impl<'a, 'file> Drafter<'a, 'file> {
         'file: 'b,
     {
         for &(index, span) in self.matches.captures(site) {
-            bindings.bind(self.scanner.queries.capture_name(index), self.source.slice(span));
+            bindings.bind(self.scanner.queries.capture_name(site.role, index), self.source.slice(span));
         }
     }
 
@@ -180,7 +180,7 @@ impl<'a, 'file> Drafter<'a, 'file> {
 
     fn capture(&self, site: &Site, name: &str) -> Option<Span> {
         let mut captures = self.matches.captures(site).iter();
-        captures.find(|(index, _)| self.scanner.queries.capture_name(*index) == name).map(|(_, span)| *span)
+        captures.find(|(index, _)| self.scanner.queries.capture_name(site.role, *index) == name).map(|(_, span)| *span)
     }
 
     /// Marks what the language calls noise for all rules, and what another rule does better at the same place.

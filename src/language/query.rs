@@ -1,5 +1,6 @@
 //! Many tree-sitter queries, checked, and run in one pass over a tree.
 
+use rayon::prelude::*;
 use tree_sitter::{
     CaptureQuantifier, Node, Query, QueryCapture, QueryCursor, QueryError, QueryErrorKind, QueryPredicateArg,
     StreamingIterator,
@@ -9,6 +10,9 @@ use crate::source::{Diagnostic, Place, Span};
 
 /// A query's cost grows with the square of the depth that it covers, so deep trees go in layers.
 const LAYER_DEPTH: u32 = 48;
+
+/// Compiling takes most of the time of a small run, so a set with this many queries is compiled in two parts at once.
+const MANY_QUERIES: usize = 40;
 
 pub struct QueryText<'a> {
     pub text: &'a str,
@@ -27,10 +31,13 @@ struct Pattern {
     kind_tests: Vec<KindTest>,
 }
 
-pub struct QuerySet {
+/// Some of the queries, compiled as one.
+struct Part {
     query: Query,
     patterns: Vec<Pattern>,
 }
+
+pub struct QuerySet(Vec<Part>);
 
 /// One match of one of the queries.
 pub struct Found<'a, 'tree> {
@@ -75,8 +82,9 @@ impl<'tree> Found<'_, 'tree> {
     }
 }
 
-impl QuerySet {
-    pub fn new(grammar: &tree_sitter::Language, texts: &[QueryText]) -> Result<Self, Diagnostic> {
+impl Part {
+    /// `first_owner` is the position of the first of these queries in the set.
+    fn new(grammar: &tree_sitter::Language, texts: &[QueryText], first_owner: usize) -> Result<Self, Diagnostic> {
         let mut joined = String::new();
         let mut starts = Vec::new();
         for query in texts {
@@ -92,28 +100,16 @@ impl QuerySet {
         let mut patterns = Vec::new();
         for index in 0..query.pattern_count() {
             let owner = starts.partition_point(|&start| start <= query.start_byte_for_pattern(index)) - 1;
-            patterns.push(Pattern { owner, kind_tests: kind_tests(grammar, &query, index, &texts[owner].place)? });
+            let kind_tests = kind_tests(grammar, &query, index, &texts[owner].place)?;
+            patterns.push(Pattern { owner: first_owner + owner, kind_tests });
         }
         Ok(Self { query, patterns })
     }
 
-    pub fn capture_name(&self, index: u32) -> &str {
-        self.query.capture_names()[index as usize]
-    }
-
-    /// The names that each pattern of a query captures.
-    pub fn captures_of(&self, owner: usize) -> Vec<Vec<&str>> {
-        let names = |index: usize| {
-            let quantified = self.query.capture_names().iter().zip(self.query.capture_quantifiers(index));
-            quantified.filter(|(_, count)| **count != CaptureQuantifier::Zero).map(|(name, _)| *name).collect()
-        };
-        (0..self.patterns.len()).filter(|&index| self.patterns[index].owner == owner).map(names).collect()
-    }
-
-    pub fn run<'tree>(&self, root: Node<'tree>, text: &[u8], mut visit: impl FnMut(Found<'_, 'tree>)) {
+    fn run<'tree>(&self, layers: &[Node<'tree>], text: &[u8], visit: &mut impl FnMut(Found<'_, 'tree>)) {
         let mut cursor = QueryCursor::new();
         cursor.set_max_start_depth(Some(LAYER_DEPTH));
-        for layer in layer_roots(root) {
+        for &layer in layers {
             let mut matches = cursor.matches(&self.query, layer, text);
             while let Some(found) = matches.next() {
                 let pattern = &self.patterns[found.pattern_index];
@@ -129,6 +125,41 @@ impl QuerySet {
                     });
                 }
             }
+        }
+    }
+}
+
+impl QuerySet {
+    pub fn new(grammar: &tree_sitter::Language, texts: &[QueryText]) -> Result<Self, Diagnostic> {
+        let size = if texts.len() < MANY_QUERIES { MANY_QUERIES } else { texts.len().div_ceil(2) };
+        let compile = |(number, texts)| Part::new(grammar, texts, number * size);
+        let parts: Vec<_> = texts.par_chunks(size).enumerate().map(compile).collect();
+        parts.into_iter().collect::<Result<_, _>>().map(Self)
+    }
+
+    fn part_of(&self, owner: usize) -> Option<&Part> {
+        self.0.iter().find(|part| part.patterns.last().is_some_and(|last| owner <= last.owner))
+    }
+
+    /// The name of a capture in a match of the query at `owner`.
+    pub fn capture_name(&self, owner: usize, index: u32) -> &str {
+        self.part_of(owner).map_or("", |part| part.query.capture_names()[index as usize])
+    }
+
+    /// The names that each pattern of a query captures.
+    pub fn captures_of(&self, owner: usize) -> Vec<Vec<&str>> {
+        let Some(Part { query, patterns }) = self.part_of(owner) else { return Vec::new() };
+        let names = |index: usize| {
+            let quantified = query.capture_names().iter().zip(query.capture_quantifiers(index));
+            quantified.filter(|(_, count)| **count != CaptureQuantifier::Zero).map(|(name, _)| *name).collect()
+        };
+        (0..patterns.len()).filter(|&index| patterns[index].owner == owner).map(names).collect()
+    }
+
+    pub fn run<'tree>(&self, root: Node<'tree>, text: &[u8], mut visit: impl FnMut(Found<'_, 'tree>)) {
+        let layers = layer_roots(root);
+        for part in &self.0 {
+            part.run(&layers, text, &mut visit);
         }
     }
 }
