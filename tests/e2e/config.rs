@@ -15,6 +15,15 @@ fn mistakes_show_their_place_and_their_mend() {
         ("sources = ['price.php']\nrunner = 'phpunti'", "mutate.toml:2:10", "`phpunit`"),
         ("sources = ['price.php']\ntest = 'true'\nrules = ['boundry']", "mutate.toml:3:10", "`boundary`"),
         ("sources = ['price.php']\ntest = 'true'\n[reports]\nhtlm = 'a'", "mutate.toml:4:1", "`html`"),
+        ("sources = ['price.php']\n[[ignore]]\nreason = 'why'", "mutate.toml:2:1", "add `file`"),
+        ("sources = ['price.php']\ntest = 'true'\n[[ignore]]\ncode = 'f('", "mutate.toml:4:8", "not a valid regex"),
+        ("sources = ['price.php']\ntest = 'true'\n[[ignore]]\nfile = '[a'", "mutate.toml:4:9", "not a valid glob"),
+        (
+            "sources = ['price.php']\ntest = 'true'\n[[ignore]]\nfunction = ['{a']",
+            "mutate.toml:4:14",
+            "not a valid glob",
+        ),
+        ("sources = ['price.php']\ntest = 'true'\n[[ignore]]\nrules = ['boundry']", "mutate.toml:4:11", "`boundary`"),
         ("timeout = 30", "mutate.toml:1:11", "\"30s\""),
         ("jobs = 0", "mutate.toml:1:8", "\"max\""),
         ("min_score = 101", "mutate.toml:1:13", "0 to 100"),
@@ -173,4 +182,23 @@ fn init_takes_what_infection_was_told() {
     project.mutate("init").exits(0).says("min_score = 70").says("min_covered_score = 85.5");
     assert_eq!(project.list("").distinct("file"), ["app/A.php"]);
     project.mutate("init --agents").exits(0).says("mutate run --changed").says("equivalent");
+}
+
+#[test]
+fn ignore_tables_match_by_all_their_keys() {
+    let config = "rules = ['boundary', 'equality']\n\
+        [[ignore]]\nfunction = 'debug*'\nrules = ['comparison']\nreason = 'by name'\n\
+        [[ignore]]\nfile = 'old'\ncode = '\\$size'\nrules = 'boundary'\nreason = 'by line'\n\
+        [[ignore]]\nfunction = 'nowhere'\nreason = 'idle'\n\
+        [[suite]]\nname = 'new'\nsources = ['a.php']\n\
+        [[suite.ignore]]\nfunction = 'A::f'\nreason = 'in the suite'\n\
+        [[suite]]\nname = 'old'\nsources = ['old']";
+    let code = "<?php class A {\nfunction debugInfo() { g($a > 1); }\nfunction f() { g($size > 1, $size == 2);\ng($a > 1); } }";
+    let project = Project::new(&[("mutate.toml", config), ("a.php", code), ("old/b.php", code)]);
+    let listed = project.list("").says("mutate.toml:11: this [[ignore]] matches no mutant");
+    let expected = ["by name", "in the suite", "in the suite", "in the suite", "by name", "by line", "null", "null"];
+    assert_eq!(listed.values("reason"), expected);
+    assert_eq!((listed.count("ignored"), listed.stderr.matches("matches no mutant").count()), (6, 1));
+    project.list("a.php").never_says("matches no mutant");
+    project.list("--suite new").never_says("matches no mutant");
 }

@@ -34,13 +34,17 @@ fn cpp() {
 
 #[test]
 fn rust() {
-    let library = "pub fn same(a: u8, v: &[u8]) -> u8 { (if a > 9 { 9 } else { a }) ^ v[0] }\n\
+    let library = "pub fn same(a: u8, v: &[u8]) -> u8 { (if a > 9 { 9u8 } else { a }) ^ v[0] }\n\
         #[inline] pub fn inlined(a: u8) -> bool { a > 5 }\n\
-        pub fn generic<T: PartialOrd>(a: T, b: T) -> T { if a > b { a } else { b } }\n\
+        pub fn generic<T: PartialOrd>(a: T, b: T) -> T { if a > b { return a; } b }\n\
+        macro_rules! m { () => { pub fn in_macro<T: PartialOrd>(a: T, b: T) -> bool { a > b } } } m!();\n\
         pub fn checked(a: u8) -> u8 { let ok = a > 1; debug_assert!(ok); a }\n\
         #[test] fn t() { assert!(same(1, &[0]) == 1 && inlined(9) && generic(1, 2) == 2 && checked(7) == 7); }\n";
     let project = Project::new(&[("Cargo.toml", "[package]\nname = 'a'\nedition = '2021'"), ("src/lib.rs", library)]);
     let ran = project.run("--rule boundary --prove-equivalent");
-    assert_eq!(statuses(&ran), ["same equivalent", "inlined survived", "generic survived", "checked survived"]);
+    assert_eq!(
+        statuses(&ran),
+        ["same equivalent", "inlined survived", "generic survived", "m::in_macro survived", "checked survived"]
+    );
     assert_eq!(project.run("--rule boundary --prove-equivalent").values("status"), ran.values("status"));
 }

@@ -21,6 +21,7 @@ mod memory;
 mod order;
 mod own_rules;
 mod processes;
+mod reading;
 mod ready_made;
 mod reports;
 mod runners;
