@@ -7,6 +7,7 @@ pub mod files;
 mod identity;
 mod matches;
 mod modules;
+mod mutants;
 mod names;
 mod outline;
 pub mod ready;

@@ -107,7 +107,7 @@ impl Project {
 
         let mut chosen = Chosen { parts: Vec::new(), facts: RunFacts::default() };
         let mut known_ids = HashSet::new();
-        let mut all_ignores = Vec::new();
+        let (mut all_ignores, mut seen_files) = (Vec::new(), HashSet::new());
         for (suite, files) in self.settings.suites.iter().zip(&files) {
             let mut ignores = Ignores::new(&self.settings.dir, &suite.ignore, &self.catalogue)?;
             let subjects = self.read(files, in_scope)?;
@@ -125,7 +125,7 @@ impl Project {
             let mut part = SuitePart { suite, languages, subjects: Vec::new(), mutants: Vec::new() };
             for (subject, Discovered { mut mutants, skipped, .. }) in subjects.into_iter().zip(found) {
                 // Two suites may share a file.
-                if !chosen.facts.skipped.iter().any(|region| region.file == subject.source.path) {
+                if seen_files.insert(subject.source.path.clone()) {
                     chosen.facts.skipped.extend(skipped);
                 }
                 ignores.apply(&subject.source, &mut mutants);

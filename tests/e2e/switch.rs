@@ -240,14 +240,17 @@ fn the_first_workers_build_serves_the_second_in_its_own_folder() {
 fn a_const_fn_is_switched_unless_the_compiler_evaluates_it() {
     let library = "pub const fn free(n: u8) -> u8 { inner(n) + 10 }\nconst fn inner(n: u8) -> u8 { n * 20 }\n\
         pub const fn named() -> u8 { leaf() }\nconst fn leaf() -> u8 { 30 }\npub const NAMED: u8 = named();\n\
-        pub const fn by_test() -> u8 { 40 }\npub struct Id(pub u8);\nimpl Id { pub const fn new(n: u8) -> Self { Self(n) } }\n\
-        impl Default for Id { fn default() -> Self { Id(0) } }\n";
+        pub const fn by_test() -> u8 { 40 }\npub const fn text() -> String { String::new() }\n";
     let test = "const BY_TEST: u8 = a::by_test();\n\
-        #[test] fn works() { assert_eq!((a::free(1), a::NAMED, BY_TEST, a::Id::new(5).0), (30, 30, 40, 5)); }\n";
+        #[test] fn works() { assert_eq!((a::free(1), a::NAMED, BY_TEST, a::text().len()), (30, 30, 40, 0)); }\n";
     let project = rust("2021", library);
     project.write("tests/a.rs", test);
-    let ran = project.agreed("--test 'cargo test --test a' --rule integer,body src/lib.rs:1-8");
-    ran.judged("30", "31", "killed").judged("40", "41", "killed").judged("Self(n)", "Default::default()", "unviable");
+    let ran = project.agreed("--test 'cargo test --test a' --rule integer,body src/lib.rs:1-7");
+    ran.judged("30", "31", "killed").judged("40", "41", "killed").judged(
+        "String::new()",
+        "\"mutant\".into()",
+        "unviable",
+    );
     all_fit(project.run("--no-cache --rule integer,arithmetic src/lib.rs:1-2")).judged("20", "21", "killed");
 
     project.write(
