@@ -22,6 +22,7 @@ mod memory;
 mod order;
 mod own_rules;
 mod processes;
+mod reading;
 mod ready_made;
 mod reports;
 mod runners;
