@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::explain::uncalled;
 use super::linking::{LibraryObject, library_objects, may_drop_object};
 use super::{Judge, Ledger, Worker};
 use crate::engine::{Assignment, MutantId, Test, TestId};
@@ -67,6 +66,11 @@ impl Coverage {
         may_drop_object(&self.library_objects, mutant, &source.bytes).then_some(PULLS_OBJECT)
     }
 
+    /// Whether the suite runs a mutant's code, or may.
+    pub fn is_reached(&self, schema: &Schema, index: usize) -> bool {
+        schema.placements[&index].probe.is_none_or(|probe| self.reached.contains(&probe))
+    }
+
     /// Judges the mutants whose code no test runs, and returns the others.
     pub fn settle_uncovered(
         &self,
@@ -79,11 +83,7 @@ impl Coverage {
         let mut others = Vec::new();
         for index in mutants {
             let mutant = &ledger.mutants[index];
-            let placement = schema.placements[&index];
-            if schema.is_unused_polyfill(index, &self.reached) && self.doubt(ledger, index).is_none() {
-                let verdict = Verdict::because(Status::Ignored, "it is in a polyfill that is not needed here");
-                judge.propose(index, Method::Coverage, verdict.into())?;
-            } else if placement.probe.is_none_or(|probe| self.reached.contains(&probe)) {
+            if self.is_reached(schema, index) {
                 others.push(index);
             } else if let Some(doubt) = self.doubt(ledger, index) {
                 judge.decline([index], doubt);
@@ -92,12 +92,7 @@ impl Coverage {
                     Some(true) => "no test runs this code",
                     _ => "no test runs this code; the tests may not even load this file",
                 };
-                let mut verdict = Verdict { reached: Some(0), ..Verdict::because(Status::Uncovered, reason) };
-                if placement.entry.is_some_and(|entry| !self.reached.contains(&entry))
-                    && let Some((function, line)) = mutant.function.as_ref().zip(schema.function_line(index))
-                {
-                    verdict.explanation = uncalled(function, line);
-                }
+                let verdict = Verdict { reached: Some(0), ..Verdict::because(Status::Uncovered, reason) };
                 judge.propose(index, Method::Coverage, verdict.into())?;
             }
         }

@@ -1,44 +1,44 @@
-//! Gives a stage's undetected mutants their causes.
+//! Gives the undetected mutants of a stage their causes, from the coverage and the values of the unmutated suite.
 
 use super::Ledger;
+use super::coverage::Coverage;
 use crate::explain::{Explainer, Secrets};
 use crate::instrument::Schema;
 use crate::mutant::{Cause, Explanation, Observed, Status, Verdict};
-use crate::observe::Observations;
 use crate::source::SystemError;
 
-/// Explains those of the mutants that are undetected.
-pub fn explain(
-    ledger: &Ledger,
-    schema: &Schema,
-    mutants: &[usize],
-    observations: &Observations,
-) -> Result<(), SystemError> {
+pub fn explain(ledger: &Ledger, schema: &Schema, coverage: &Coverage, mutants: &[usize]) -> Result<(), SystemError> {
     let secrets = Secrets::new(&ledger.plan.suite.env, &ledger.plan.suite.dir);
-    for &index in mutants.iter().filter(|&&index| needs_explaining(ledger, index)) {
-        let Some((scene, inquiry)) = schema.scene(index) else { continue };
-        let verdict = ledger.verdicts.borrow()[index].clone();
-        let explainer = Explainer { scene, inquiry, observations, secrets: &secrets };
-        let mut explanation = explainer.explain(verdict.status == Status::Survived);
-        if let Some(Observed { test: Some(test), .. }) = explanation.observed.as_deref_mut() {
+    for &index in mutants.iter().filter(|&&index| ledger.status(index).is_undetected()) {
+        let mut verdict = ledger.verdicts.borrow()[index].clone();
+        let is_reached = coverage.is_reached(schema, index);
+        if schema.is_unused_polyfill(index, &coverage.reached) {
+            let reason = "it is in a polyfill that is not needed here";
+            verdict = Verdict { judged_by: verdict.judged_by, ..Verdict::because(Status::Ignored, reason) };
+        } else if let Some(observed) = uncalled(ledger, schema, coverage, index) {
+            verdict.explanation.observed = Some(observed.into());
+        } else if let Some((scene, inquiry)) = schema.scene(index) {
+            let explainer = Explainer { scene, inquiry, observations: &coverage.observations, secrets: &secrets };
+            verdict.explanation = explainer.explain(is_reached);
+        }
+        let Explanation { cause, observed, .. } = &mut verdict.explanation;
+        if !is_reached && verdict.status != Status::Ignored {
+            *cause = Some(Cause::NotRun);
+        }
+        if let Some(Observed { test: Some(test), .. }) = observed.as_deref_mut() {
             *test = ledger.without_secrets(test);
         }
-        if explanation != Explanation::default() {
-            ledger.revise(index, Verdict { explanation, ..verdict })?;
+        if verdict != ledger.verdicts.borrow()[index] {
+            ledger.revise(index, verdict)?;
         }
     }
     Ok(())
 }
 
-/// Nothing more can be observed of a function that no test calls.
-pub fn needs_explaining(ledger: &Ledger, index: usize) -> bool {
-    let verdict = &ledger.verdicts.borrow()[index];
-    verdict.status.is_undetected() && verdict.explanation.observed.is_none()
-}
-
-/// The explanation of a mutant in a function that begins at `line`, and that no test calls.
-pub fn uncalled(function: &str, line: usize) -> Explanation {
+/// What there is to say of a mutant if no test calls its function.
+pub fn uncalled(ledger: &Ledger, schema: &Schema, coverage: &Coverage, index: usize) -> Option<Observed> {
+    let entry = schema.placements[&index].entry.filter(|_| !coverage.is_reached(schema, index))?;
+    let function = ledger.mutants[index].function.as_ref().filter(|_| !coverage.reached.contains(&entry))?;
     let advice = Some(format!("No test calls {function}. Add one that does, and check what it returns or changes."));
-    let observed = Some(Observed { line, advice, ..Observed::default() }.into());
-    Explanation { cause: Some(Cause::NotRun), observed, ..Explanation::default() }
+    Some(Observed { line: schema.function_line(index)?, advice, ..Observed::default() })
 }

@@ -22,6 +22,8 @@ pub struct Conditional {
     pub kind: usize,
     /// It is `None` for the whole file.
     label: Option<Span>,
+    /// The build has refused its marker, so it counts as compiled.
+    pub is_banned: bool,
 }
 
 impl Conditional {
@@ -32,12 +34,18 @@ impl Conditional {
             let Some(scope) = found.span("scope") else { return };
             let (kind, is_root) = (found.owner, scope == tree.root_node().byte_range().into());
             let Some(past) = found.span("past") else {
-                return all.push(Self { span: source.whole(), offset: source.bytes.len(), kind, label: None });
+                return all.push(Self {
+                    span: source.whole(),
+                    offset: source.bytes.len(),
+                    kind,
+                    label: None,
+                    is_banned: false,
+                });
             };
             let span = Span::new(scope.start, found.span("before").map_or(scope.end, |before| before.start));
             let span = if is_root && span == scope { source.whole() } else { span };
             if !outline.errors.overlaps(source.line_span(source.line_of(past.end - 1))) {
-                all.push(Self { span, offset: past.end, kind, label: found.span("label") });
+                all.push(Self { span, offset: past.end, kind, label: found.span("label"), is_banned: false });
             }
         });
         // An optional capture matches with and without its node, and the shorter span is the right one.
@@ -48,6 +56,12 @@ impl Conditional {
         });
         all
     }
+}
+
+/// The conditionals of a file whose markers a build has never opened.
+fn left_out<'a>(layout: &'a Layout, opens: &[usize]) -> impl Iterator<Item = &'a Conditional> {
+    let counted = layout.conditionals.iter().zip(&opens[layout.first_conditional..]);
+    counted.filter(|(conditional, opens)| **opens == 0 && !conditional.is_banned).map(|(conditional, _)| conditional)
 }
 
 impl Schema<'_> {
@@ -66,9 +80,7 @@ impl Schema<'_> {
     /// Why a build that has opened each marker so often has not compiled a mutant, if it has not.
     pub fn why_not_compiled(&self, mutant: &Mutant, opens: &[usize]) -> Option<String> {
         let layout = self.layout_named(&mutant.file)?;
-        let mut around = layout.conditionals.iter().zip(&opens[layout.first_conditional..]);
-        let (conditional, _) =
-            around.find(|(conditional, opens)| **opens == 0 && conditional.span.contains(mutant.span()))?;
+        let conditional = left_out(layout, opens).find(|conditional| conditional.span.contains(mutant.span()))?;
         let declaration = || self.left_out_declaration(&mutant.file, opens);
         let cause = self.reason(layout, conditional).or_else(declaration);
         let cause = cause.as_deref().unwrap_or("no module or target of the build includes its file");
@@ -86,9 +98,7 @@ impl Schema<'_> {
         let is_above =
             |layout: &&Layout| Path::new(&*layout.source.path).parent().is_some_and(|folder| path.starts_with(folder));
         for layout in self.layouts.iter().filter(is_above) {
-            for (conditional, _) in
-                layout.conditionals.iter().zip(&opens[layout.first_conditional..]).filter(|(_, opens)| **opens == 0)
-            {
+            for conditional in left_out(layout, opens) {
                 let name = pattern.captures(layout.source.slice(conditional.span)).and_then(|groups| groups.get(1));
                 if name.is_some_and(|name| path.iter().any(|part| part.as_encoded_bytes() == name.as_bytes())) {
                     return self.reason(layout, conditional);

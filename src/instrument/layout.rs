@@ -211,9 +211,10 @@ impl Layout {
 
     /// The site that runs whenever the named function around `span` is called.
     pub fn entry_for(&self, span: Span) -> Option<usize> {
-        let body = self.outline.named_function_at(span)?.body?;
+        let body = self.outline.named_function_at(span)?.body.filter(|body| body.size() >= 2)?;
         let is_whole = |site: Span| body.contains(site) && site.size() + "{}".len() >= body.size();
-        self.around(span).find(|&index| is_whole(self.sites[index].span))
+        // A parameter's default lies outside the body.
+        self.around(Span::new(body.start + 1, body.end - 1)).find(|&index| is_whole(self.sites[index].span))
     }
 
     /// The site whose copy would observe the values in `span`.

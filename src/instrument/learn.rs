@@ -38,10 +38,10 @@ impl Schema<'_> {
             match parts.first() {
                 Some(&Part::Observing(site)) => refused_observers.push((*file, site)),
                 Some(Part::Observer) => self.observes = false,
-                Some(Part::Marker) => self.has_markers = false,
+                Some(&Part::Marker(marker)) => self.layouts[*file].conditionals[marker].is_banned = true,
                 _ => {}
             }
-            if matches!(parts.first(), Some(Part::Observing(_) | Part::Observer | Part::Marker)) {
+            if matches!(parts.first(), Some(Part::Observing(_) | Part::Observer | Part::Marker(_))) {
                 findings.is_progress = true;
                 continue;
             }

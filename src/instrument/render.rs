@@ -21,7 +21,8 @@ pub enum Part {
     Observing(usize),
     /// The runtime that observes them.
     Observer,
-    Marker,
+    /// The marker of this conditional.
+    Marker(usize),
 }
 
 /// What is the same in every file that one worker builds.
@@ -157,7 +158,7 @@ impl<'a> Writer<'a> {
             }
         }
         if !setting.markers.is_empty() {
-            let conditionals = layout.conditionals.iter().enumerate();
+            let conditionals = layout.conditionals.iter().enumerate().filter(|(_, conditional)| !conditional.is_banned);
             insertions.extend(conditionals.map(|(index, conditional)| (conditional.offset, Insertion::Marker(index))));
         }
         insertions.sort_by_key(|(offset, _)| *offset);
@@ -191,7 +192,7 @@ impl<'a> Writer<'a> {
                     let marker = &spec.conditional[layout.conditionals[index].kind].marker;
                     // It has a line of its own, so that no other error is put down to it.
                     self.out.push(b"\n");
-                    self.out.part(Part::Marker, &(self.fill(marker, &[("marker", &path)]) + "\n"));
+                    self.out.part(Part::Marker(index), &(self.fill(marker, &[("marker", &path)]) + "\n"));
                 }
             }
         }

@@ -132,6 +132,8 @@ fn rust_survivors_have_causes_and_values_and_what_is_not_compiled_is_ignored() {
          pub fn is_new(name: &String, old: Vec<u8>) -> bool { name > &String::new() && old > Vec::new() }\n\
          pub struct S;\nimpl S {\n  #[cfg(windows)]\n  /// Elsewhere.\n  pub fn f() -> u8 { 51 }\n  #[cfg(unix)]\n  pub fn f() -> u8 { 53 }\n}\n\
          pub fn g(a: u8) -> u8 {\n  #[cfg(feature = \"extra\")]\n  let a = a + 55;\n  match a {\n    #[cfg(windows)]\n    57 => a,\n    _ => a,\n  }\n}\n\
+         macro_rules! cfg_if { (if #[cfg($c:meta)] { $($a:item)* } else { $($b:item)* }) => { $(#[cfg($c)] $a)* $(#[cfg(not($c))] $b)* } }\n\
+         cfg_if! { if #[cfg(unix)] { pub const D: bool = true; } else { pub fn h() -> u8 { 65 } } }\n\
          #[cfg(windows)]\nconst C: u8 = 59;\n#[cfg(feature = \"extra\")]\nmod extra;\n\
          #[test]\nfn fees() { fee(7); g(0); assert!(is_new(&\"a\".into(), vec![1])); }\n\
          #[test]\nfn prices() { assert_eq!([price(50), price(150)], [50, 9]); }\n\
@@ -144,7 +146,15 @@ fn rust_survivors_have_causes_and_values_and_what_is_not_compiled_is_ignored() {
     assert_eq!(ran.mutant(">", ">=")["seen"]["name"], json!(["\"a\""]));
     let (windows, extra) = ("it is behind `#[cfg(windows)]`", "it is behind `#[cfg(feature = \"extra\")]`");
     let stray = "no module or target of the build includes its file";
-    for (number, cause) in [(51, windows), (55, extra), (57, windows), (59, windows), (61, extra), (63, stray)] {
+    for (number, cause) in [
+        (51, windows),
+        (55, extra),
+        (57, windows),
+        (59, windows),
+        (61, extra),
+        (63, stray),
+        (65, "it is behind the `else` of a `cfg_if!`"),
+    ] {
         let mutant = ran.mutant(&number.to_string(), &(number + 1).to_string());
         let expected = format!("this build does not compile it: {cause}");
         assert_eq!([&mutant["status"], &mutant["reason"]], ["ignored", &expected], "{number}");
@@ -158,9 +168,9 @@ fn cpp_survivors_have_causes_and_values_with_both_compilers() {
         int price(int total) { if (total >= 100) return 9; return total; }\n\
         long fee(long days) { return days * 3; }\nbool is_late(unsigned hour) { return !(hour < 200); }\n\
         int unused(bool a) {\n  if (a) return 41;\n  return 43;\n}\n\
-        struct Odd { unsigned bits : 3; static const int most = 6; typedef char traits_type;\n\
+        struct Odd { unsigned bits : 3; static const int most = sizeof(char); typedef char traits_type;\n\
           const char* data() const { std::abort(); } size_t size() const { std::abort(); } operator int() const { return bits; } };\n\
-        bool is_odd(const std::string& name, int* p) { Odd odd{1}; return name > \"a\" && odd.bits > Odd::most - 6u && odd > 0 && p != 0; }\n";
+        bool is_odd(const std::string& name, int* p) { Odd odd{true}; return name > \"a\" && odd.bits > odd.bits - Odd::most && odd > 0 && p != 0; }\n";
     let tests = "#include <gtest/gtest.h>\nint price(int); long fee(long); bool is_late(unsigned); bool is_odd(const std::string&, int*);\n\
         TEST(A, Fee) { int n; fee(7); EXPECT_TRUE(is_odd(\"b\", &n)); }\n\
         TEST(A, Price) { EXPECT_EQ(price(50), 50); EXPECT_EQ(price(150), 9); }\n\

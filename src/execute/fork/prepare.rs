@@ -82,7 +82,7 @@ pub async fn judge(
         // The plain loop takes them now, while what was observed is at hand.
         workers.iter_mut().try_for_each(Worker::restore)?;
         plain::judge_some(judge, workers, members(judge, &schema)).await?;
-        explain(ledger, &schema, &mutants, &coverage.observations)?;
+        explain(ledger, &schema, &coverage, &mutants)?;
     }
     Ok(())
 }
@@ -185,7 +185,7 @@ async fn run_stages(
         Assignment { doubt, ..coverage.assignment(judge, schema, index) }
     };
     judge.run_stage(stage, rest.into_iter().map(assignment).collect(), workers, executors).await?;
-    explain(ledger, schema, &mutants, &coverage.observations)?;
+    explain(ledger, schema, coverage, &mutants)?;
     ledger.lap("forks of the server");
     Ok(())
 }

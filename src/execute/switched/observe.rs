@@ -6,40 +6,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Switched;
 use crate::engine::{Outcome, Run, TestId};
 use crate::execute::coverage::Coverage;
-use crate::execute::explain::{explain, needs_explaining};
+use crate::execute::explain::{explain, uncalled};
 use crate::execute::{Judge, RunError, Worker, share};
-use crate::instrument::{SLOTS, TraceEvent};
+use crate::instrument::{SLOTS, Schema, TraceEvent};
 use crate::observe::Observations;
 
-/// So many tests are run alone to learn which of them gave which value. Each point gets the same share.
+/// So many tests are run alone to learn which of them gave which value.
 const MOST_TESTS: usize = 120;
 
 pub async fn observe(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],
     executors: &mut [Switched<'_>],
-    coverage: &Coverage,
+    mut coverage: Coverage,
     mutants: &[usize],
 ) -> Result<(), RunError> {
     let (ledger, schema) = (judge.ledger, executors[0].schema);
-    let undetected = || mutants.iter().copied().filter(|&index| needs_explaining(ledger, index));
-    let points = Vec::from_iter(undetected().flat_map(|index| schema.points_for(index)).collect::<BTreeSet<_>>());
-    let observations = RefCell::new(Observations::default());
+    let is_open =
+        |&index: &usize| ledger.status(index).is_undetected() && uncalled(ledger, schema, &coverage, index).is_none();
+    let undetected = Vec::from_iter(mutants.iter().copied().filter(is_open));
+    let points = Vec::from_iter(undetected.iter().flat_map(|&index| schema.points_for(index)).collect::<BTreeSet<_>>());
+    let mut observations = Observations::default();
+    let tests = tests_to_name(&undetected, &coverage, schema);
     for points in points.chunks(SLOTS).take_while(|_| !ledger.is_out_of_time()) {
         let arms = schema.observing_arms(points);
-        let mut tests: BTreeMap<TestId, usize> = BTreeMap::new();
-        for index in undetected() {
-            for (place, &test) in coverage.covering(schema, index).iter().take(MOST_TESTS).enumerate() {
-                let best = tests.entry(test).or_insert(place);
-                *best = place.min(*best);
-            }
-        }
-        let mut chosen = Vec::from_iter(tests.keys().copied());
-        chosen.sort_by_key(|test| tests[test]);
-        chosen.truncate(MOST_TESTS);
-        chosen.sort();
         // The whole suite says which values there are, and single tests only put names to them.
-        let runs = [None].into_iter().chain(chosen.into_iter().map(Some)).filter(|_| !arms.is_empty());
+        let runs = [None].into_iter().chain(tests.iter().copied().map(Some)).filter(|_| !arms.is_empty());
         let by_test = RefCell::new(BTreeMap::new());
         let run = async |(worker, executor): &mut (&mut Worker, &mut Switched), test: Option<TestId>| {
             let samples = executor.observe(worker, &arms, test).await?;
@@ -50,15 +42,28 @@ pub async fn observe(
         for (test, samples) in by_test.take() {
             for (unit, sample) in samples {
                 match test {
-                    None => observations.borrow_mut().add(unit, &sample, None),
-                    Some(test) => observations.borrow_mut().attribute(unit, &sample, &coverage.tests[test.0].name),
+                    None => observations.add(unit, &sample, None),
+                    Some(test) => observations.attribute(unit, &sample, &coverage.tests[test.0].name),
                 }
             }
         }
     }
-    explain(ledger, schema, mutants, &observations.take())?;
+    coverage.observations = observations;
+    explain(ledger, schema, &coverage, mutants)?;
     ledger.lap("observing");
     Ok(())
+}
+
+/// The first covering test of each mutant, then the second of each, and so on.
+fn tests_to_name(mutants: &[usize], coverage: &Coverage, schema: &Schema) -> BTreeSet<TestId> {
+    let lists = Vec::from_iter(mutants.iter().map(|&index| coverage.covering(schema, index)));
+    let mut chosen = BTreeSet::new();
+    for test in (0..MOST_TESTS).flat_map(|place| lists.iter().filter_map(move |tests| tests.get(place))) {
+        if chosen.len() < MOST_TESTS {
+            chosen.insert(*test);
+        }
+    }
+    chosen
 }
 
 impl Switched<'_> {

@@ -274,6 +274,6 @@ async fn run_stage(
         Stage { method: Method::Switch, tests: coverage.tests.clone(), startup: pace.startup, whole: pace.whole };
     judge.run_stage(stage, assignments, workers, &mut executors).await?;
     ledger.lap("tests");
-    observe(judge, workers, &mut executors, &coverage, &placed).await?;
+    observe(judge, workers, &mut executors, coverage, &placed).await?;
     Ok(Attempt::Done { has_markers })
 }

@@ -26,7 +26,7 @@ impl Highlighter {
             let query = QueryText { text, place: Document::new("highlights.scm", text).place(0..0) };
             QuerySet::new(&language.grammar, &[query]).unwrap_or_else(|error| panic!("{error}"))
         });
-        let tree = language.parse(&source.bytes);
+        let tree = language.parse(&language.code_in(&source.path, &source.bytes));
         let mut spans = Vec::new();
         queries.run(tree.root_node(), &source.bytes, |found| {
             spans.extend(CLASSES.iter().filter_map(|class| Some((found.span(class)?, *class))))
