@@ -184,6 +184,15 @@ fn summary(report: &Report) -> String {
             "{DIM}After adding tests: mutate run --survivors. For a mutant that no test can kill, comment `mutate: ignore RULE -- reason`.{DIM:#}"
         );
     }
+    let accepted = report.undetected().filter(|judged| report.is_accepted(&judged.mutant)).count();
+    if accepted > 0 && !report.lists_all {
+        let verb = if accepted == 1 { "stands" } else { "stand" };
+        let _ = writeln!(
+            text,
+            "{} {verb} in mutate.accepted; `--all` lists those too.",
+            counted(accepted, "undetected mutant")
+        );
+    }
     remarks(results).iter().for_each(|sentence| _ = writeln!(text, "{}", printable_line(sentence)));
     gate::misses(results)
         .iter()

@@ -92,7 +92,7 @@ fn the_loop_of_an_agent_or_an_infection_user() {
     project
         .mutate(&format!("{infection} --min-msi=90"))
         .exits(1)
-        .says("price.php:3:16 survived")
+        .says("price.php:3  price   3 mutants")
         .never_says("price.php:4");
     project.mutate(&format!("{infection} --min-covered-msi=40")).exits(0);
     project.sh("git commit -qam second; git update-ref refs/remotes/origin/main HEAD");

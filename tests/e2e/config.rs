@@ -120,15 +120,9 @@ fn text_output_leads_to_the_next_test() {
     let project = Project::price("php test.php || { echo wrong price; exit 1; }");
     let id = project.list("").mutant(">=", ">")["id"].as_str().unwrap().to_owned();
     let block = format!(
-        "price.php:3:16 survived in price [boundary {id}]\n  - if ($total >= 100) {{\n  + if ($total > 100) {{\n  Test the case where $total equals 100.\n"
+        "price.php:3:16 survived in price [boundary {id}]\n  - if ($total >= 100) {{\n  + if ($total > 100) {{\n  Tests pass $total = 50 and 150. Add one where $total is 100.\n"
     );
-    project
-        .mutate("run")
-        .exits(0)
-        .says(&block)
-        .says("price.php:3 in price (3 undetected)")
-        .says("Score ")
-        .never_says("\x1b");
+    project.mutate("run --all").exits(0).says(&block).says("Score ").never_says("\x1b");
     project.mutate(&format!("show {}", &id[..6])).exits(0).says(&block);
     let killed = project.list("").mutant("-", "+")["id"].as_str().unwrap().to_owned();
     project.mutate(&format!("show {killed}")).says("killed").says("wrong price");

@@ -236,11 +236,8 @@ fn observing_forces_no_promise_and_keeps_a_result_invisible() {
          if (!exists('nchar')) nchar <- function(x) 11\nif (!exists('no_such')) no_such <- function(x) 13\n",
         "test_that('f', expect_invisible(f(0, stop('forced'))))\n",
     );
-    let ran = project.run("--rule boundary,integer,return-value").judged("11", "12", "ignored").judged(
-        "13",
-        "14",
-        "uncovered",
-    );
+    let ran = project.run("--rule boundary,integer,return-value").judged("11", "12", "ignored");
+    assert_eq!(ran.mutant("13", "14")["cause"], "not_run");
     assert_eq!(ran.mutant(">", ">=")["seen"], json!({ "a": ["0"] }));
     let skipped = ran.mutant("<", "<=");
     assert_eq!([&skipped["status"], &skipped["cause"]], ["survived", "not_run"]);

@@ -13,7 +13,8 @@ fn accepted_survivors_pass_and_new_ones_do_not() {
         project.read("mutate.accepted").replacen("reason = \"\"", "# see the pricing rules\nreason = \"legacy\"", 1),
     );
     project.write("price.php", PRICE.replace("<?php\n", "<?php\n// Prices.\n\n"));
-    project.mutate("run --no-new-survivors").exits(0).says("(accepted)");
+    project.mutate("run --no-new-survivors").exits(0).says("3 undetected mutants stand in mutate.accepted");
+    project.mutate("report text --all").says("(accepted)");
     project.mutate("accept").says("0 added");
     assert!(
         ["reason = \"legacy\"", "# see the pricing rules", "version = 1"]
@@ -86,7 +87,7 @@ fn shards_merge_into_the_whole_run() {
     assert!(sizes[0] - sizes[2] <= 1);
     let merged =
         project.mutate("merge ../3.json ../1.json ../2.json --format json").exits(1).says("below the required 90%");
-    project.mutate("report text").says("price.php:3:16 survived");
+    project.mutate("report text").says("Tests pass $total = 50 and 150.");
     assert_eq!(merged.mutants(), project.run("").mutants());
     project.mutate("merge ../1.json ../2.json ../3.json --min-score 50").exits(0);
 
@@ -109,7 +110,9 @@ fn files_of_the_first_format_open_whole() {
     let (result, accepted) = (project.read(".mutate/last.json"), project.read("mutate.accepted"));
     let mut expected: serde_json::Value = serde_json::from_str(&result).unwrap();
     expected["run"]["flaky_tests"] = serde_json::json!([]);
-    assert_eq!(project.mutate("report json").exits(0).json(), expected);
+    let mut written = project.mutate("report json").exits(0).json();
+    let findings = written.as_object_mut().unwrap().remove("findings").unwrap();
+    assert_eq!((written, &findings[0]["mutants"]), (expected, &serde_json::json!(["fa51f9887d7f"])));
     project.mutate("accept").exits(0);
     assert_eq!(project.read("mutate.accepted"), accepted);
 }

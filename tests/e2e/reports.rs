@@ -56,23 +56,21 @@ fn text_stays_text_in_every_format() {
     assert_eq!(json("gitlab")[0]["location"]["path"], format!("sub/{FILE}"));
 
     let undetected = json("json")["summary"]["survived"].as_u64().unwrap() as usize;
+    let findings = json("json")["findings"].as_array().unwrap().len();
     let github = project.read("out/github");
     assert_eq!(
         github.lines().filter(|line| line.starts_with("::warning file=sub/a <b>%2C%25%3A`c`.php,")).count(),
-        undetected
+        findings
     );
-    assert_eq!(github.lines().count(), undetected);
+    assert_eq!(github.lines().count(), findings);
     let failures = project.sh(
         "python3 -c 'import xml.etree.ElementTree as x; print(len(x.parse(\"out/junit\").findall(\".//failure\")))'",
     );
     assert_eq!(failures.trim(), undetected.to_string());
     let markdown = project.read("out/markdown");
     assert!(
-        markdown.contains("````diff")
-            && markdown
-                .lines()
-                .filter(|line| !line.starts_with("- $b"))
-                .all(|line| !line.contains("<script>") && !line.contains("<b>")),
+        markdown.contains("````text")
+            && markdown.split("````").step_by(2).all(|prose| !prose.contains("<script>") && !prose.contains("<b>")),
         "{markdown}"
     );
     project.mutate(&format!("report text -o '{FILE}'")).exits(2).says("one of the sources");

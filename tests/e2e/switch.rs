@@ -50,7 +50,7 @@ fn cpp_with_macros_templates_labels_and_constant_evaluation() {
     let test = "#include \"a.h\"\ndouble half(bool, int); int named(), scoped(int), jump(int), pick(int), off(int);\n\
         int main() { return !(half(false, 3) == 1.5 && named() == 5 && scoped(2) == 5 && jump(1) == 15 && pick(1) == 3 && most(1, 2) == 2 && off(1) == 1); }";
     let project = cpp("g++ a.cpp t.cpp -o t", &[("a.cpp", TRICKY), ("a.h", header), ("t.cpp", test)]);
-    let ran = project.agreed("--timeout 500ms").judged("40", "41", "uncovered").says("evaluated by the compiler");
+    let ran = project.agreed("--timeout 500ms").judged("40", "41", "ignored").says("evaluated by the compiler");
     assert!(project.count("builds") < ran.mutants().len() * 3 / 2);
 }
 
@@ -151,7 +151,7 @@ fn rust_with_inference_temporaries_and_doctests() {
             ran.stdout
         );
         if sample.is_empty() {
-            ran.judged("n = 1u64.max(n);", "{}", "unviable").judged("7", "8", "uncovered").judged(
+            ran.judged("n = 1u64.max(n);", "{}", "unviable").judged("7", "8", "ignored").judged(
                 "==",
                 "!=",
                 "uncovered",

@@ -25,12 +25,15 @@ async function open(browser, file) {
 }
 
 async function checkPage(browser) {
-  const undetected = read(folder, "json").mutants.filter((mutant) => ["survived", "uncovered"].includes(mutant.status));
+  const { mutants, findings } = read(folder, "json");
+  const undetected = mutants.filter((mutant) => ["survived", "uncovered"].includes(mutant.status));
   const page = await open(browser, "page.html");
+  assert.equal(await page.locator(".finding").count(), findings.length);
+  assert((await page.textContent(".finding")).includes(findings[0].advice));
   for (const mutant of undetected.slice(0, 3)) {
     await page.keyboard.press("j");
     assert.equal(await page.evaluate(() => location.hash), `#${mutant.id}`);
-    assert((await page.textContent(".card.current")).includes(mutant.hint));
+    assert((await page.textContent(".card.current")).includes(mutant.observed?.wanted ?? mutant.hint));
   }
   assert((await page.textContent("main")).includes("</script><script>alert(1)</script>"));
   assert((await page.locator(".keyword").count()) > 0);

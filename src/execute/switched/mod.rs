@@ -70,13 +70,15 @@ impl Executor for Switched<'_> {
         }
         let arms: Vec<_> = run.mutant.iter().flat_map(|mutant| self.schema.placements[&mutant.0].arms()).collect();
         self.switches.activate(&arms)?;
-        Ok(self.run_tests(worker, run).await?.outcome)
+        let probe = run.mutant.and_then(|mutant| self.schema.placements[&mutant.0].probe);
+        Ok(self.run_tests(worker, run, probe.as_slice()).await?.outcome)
     }
 }
 
 impl Switched<'_> {
-    /// Runs the programs in turn, with the switches as they are, until one fails.
-    async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<Ran, RunError> {
+    /// Runs the programs in turn, with the switches as they are, until one fails. If there are `units`, only what
+    /// they lead to matters.
+    async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run, units: &[usize]) -> Result<Ran, RunError> {
         let (time, programs, opens, has_left_files) = Default::default();
         let mut ran = Ran { outcome: Outcome::Passed, time, programs, opens, has_left_files };
         if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
@@ -84,12 +86,12 @@ impl Switched<'_> {
         }
         let cost = |tests: &Vec<TestId>| tests.iter().filter_map(|test| self.costs.get(test.0)).sum();
         let usual = run.only.as_ref().map_or(self.pace.whole, cost);
-        let probe = run.mutant.filter(|_| run.only.is_none()).and_then(|id| self.schema.placements[&id.0].probe);
+        let may_skip = run.only.is_none() && !units.is_empty();
         worker.empty("runner")?;
         for (number, tests) in self.steps(run.only.as_deref()) {
-            // A program that neither runs the mutant nor finds a file changed by it passes as it did unmutated.
-            let traced = self.independent_programs().get(number).filter(|_| !ran.has_left_files);
-            if traced.zip(probe).is_some_and(|(traced, probe)| traced.hits.binary_search(&probe).is_err()) {
+            // A program that neither runs those units nor finds a file changed by them passes as it did unmutated.
+            let traced = self.independent_programs().get(number).filter(|_| may_skip && !ran.has_left_files);
+            if traced.is_some_and(|traced| units.iter().all(|unit| traced.hits.binary_search(unit).is_err())) {
                 continue;
             }
             let (mut program, is_one_test) = self.program(worker, number, tests)?;

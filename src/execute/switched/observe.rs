@@ -27,6 +27,9 @@ pub async fn observe(
     let undetected = Vec::from_iter(mutants.iter().copied().filter(is_open));
     let points = Vec::from_iter(undetected.iter().flat_map(|&index| schema.points_for(index)).collect::<BTreeSet<_>>());
     let mut observations = Observations::default();
+    // Only the programs that call these functions need to run.
+    let entries: Option<Vec<usize>> = undetected.iter().map(|index| schema.placements[index].entry).collect();
+    let entries = entries.unwrap_or_default();
     let tests = tests_to_name(&undetected, &coverage, schema);
     for points in points.chunks(SLOTS).take_while(|_| !ledger.is_out_of_time()) {
         let arms = schema.observing_arms(points);
@@ -34,7 +37,7 @@ pub async fn observe(
         let runs = [None].into_iter().chain(tests.iter().copied().map(Some)).filter(|_| !arms.is_empty());
         let by_test = RefCell::new(BTreeMap::new());
         let run = async |(worker, executor): &mut (&mut Worker, &mut Switched), test: Option<TestId>| {
-            let samples = executor.observe(worker, &arms, test).await?;
+            let samples = executor.observe(worker, &arms, test, &entries).await?;
             by_test.borrow_mut().insert(test, samples);
             Ok(())
         };
@@ -73,12 +76,13 @@ impl Switched<'_> {
         worker: &mut Worker<'_>,
         arms: &[(usize, u16)],
         test: Option<TestId>,
+        entries: &[usize],
     ) -> Result<Vec<(usize, String)>, RunError> {
         if !self.switches.is_in_place() {
             return Ok(Vec::new());
         }
         self.switches.activate(arms)?;
-        let ran = self.run_tests(worker, &Run::unmutated(test.map(|test| vec![test]))).await?;
+        let ran = self.run_tests(worker, &Run::unmutated(test.map(|test| vec![test])), entries).await?;
         if !matches!(ran.outcome, Outcome::Passed) {
             tracing::debug!(outcome = ?ran.outcome, "the tests fail while values are observed");
             return Ok(Vec::new());

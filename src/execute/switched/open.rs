@@ -92,7 +92,7 @@ impl<'a> Switched<'a> {
             let mut opens = coverage::count_opens(worker, self.schema);
             self.switches.clear_limits()?;
             self.switches.start_trace()?;
-            let ran = self.run_tests(worker, &Run::unmutated(None)).await?;
+            let ran = self.run_tests(worker, &Run::unmutated(None), &[]).await?;
             Ok(match ran.outcome {
                 Outcome::Passed => Ok(Ran { opens: opens.take(), ..ran }),
                 other => Err(other.into_failure()),

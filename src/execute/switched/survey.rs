@@ -74,7 +74,7 @@ impl Switched<'_> {
             return Ok(describe(traced, true));
         }
         self.switches.start_trace()?;
-        let mut ran = self.run_tests(worker, &Run::unmutated(Some(vec![test]))).await?;
+        let mut ran = self.run_tests(worker, &Run::unmutated(Some(vec![test])), &[]).await?;
         let traced = ran.programs.pop().unwrap_or(Traced { hits: Vec::new(), time: ran.time });
         Ok(describe(&traced, matches!(ran.outcome, Outcome::Passed)))
     }
