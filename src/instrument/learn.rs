@@ -42,6 +42,7 @@ impl Schema<'_> {
                 _ => {}
             }
             if matches!(parts.first(), Some(Part::Observing(_) | Part::Observer | Part::Marker(_))) {
+                tracing::debug!(file = %self.layouts[*file].source.path, line, error = message, "observing code is refused");
                 findings.is_progress = true;
                 continue;
             }

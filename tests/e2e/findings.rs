@@ -170,7 +170,8 @@ fn cpp_survivors_have_causes_and_values_with_both_compilers() {
         int unused(bool a) {\n  if (a) return 41;\n  return 43;\n}\n\
         struct Odd { unsigned bits : 3; static const int most = sizeof(char); typedef char traits_type;\n\
           const char* data() const { std::abort(); } size_t size() const { std::abort(); } operator int() const { return bits; } };\n\
-        bool is_odd(const std::string& name, int* p) { Odd odd{true}; return name > \"a\" && odd.bits > odd.bits - Odd::most && odd > 0 && p != 0; }\n";
+        enum class Kind { A, B };\n\
+        bool is_odd(const std::string& name, int* p) { Odd odd{true}; Kind k{}; return name > \"a\" && odd.bits > odd.bits - Odd::most && odd > 0 && p != 0 && k < Kind::B; }\n";
     let tests = "#include <gtest/gtest.h>\nint price(int); long fee(long); bool is_late(unsigned); bool is_odd(const std::string&, int*);\n\
         TEST(A, Fee) { int n; fee(7); EXPECT_TRUE(is_odd(\"b\", &n)); }\n\
         TEST(A, Price) { EXPECT_EQ(price(50), 50); EXPECT_EQ(price(150), 9); }\n\
@@ -276,4 +277,17 @@ fn the_text_of_a_large_run_is_short_and_begins_with_the_best() {
     assert!((10_000..=12_000).contains(&text.len()), "{}", text.len());
     assert_eq!(text.lines().nth(2), Some("price.php:3  price   1 mutant, no input tells it apart"));
     assert_eq!(project.mutate("report text --all").exits(0).stdout.matches(" uncovered in label").count(), 200);
+}
+
+#[test]
+fn an_r_expression_in_parentheses_goes_on_after_a_line_break() {
+    needs!("Rscript");
+    let project = r(
+        "f <- function(a) {\n  if (a > 9\n      || a < 0) return(0)\n  sapply(a, function(x) x * 3\n    + 0 * x)\n}\n",
+        "test_that('f', expect_lt(f(5), 16))\n",
+    );
+    // Sources that are loaded before the first test are switched.
+    project.sh("echo \"source('../a.R')\" >tests/helper.R && sed -i 1d tests/test-a.R");
+    let ran = project.run("").judged_by("3", "4", "killed", "fork").judged_by("9", "10", "survived", "values");
+    assert_eq!(ran.mutant("<", "<=")["seen"], json!({ "a": ["5"] }));
 }

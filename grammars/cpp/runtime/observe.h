@@ -41,6 +41,7 @@ static inline mutate_scalar mutate_encode(const volatile void*, long) { return m
 
 template <bool, class T> struct mutate_if {};
 template <class T> struct mutate_if<true, T> { typedef T type; };
+template <class T> struct mutate_is_enum { enum { value = __is_enum(T) }; };
 template <class T> struct mutate_is_class { enum { value = __is_class(T) || __is_union(T) }; };
 template <class T> struct mutate_is_class<T&> : mutate_is_class<T> {};
 
@@ -48,7 +49,7 @@ template <class T> static mutate_scalar mutate_encode(T* const* pointer, int) {
     unsigned long long address = (unsigned long long)*pointer;
     return address ? mutate_bytes('p', (double)address, &address, 8) : mutate_no_number('z');
 }
-template <class T> static typename mutate_if<__is_enum(T), mutate_scalar>::type mutate_encode(const T* value, int) {
+template <class T> static typename mutate_if<mutate_is_enum<T>::value, mutate_scalar>::type mutate_encode(const T* value, int) {
     const long long number = (long long)*value;
     return mutate_encode(&number, 0);
 }
