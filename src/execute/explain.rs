@@ -13,13 +13,18 @@ pub fn explain(ledger: &Ledger, schema: &Schema, coverage: &Coverage, mutants: &
         let mut verdict = ledger.verdicts.borrow()[index].clone();
         let is_reached = coverage.is_reached(schema, index);
         if schema.is_unused_polyfill(index, &coverage.reached) {
-            let reason = "it is in a polyfill that is not needed here";
-            verdict = Verdict { judged_by: verdict.judged_by, ..Verdict::because(Status::Ignored, reason) };
+            verdict = ignored(&verdict, "it is in a polyfill that is not needed here".into());
         } else if let Some(observed) = uncalled(ledger, schema, coverage, index) {
             verdict.explanation.observed = Some(observed.into());
         } else if let Some((scene, inquiry)) = schema.scene(index) {
             let explainer = Explainer { scene, inquiry, observations: &coverage.observations, secrets: &secrets };
-            verdict.explanation = explainer.explain(is_reached);
+            let pattern = schema.switching.observing.spec.fixed_condition.as_ref();
+            match pattern.and_then(|pattern| explainer.fixed_condition(pattern)) {
+                Some(condition) => {
+                    verdict = ignored(&verdict, format!("this build never runs it: it is behind `{condition}`"))
+                }
+                None => verdict.explanation = explainer.explain(is_reached),
+            }
         }
         let Explanation { cause, observed, .. } = &mut verdict.explanation;
         if !is_reached && verdict.status != Status::Ignored {
@@ -33,6 +38,10 @@ pub fn explain(ledger: &Ledger, schema: &Schema, coverage: &Coverage, mutants: &
         }
     }
     Ok(())
+}
+
+fn ignored(verdict: &Verdict, reason: String) -> Verdict {
+    Verdict { judged_by: verdict.judged_by, ..Verdict::because(Status::Ignored, reason) }
 }
 
 /// What there is to say of a mutant if no test calls its function.

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::difference::{Difference, compare, difference};
+use super::difference::{Difference, compare, difference, has_had};
 use super::{Scene, Secrets};
+use crate::language::spec::Pattern;
 use crate::mutant::{Cause, Explanation, Observed};
 use crate::observe::{Inquiry, Observations, Point, Question, Role, Sample, Side, Value};
 use crate::source::{Span, abridge};
@@ -13,6 +14,8 @@ use crate::source::{Span, abridge};
 const FEW: usize = 5;
 /// Characters of code that a sentence quotes at a time.
 const QUOTED: usize = 60;
+/// No more operands are named in a sentence of this length.
+const SENTENCE: usize = 100;
 
 pub struct Explainer<'a> {
     pub scene: Scene<'a>,
@@ -26,7 +29,7 @@ struct Operand {
     code: String,
     values: Vec<String>,
     has_others: bool,
-    /// It is a condition that had only one truth, which the advice says anyway.
+    /// It is a condition, whose truth the advice tells anyway.
     is_implied: bool,
 }
 
@@ -72,6 +75,21 @@ impl Explainer<'_> {
         let seen: BTreeMap<_, _> = operands.into_iter().map(|operand| (operand.code, operand.values)).collect();
         let says_something = observed != Observed { line: scene.mutant.line, ..Observed::default() };
         Explanation { cause, seen, observed: says_something.then(|| observed.into()) }
+    }
+
+    /// The condition that keeps the mutant from running, if the build and no input decides it.
+    pub fn fixed_condition(&self, pattern: &Pattern<true>) -> Option<String> {
+        let Scene { points, function, source, .. } = self.scene;
+        let Difference::NotRun(guard, truth) = difference(&self.scene, &self.inquiry, self.observations) else {
+            return None;
+        };
+        let guard = points.get(guard).span;
+        // The first operand of a chain decides it if it always cuts the chain short.
+        let (unit, point) =
+            points.of(function).rfind(|(_, point)| point.role == Role::Condition && point.span.start == guard.start)?;
+        let is_decisive = point.span == guard || !source.text(guard).contains(if truth { "||" } else { "&&" });
+        let has_never = matches!(has_had(unit, truth, self.observations), Difference::Never);
+        (is_decisive && has_never && pattern.is_match(source.slice(point.span))).then(|| self.code(point.span))
     }
 
     fn unused_default(&self) -> Option<Explanation> {
@@ -272,7 +290,7 @@ impl Explainer<'_> {
             let telling =
                 [Some(0), last_number, nearest(|gap| gap < 0.0), nearest(|gap| gap == 0.0), nearest(|gap| gap > 0.0)];
             let mut chosen: Vec<(usize, String)> = Vec::new();
-            let mut has_others = samples.is_partial;
+            let mut has_others = false;
             for index in telling.into_iter().flatten().chain(0..values.len()) {
                 match self.shown(point, values[index].0) {
                     Some(text) if chosen.iter().any(|(_, known)| *known == text) => {}
@@ -286,9 +304,7 @@ impl Explainer<'_> {
             chosen.sort();
             let values: Vec<String> = chosen.into_iter().map(|(_, text)| text).collect();
             if !values.is_empty() {
-                let is_implied = point.role == Role::Condition
-                    && values.len() == 1
-                    && self.scene.spelling.booleans.contains(&values[0]);
+                let is_implied = point.role == Role::Condition && self.scene.spelling.booleans.contains(&values[0]);
                 operands.push(Operand { code: self.code(span), values, has_others, is_implied });
             }
         }
@@ -313,16 +329,17 @@ fn sort_key(value: &Value) -> f64 {
 }
 
 fn values_sentence(operands: &[Operand]) -> Option<String> {
-    let mut parts: Vec<String> = Vec::new();
-    for Operand { code, values, has_others, .. } in operands.iter().filter(|operand| !operand.is_implied) {
+    let (mut parts, mut named): (Vec<String>, Vec<&String>) = Default::default();
+    for Operand { code, values, has_others, is_implied } in operands {
+        if *is_implied || named.contains(&code) || parts.iter().map(String::len).sum::<usize>() > SENTENCE {
+            continue;
+        }
+        named.push(code);
         let mut words: Vec<&str> = values.iter().map(String::as_str).collect();
         words.extend(has_others.then_some("others"));
         let (last, first) = words.split_last()?;
         let list = if first.is_empty() { last.to_string() } else { format!("{} and {last}", first.join(", ")) };
-        let part = format!("{code} = {list}");
-        if !parts.contains(&part) {
-            parts.push(part);
-        }
+        parts.push(format!("{code} = {list}"));
     }
     (!parts.is_empty()).then(|| format!("Tests pass {}.", parts.join("; ")))
 }

@@ -33,7 +33,8 @@ pub fn difference<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observ
     }
 }
 
-fn has_had(unit: usize, truth: bool, observations: &Observations) -> Difference<'_> {
+/// Whether a condition has ever had this truth.
+pub fn has_had(unit: usize, truth: bool, observations: &Observations) -> Difference<'_> {
     search(unit, observations, true, |sample| is_true(sample).map(|it| it == truth))
 }
 

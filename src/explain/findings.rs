@@ -229,7 +229,8 @@ pub fn advice(mutants: &[&Judged]) -> String {
         sentences.truncate(MOST_HINTS - 1);
         sentences.insert(0, format!("Add {first} where {}.", inputs.join(", and one where ")));
     }
-    values.cloned().into_iter().chain(sentences).collect::<Vec<_>>().join(" ")
+    // An observed assertion names its own values.
+    values.filter(|_| !has_observation).cloned().into_iter().chain(sentences).collect::<Vec<_>>().join(" ")
 }
 
 fn uncovered(mutants: &[&Judged]) -> String {

@@ -24,6 +24,8 @@ pub struct Spec {
     pub unobserved_returns: Option<Pattern>,
     /// Operands that would change their meaning in a wrapper. The other operand's `wrap_both` reports them.
     pub bare_operand: Option<Pattern>,
+    /// A condition that the build decides, and no input.
+    pub fixed_condition: Option<Pattern<true>>,
     pub spelling: Spelling,
     pub point: Vec<PointSpec>,
 }

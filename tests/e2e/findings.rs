@@ -131,7 +131,7 @@ fn rust_survivors_have_causes_and_values_and_what_is_not_compiled_is_ignored() {
          pub fn unused(a: bool) -> u8 {\n  if a { return 41; }\n  43\n}\n\
          pub fn is_new(name: &String, old: Vec<u8>) -> bool { name > &String::new() && old > Vec::new() }\n\
          pub struct S;\nimpl S {\n  #[cfg(windows)]\n  /// Elsewhere.\n  pub fn f() -> u8 { 51 }\n  #[cfg(unix)]\n  pub fn f() -> u8 { 53 }\n}\n\
-         pub fn g(a: u8) -> u8 {\n  #[cfg(feature = \"extra\")]\n  let a = a + 55;\n  match a {\n    #[cfg(windows)]\n    57 => a,\n    _ => a,\n  }\n}\n\
+         pub fn g(a: u8) -> u8 {\n  #[cfg(feature = \"extra\")]\n  let a = a + 55;\n  if cfg!(windows) && a > 0 { return 67; }\n  match a {\n    #[cfg(windows)]\n    57 => a,\n    _ => a,\n  }\n}\n\
          macro_rules! cfg_if { (if #[cfg($c:meta)] { $($a:item)* } else { $($b:item)* }) => { $(#[cfg($c)] $a)* $(#[cfg(not($c))] $b)* } }\n\
          cfg_if! { if #[cfg(unix)] { pub const D: bool = true; } else { pub fn h() -> u8 { 65 } } }\n\
          #[cfg(windows)]\nconst C: u8 = 59;\n#[cfg(feature = \"extra\")]\nmod extra;\n\
@@ -144,6 +144,7 @@ fn rust_survivors_have_causes_and_values_and_what_is_not_compiled_is_ignored() {
     let ran = project.run("").was_quick().judged("53", "54", "uncovered");
     assert_causes(&ran, "", ["prices", "fees"]);
     assert_eq!(ran.mutant(">", ">=")["seen"]["name"], json!(["\"a\""]));
+    assert_eq!(ran.mutant("67", "68")["reason"], "this build never runs it: it is behind `cfg!(windows)`");
     let (windows, extra) = ("it is behind `#[cfg(windows)]`", "it is behind `#[cfg(feature = \"extra\")]`");
     let stray = "no module or target of the build includes its file";
     for (number, cause) in [
