@@ -206,6 +206,10 @@ impl Judged {
         self.verdict.status
     }
 
+    pub fn observed(&self) -> Option<&Observed> {
+        self.verdict.explanation.observed.as_deref()
+    }
+
     pub fn cause(&self) -> Option<Cause> {
         self.verdict.explanation.cause.or((self.status() == Status::Uncovered).then_some(Cause::NotRun))
     }

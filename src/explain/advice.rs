@@ -1,36 +1,23 @@
 //! Puts what was observed of one mutant into words.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::difference::{Difference, compare, difference, has_had};
+use super::seen::{Operand, gap, values_sentence};
 use super::{Scene, Secrets};
 use crate::language::spec::Pattern;
 use crate::mutant::{Cause, Explanation, Observed};
 use crate::observe::{Inquiry, Observations, Point, Question, Role, Sample, Side, Value};
 use crate::source::{Span, abridge};
 
-/// So many values of an operand are shown.
-const FEW: usize = 5;
 /// Characters of code that a sentence quotes at a time.
 const QUOTED: usize = 60;
-/// No more operands are named in a sentence of this length.
-const SENTENCE: usize = 100;
 
 pub struct Explainer<'a> {
     pub scene: Scene<'a>,
     pub inquiry: Inquiry,
     pub observations: &'a Observations,
     pub secrets: &'a Secrets,
-}
-
-/// An operand's code, and the values of it that are shown.
-struct Operand {
-    code: String,
-    values: Vec<String>,
-    has_others: bool,
-    /// It is a condition, whose truth the advice tells anyway.
-    is_implied: bool,
 }
 
 impl Explainer<'_> {
@@ -102,7 +89,7 @@ impl Explainer<'_> {
         Some(Explanation { cause: Some(Cause::NotRun), observed, ..Explanation::default() })
     }
 
-    fn code(&self, span: Span) -> String {
+    pub(super) fn code(&self, span: Span) -> String {
         abridge(self.scene.source.slice(span), QUOTED)
     }
 
@@ -146,7 +133,7 @@ impl Explainer<'_> {
         Some(format!("Add tests where {} only just holds, and only just fails.", self.quoted(unit)))
     }
 
-    fn literal(&self, span: Span) -> Option<Value> {
+    pub(super) fn literal(&self, span: Span) -> Option<Value> {
         Value::of_literal(&self.scene.source.text(span), self.scene.spelling)
     }
 
@@ -188,6 +175,9 @@ impl Explainer<'_> {
                 format!("{name} and {limit} are not 0 or 1")
             }
             (_, "*" | "/") => format!("{name} is not 0 or 1"),
+            (Question::Operator(_), "%") => {
+                format!("{name} % {limit} differs from {name} {} {limit}", self.scene.mutant.replacement.trim())
+            }
             (_, "%") => format!("{name} is above {limit}"),
             (Question::Operand(_, side, new), _) => {
                 // The results differ either at the old literal or at the new one.
@@ -221,10 +211,13 @@ impl Explainer<'_> {
             Question::Nullable(_) => {
                 format!("A test has {} {}. Assert on what it gives then.", self.quoted(unit), self.scene.spelling.null)
             }
+            _ if self.scene.points.of(self.scene.function).any(|(_, around)| around.is_loop && around.span.contains(point.span)) => {
+                "A test passes with more or fewer passes of this loop. Check what the last pass does; a pass beyond the end shows only with a sanitizer.".into()
+            }
             _ if point.role == Role::Condition => {
                 let truth = sample.left == Value::Boolean(true);
                 format!(
-                    "In a test, {}, and no assertion depends on that. Check what it changes.",
+                    "In a test, {}, and no assertion depends on that. Check what it changes, in a case where that matters.",
                     self.has_truth(unit, truth)
                 )
             }
@@ -235,111 +228,10 @@ impl Explainer<'_> {
                 let values = Vec::from_iter(named).join(" and ");
                 let with = if values.is_empty() { String::new() } else { format!(" with {values}") };
                 format!(
-                    "A test gets here{with}, and no assertion depends on {}. Check what it changes.",
+                    "A test gets here{with}, and passes with another value of {}. Check a result for which it matters.",
                     self.quoted(unit)
                 )
             }
         })
     }
-
-    /// Each operand that is not a literal, with its value in a sample.
-    fn sides<'s>(&self, point: &Point, sample: &'s Sample) -> Vec<(Span, &'s Value)> {
-        // A condition's second value, where there is one, is what it was before it was taken as true or false.
-        let value = |side: Side| match side {
-            Side::Right => &sample.right,
-            Side::Value if point.role == Role::Condition && sample.right != Value::Other => &sample.right,
-            _ => &sample.left,
-        };
-        let operands = point.operands.iter().filter(|(_, span)| self.literal(*span).is_none());
-        operands.map(|&(side, span)| (span, value(side))).collect()
-    }
-
-    fn shown(&self, point: &Point, value: &Value) -> Option<String> {
-        let names = [&self.scene.source.text(point.span), self.scene.mutant.function.as_deref().unwrap_or_default()];
-        if self.secrets.hides(value, &names) {
-            return None;
-        }
-        // A byte that is compared with a character is easier to read as one.
-        let has_character =
-            point.operands.iter().any(|(_, span)| matches!(self.literal(*span), Some(Value::Character(_))));
-        match *value {
-            Value::Integer(code @ 0..128) if has_character => {
-                Value::Character(code as u8 as char).show(self.scene.spelling)
-            }
-            _ => value.show(self.scene.spelling),
-        }
-    }
-
-    /// All the values of each operand if they are few, and else the extremes and those nearest the other operand.
-    fn operands(&self, unit: usize) -> Vec<Operand> {
-        let (point, Some(samples)) = (self.scene.points.get(unit), self.observations.of(unit)) else {
-            return Vec::new();
-        };
-        let mut operands = Vec::new();
-        for (position, (span, _)) in self.sides(point, &samples.all[0]).into_iter().enumerate() {
-            let value = |sample| self.sides(point, sample)[position].1;
-            let mut values: Vec<(&Value, Option<f64>)> =
-                samples.all.iter().map(|sample| (value(sample), gap(sample))).collect();
-            values.sort_by(|(one, _), (other, _)| sort_key(one).total_cmp(&sort_key(other)));
-            let nearest = |is_kept: fn(f64) -> bool| {
-                let gaps =
-                    (0..values.len()).filter_map(|index| Some((index, values[index].1.filter(|gap| is_kept(*gap))?)));
-                gaps.min_by(|one, other| one.1.abs().total_cmp(&other.1.abs())).map(|(index, _)| index)
-            };
-            let last_number = values.iter().rposition(|(value, _)| value.number().is_some());
-            let telling =
-                [Some(0), last_number, nearest(|gap| gap < 0.0), nearest(|gap| gap == 0.0), nearest(|gap| gap > 0.0)];
-            let mut chosen: Vec<(usize, String)> = Vec::new();
-            let mut has_others = false;
-            for index in telling.into_iter().flatten().chain(0..values.len()) {
-                match self.shown(point, values[index].0) {
-                    Some(text) if chosen.iter().any(|(_, known)| *known == text) => {}
-                    Some(text) if chosen.len() < FEW => chosen.push((index, text)),
-                    _ => has_others = true,
-                }
-                if has_others && chosen.len() == FEW {
-                    break;
-                }
-            }
-            chosen.sort();
-            let values: Vec<String> = chosen.into_iter().map(|(_, text)| text).collect();
-            if !values.is_empty() {
-                let is_implied = point.role == Role::Condition && self.scene.spelling.booleans.contains(&values[0]);
-                operands.push(Operand { code: self.code(span), values, has_others, is_implied });
-            }
-        }
-        operands
-    }
-
-    /// The test whose operands came nearest to each other.
-    fn closest_test(&self, unit: usize) -> Option<Arc<str>> {
-        let named = self.observations.of(unit)?.all.iter().filter(|sample| sample.test.is_some());
-        let distance = |sample: &Sample| gap(sample).map_or(f64::INFINITY, f64::abs);
-        named.min_by(|one, other| distance(one).total_cmp(&distance(other)))?.test.clone()
-    }
-}
-
-fn gap(sample: &Sample) -> Option<f64> {
-    Some(sample.left.number()? - sample.right.number()?)
-}
-
-/// Numbers come first, in their order.
-fn sort_key(value: &Value) -> f64 {
-    value.number().unwrap_or(f64::INFINITY)
-}
-
-fn values_sentence(operands: &[Operand]) -> Option<String> {
-    let (mut parts, mut named): (Vec<String>, Vec<&String>) = Default::default();
-    for Operand { code, values, has_others, is_implied } in operands {
-        if *is_implied || named.contains(&code) || parts.iter().map(String::len).sum::<usize>() > SENTENCE {
-            continue;
-        }
-        named.push(code);
-        let mut words: Vec<&str> = values.iter().map(String::as_str).collect();
-        words.extend(has_others.then_some("others"));
-        let (last, first) = words.split_last()?;
-        let list = if first.is_empty() { last.to_string() } else { format!("{} and {last}", first.join(", ")) };
-        parts.push(format!("{code} = {list}"));
-    }
-    (!parts.is_empty()).then(|| format!("Tests pass {}.", parts.join("; ")))
 }

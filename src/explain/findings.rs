@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::advice;
 use super::rank::weight;
-use crate::mutant::{Cause, Judged, Mutant, Observed, Status};
+use crate::mutant::{Cause, Judged, Mutant, Status};
 use crate::store::Results;
 
 /// Outside functions, mutants belong together if at most so many lines lie between them.
 const NEAR_LINES: usize = 10;
+/// The arms of a `match` begin at most so many lines apart.
+const ARM_LINES: usize = 4;
 /// One test is not asked to check more lines than this.
 const MOST_STEPS: usize = 6;
-/// The hints of so many mutants are given for one line.
-const MOST_HINTS: usize = 2;
 
 pub struct Finding<'a> {
     /// In the order of their lines. There is at least one.
@@ -109,10 +110,6 @@ pub fn findings(results: &Results) -> Vec<Finding<'_>> {
     findings
 }
 
-fn observed(judged: &Judged) -> Option<&Observed> {
-    judged.verdict.explanation.observed.as_deref()
-}
-
 fn lacks_input(judged: &Judged) -> bool {
     matches!(judged.cause(), Some(Cause::NotRun | Cause::NoDifference))
 }
@@ -123,8 +120,8 @@ fn steps<'a>(mutants: &[&'a Judged], is_wanted: impl Fn(&Judged) -> bool) -> Vec
     // Code that no test runs belongs to the line at which it begins.
     let mut start_of_uncovered = None;
     for &judged in mutants {
-        let mut line = observed(judged).map_or(judged.mutant.line, |observed| observed.line);
-        if judged.status() == Status::Uncovered && observed(judged).is_none() {
+        let mut line = judged.observed().map_or(judged.mutant.line, |observed| observed.line);
+        if judged.status() == Status::Uncovered && judged.observed().is_none() {
             line = *start_of_uncovered.get_or_insert(line);
         } else if judged.status().is_detected() || judged.status().is_undetected() {
             start_of_uncovered = None;
@@ -145,17 +142,27 @@ fn steps<'a>(mutants: &[&'a Judged], is_wanted: impl Fn(&Judged) -> bool) -> Vec
     lines.into_iter().filter(|(_, mutants)| !mutants.is_empty()).map(step).collect()
 }
 
-/// Each missing input is a test of its own. The missing assertions of a function can all go in one.
+/// Each missing input is a test of its own. The missing assertions of a function can all go in one, and so can
+/// lines that no test runs and that are as close together as the arms of a `match`.
 fn group(steps: Vec<Step>) -> Vec<Vec<Step>> {
-    let (mut groups, mut assertions): (Vec<Vec<Step>>, Vec<Vec<Step>>) = Default::default();
+    let (inputs, assertions): (Vec<Step>, Vec<Step>) = steps.into_iter().partition(|step| lacks_input(step.mutants[0]));
+    let is_unexplained = |step: &Step| step.mutants.iter().all(|judged| judged.observed().is_none());
+    let are_arms =
+        |one: &Step, next: &Step| is_unexplained(one) && is_unexplained(next) && next.line <= one.line + ARM_LINES;
+    let mut groups = runs(inputs, are_arms);
+    groups.extend(runs(assertions, |_, _| true));
+    groups
+}
+
+/// Splits steps wherever one does not belong with the next, or a finding is full.
+fn runs<'a>(steps: Vec<Step<'a>>, belong_together: impl Fn(&Step, &Step) -> bool) -> Vec<Vec<Step<'a>>> {
+    let mut groups: Vec<Vec<Step>> = Vec::new();
     for step in steps {
-        match assertions.last_mut() {
-            _ if lacks_input(step.mutants[0]) => groups.push(vec![step]),
-            Some(last) if last.len() < MOST_STEPS => last.push(step),
-            _ => assertions.push(vec![step]),
+        match groups.last_mut() {
+            Some(last) if last.len() < MOST_STEPS && belong_together(&last[last.len() - 1], &step) => last.push(step),
+            _ => groups.push(vec![step]),
         }
     }
-    groups.append(&mut assertions);
     groups
 }
 
@@ -165,7 +172,7 @@ fn finding<'a>(steps: Vec<Step<'a>>, neighbours: &[&Judged], is_accepted: bool) 
     let cause = causes.into_iter().find(|&cause| mutants().any(|judged| judged.cause() == Some(cause)));
     let mut tests: Vec<Arc<str>> = Vec::new();
     for step in &steps {
-        let named = step.mutants.iter().find_map(|judged| observed(judged)?.test.clone());
+        let named = step.mutants.iter().find_map(|judged| judged.observed()?.test.clone());
         // No test runs an uncovered mutant, but some may run the code before it.
         let before = neighbours.partition_point(|judged| judged.mutant.line <= step.line);
         let mut near = step.mutants.iter().chain(neighbours[..before].iter().rev().take(50));
@@ -184,57 +191,4 @@ fn likeliest_test(judged: &Judged) -> Option<Arc<str>> {
     let function = plain(judged.mutant.function.as_deref().unwrap_or_default().rsplit("::").next().unwrap_or_default());
     let tests = &judged.verdict.reached_by;
     tests.iter().find(|test| plain(test).contains(&function)).or(tests.first()).cloned()
-}
-
-/// What to do about some undetected mutants of one line.
-pub fn advice(mutants: &[&Judged]) -> String {
-    let (mut wanted, mut sentences): (Vec<&str>, Vec<String>) = Default::default();
-    // The longest sentence is about the whole condition, and the others are about its parts.
-    let values =
-        mutants.iter().filter_map(|judged| observed(judged)?.values.as_ref()).min_by_key(|text| Reverse(text.len()));
-    let mut has_observation = false;
-    for judged in mutants {
-        let sentence = match observed(judged) {
-            Some(Observed { wanted: Some(input), .. }) => {
-                if !wanted.contains(&&**input) {
-                    wanted.push(input);
-                }
-                continue;
-            }
-            Some(Observed { advice: Some(advice), .. }) => advice.clone(),
-            _ if judged.status() == Status::Uncovered => uncovered(mutants),
-            _ => judged.mutant.hint.clone(),
-        };
-        // What was observed of one line reads much the same for each of its mutants.
-        let is_observed =
-            judged.cause() == Some(Cause::Unchecked) && observed(judged).is_some_and(|it| it.advice.is_some());
-        if is_observed && std::mem::replace(&mut has_observation, true) {
-            continue;
-        }
-        if !sentences.contains(&sentence) && sentences.len() < MOST_HINTS {
-            sentences.push(sentence);
-        }
-    }
-    if !wanted.is_empty() {
-        // An operand that alone decides says more than the truth of the whole.
-        let is_whole = |input: &str| {
-            input.starts_with("the condition")
-                || input.starts_with('`') && (input.contains("&&") || input.contains("||"))
-        };
-        let is_implied = |input: &&str| {
-            wanted.iter().filter_map(|other| other.strip_prefix("only ")).any(|part| part == *input || is_whole(input))
-        };
-        let inputs: Vec<&str> = wanted.iter().copied().filter(|input| !is_implied(input)).collect();
-        let first = if values.is_some() { "one" } else { "a test" };
-        sentences.truncate(MOST_HINTS - 1);
-        sentences.insert(0, format!("Add {first} where {}.", inputs.join(", and one where ")));
-    }
-    // An observed assertion names its own values.
-    values.filter(|_| !has_observation).cloned().into_iter().chain(sentences).collect::<Vec<_>>().join(" ")
-}
-
-fn uncovered(mutants: &[&Judged]) -> String {
-    let (first, last) = (mutants[0].mutant.line, mutants[mutants.len() - 1].mutant.line);
-    let lines = if last > first { format!("lines {first} to {last}") } else { "this line".into() };
-    format!("No test runs {lines}. Add one that gets there, and check the outcome.")
 }

@@ -4,11 +4,14 @@ mod advice;
 mod difference;
 mod findings;
 mod rank;
+mod request;
 mod secrets;
+mod seen;
 
 pub use advice::Explainer;
 pub use difference::is_proved_same;
-pub use findings::{Finding, Step, advice, findings};
+pub use findings::{Finding, Step, findings};
+pub use request::advice;
 pub use secrets::Secrets;
 
 use crate::mutant::Mutant;

@@ -21,8 +21,7 @@ fn mutant_weight(judged: &Judged) -> u32 {
     let certainty = match judged.cause() {
         Some(Cause::NoDifference) => 10,
         Some(Cause::NotRun) => 9,
-        Some(Cause::Unchecked) => 8,
-        None => 7,
+        Some(Cause::Unchecked) | None => 7,
     };
     plausibility(&judged.mutant.rule) * certainty * 60
 }

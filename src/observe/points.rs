@@ -41,6 +41,8 @@ pub struct Point {
     pub chain: Option<Span>,
     /// The code that runs only if it has this truth.
     pub branches: Vec<(Span, bool)>,
+    /// It is the condition of a loop that may run past the end of an array unnoticed.
+    pub is_loop: bool,
     /// It can be wrapped with no change of meaning.
     pub is_usable: bool,
     /// A mutant needs its values.
@@ -94,6 +96,7 @@ impl Points {
                 is_usable: spec.point[found.owner].wrap.is_some()
                     && is_sound(span)
                     && !returns.is_some_and(|(name, types)| types.is_match(source.slice(name))),
+                is_loop: found.span("loop").is_some(),
                 is_needed: false,
                 function: function.span,
             });

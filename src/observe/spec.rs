@@ -67,6 +67,7 @@ pub enum Role {
     Returned,
     /// A value of which only the truth counts. The code that it guards is `@when_true` or `@when_false`.
     /// An operand of `&&` or `||` also has that `@operator`, and the `@chain` that it forms.
+    /// That of a counting loop with no bounds checks has the `@loop`.
     Condition,
     /// A value that is only tested for being null, by the `@operator` of a `@chain`.
     Nullable,

@@ -78,6 +78,7 @@ function drawTree() {
     ...(file === state.file ? file.parts.slice(0, 500).map((part) => entry("a", "part", part.name, part.counts, 2, part.link)) : []),
   ];
   $("tree").replaceChildren(make("div", {}, folders.flatMap((folder) => [entry("div", "folder", folder.name.slice(shared.length) || shared || "./", folder.counts, 0), ...folder.files.flatMap(ofFile)])));
+  $("tree").querySelector(".current")?.scrollIntoView({ block: "center" });
 }
 
 function table(title, rows, limit) {
