@@ -40,8 +40,7 @@ use worker::Worker;
 
 use crate::discover::Subject;
 use crate::engine::{Engine, MutantId, Outcome, Settings, Task};
-use crate::instrument::{Schema, Switching};
-use crate::language::Language;
+use crate::instrument::{Instrumenter, Schema};
 use crate::mutant::{Mutant, Status, Tally, Verdict};
 use crate::process::Interrupt;
 use crate::source::SystemError;
@@ -112,18 +111,16 @@ async fn judge_all(
 ) -> Result<(), RunError> {
     let plan = ledger.plan;
     ledger.phase("building and testing the unmutated code");
-    let switchings = plan.languages.iter().filter(|_| !plan.plain || plan.compiles());
-    let switchings: Vec<_> = switchings.filter_map(|language| Some((language, Switching::of(language)?))).collect();
+    let quick = Vec::from_iter(plan.languages.iter().filter(|_| !plan.plain).filter_map(Instrumenter::of));
     let mut early = None;
     let survey = async |worker: &mut Worker<'_>| {
         // A foreign edit has yet to be checked for breaking out of its switch.
         let is_foreign = |&index: &usize| plan.foreign_rules.contains(&ledger.mutants[index].rule);
-        if let [(language, switching)] = &switchings[..]
-            && switching.spec.fork_runtime.is_some()
+        if let [instrumenter] = &quick[..]
+            && instrumenter.switching.spec.fork_runtime.is_some()
             && plan.may_fork()
-            && !plan.plain
             && !order.iter().any(is_foreign)
-            && let Ok(Some(schema)) = schema(ledger, language, switching, &order)
+            && let Some(schema) = schema(ledger, instrumenter, &order)
         {
             early = fork::survey_early(ledger, worker, schema).await;
         }
@@ -154,26 +151,25 @@ async fn judge_all(
 
     // The early survey was isolated, so it has missed whatever tests need more than that.
     early.take_if(|_| baseline.has_outside_access);
-    let mut are_marked = vec![false; switchings.len()];
-    for ((language, switching), is_marked) in switchings.iter().zip(&mut are_marked).filter(|_| !plan.plain) {
-        let Some(schema) = schema(ledger, language, switching, &judge.pending())? else { continue };
+    let mut unmarked = Vec::from_iter(&plan.languages);
+    for instrumenter in &quick {
+        let Some(schema) = schema(ledger, instrumenter, &judge.pending()) else { continue };
         if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time()
         {
             continue;
         }
-        if switching.spec.fork_runtime.is_some() {
+        if instrumenter.switching.spec.fork_runtime.is_some() {
             fork::judge(&judge, workers, schema, early.take()).await?;
-        } else {
-            *is_marked = switched::judge(&judge, workers, schema).await?;
+        } else if switched::judge(&judge, workers, schema).await? {
+            unmarked.retain(|language| !Arc::ptr_eq(language, instrumenter.language));
         }
         workers.iter_mut().try_for_each(Worker::restore)?;
     }
     plain::judge(&judge, workers).await?;
-    for ((language, switching), _) in switchings.iter().zip(are_marked).filter(|(_, is_marked)| !is_marked) {
-        let undetected = Vec::from_iter(order.iter().copied().filter(|&index| ledger.status(index).is_undetected()));
-        if !switching.spec.conditional.is_empty()
-            && let Some(schema) = schema(ledger, language, switching, &undetected)?
-        {
+    let undetected = Vec::from_iter(order.iter().copied().filter(|&index| ledger.status(index).is_undetected()));
+    unmarked.retain(|language| language.spec.build_failure.is_some() && !undetected.is_empty());
+    for instrumenter in unmarked.into_iter().filter_map(Instrumenter::of) {
+        if let Some(schema) = schema(ledger, &instrumenter, &undetected) {
             uncompiled::check_undetected(&judge, &mut workers[0], &schema).await?;
         }
     }
@@ -186,22 +182,17 @@ async fn judge_all(
 }
 
 /// The schema for those of the mutants that are in a language, if any are.
-fn schema<'a>(
-    ledger: &Ledger<'a>,
-    language: &Arc<Language>,
-    switching: &'a Switching,
-    mutants: &[usize],
-) -> Result<Option<Schema<'a>>, RunError> {
+fn schema<'a>(ledger: &Ledger<'a>, instrumenter: &'a Instrumenter, mutants: &[usize]) -> Option<Schema<'a>> {
     let plan = ledger.plan;
-    let is_ours = |subject: &&Subject| Arc::ptr_eq(&subject.language, language);
+    let is_ours = |subject: &&Subject| Arc::ptr_eq(&subject.language, instrumenter.language);
     let mut ours = mutants.to_vec();
     ours.retain(|&index| is_ours(&&plan.targets[&ledger.mutants[index].file].subject));
     if ours.is_empty() {
-        return Ok(None);
+        return None;
     }
     let subjects: Vec<&Subject> = plan.targets.values().map(|target| &target.subject).filter(is_ours).collect();
     let is_built_in = |mutant: &Mutant| !plan.foreign_rules.contains(&mutant.rule);
-    Ok(Some(Schema::new(switching, &subjects, ledger.mutants, &ours, is_built_in)?))
+    Some(Schema::new(instrumenter, &subjects, ledger.mutants, &ours, is_built_in))
 }
 
 fn is_plain_quicker(workers: &[Worker], baseline: &Baseline, mutants: usize) -> bool {

@@ -1,9 +1,10 @@
 //! Code that this build does not compile is `ignored`. The markers that the compiler opens show which that is.
 
 use super::{Judge, RunError, Worker, instrument};
+use crate::engine::{Limit, Outcome};
 use crate::instrument::{Schema, Switches};
 use crate::mutant::{Method, Status, Verdict};
-use crate::sandbox::OpenCounter;
+use crate::sandbox::{After, OpenCounter};
 
 /// The mutants that a build has not compiled, each with its verdict. `markers` has counted since before the build.
 pub fn find(
@@ -38,7 +39,11 @@ pub async fn check_undetected(judge: &Judge<'_>, worker: &mut Worker<'_>, schema
     let switches = Switches::new(&worker.empty("switch")?, schema)?;
     let mut markers = OpenCounter::new(&switches.markers);
     instrument::install(worker, schema, &switches, false)?;
-    let has_built = instrument::build(worker, schema).await?.0.succeeded();
+    let mut has_built = instrument::build(worker, schema).await?.0.succeeded();
+    // The test command may compile more than the build has.
+    if has_built && ledger.plan.suite.build.is_some() {
+        has_built = matches!(judge.baseline.test(worker, Limit::Full, After::UnmutatedTests).await?, Outcome::Passed);
+    }
     worker.restore()?;
     for (index, verdict) in find(schema, judge, &mut markers, mutants).filter(|_| has_built).unwrap_or_default() {
         ledger.revise(index, verdict)?;

@@ -93,8 +93,10 @@ fn answer<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) 
 /// that always gives the same result, since nothing else about it differs.
 pub fn is_proved_same(scene: &Scene, inquiry: &Inquiry, observations: &Observations) -> bool {
     let (Question::Operator(unit) | Question::Operand(unit, ..)) = inquiry.question else { return false };
+    // Distances are rounded, so the nearest pairs tell for certain only on which side of the old boundary values lie.
+    let are_enough = |samples: &Samples| !samples.is_partial || matches!(inquiry.question, Question::Operator(_));
     scene.points.get(unit).is_comparison(scene.source)
-        && observations.of(unit).is_some_and(are_numbers)
+        && observations.of(unit).is_some_and(|samples| are_numbers(samples) && are_enough(samples))
         && matches!(operation(scene, &inquiry.question, unit, observations), Difference::Never)
 }
 
@@ -170,7 +172,11 @@ fn operation<'a>(scene: &Scene, question: &Question, unit: usize, observations: 
     let is_next = |value: &Value, side: Side| {
         samples.all.iter().all(|sample| {
             let old = if side == Side::Left { &sample.left } else { &sample.right };
-            let is_whole = |value: &Value| value.number().is_none_or(|number| number.fract() == 0.0);
+            // A strict comparison tells a whole float from an integer.
+            let is_whole = |value: &Value| match value {
+                Value::Float(number) => number.fract() == 0.0 && operator.len() < "===".len(),
+                _ => value.number().is_none_or(|number| number.fract() == 0.0),
+            };
             let is_step = value.number().zip(old.number()).is_some_and(|(new, old)| (new - old).abs() == 1.0);
             is_step && is_whole(&sample.left) && is_whole(&sample.right)
         })

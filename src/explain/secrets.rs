@@ -19,7 +19,10 @@ fn regex(pattern: &str) -> Regex {
 
 /// No value is shown of code with these words.
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"(?i)passw|passphrase|passcode|pwd|secret|credential|(?:\b|_)(?:pin|otp|cvv|env)(?:\b|_)|getenv|_SERVER")
+    regex(concat!(
+        r"(?i:passw|passphrase|passcode|pwd|secret|credential|getenv)|_SERVER",
+        r"|(?:(?:\b|_)(?i:pin|otp|cvv|env)|Pin|Otp|Cvv|Env)(?:[^a-z]|$)",
+    ))
 });
 /// No string is shown of code with these words. Its numbers are more often a kind of token or a length.
 static SECRET_TEXT_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -70,9 +73,13 @@ impl Secrets {
         let text = match value {
             Value::Text(bytes) if !bytes.is_empty() => String::from_utf8_lossy(bytes),
             Value::Integer(_) | Value::Float(_) | Value::Single(_) | Value::Character(_) => {
+                let is_number = |text: &str| match value {
+                    Value::Integer(integer) => text.parse() == Ok(*integer),
+                    Value::Float(float) => text.parse() == Ok(*float),
+                    _ => text.parse().ok().is_some_and(|number| Some(number) == value.number()),
+                };
                 let is_it = |(variable, is_own): &(String, bool)| {
-                    (*is_own || variable.len() >= LEAST_NUMBER)
-                        && variable.parse().ok().is_some_and(|it| Some(it) == value.number())
+                    (*is_own || variable.len() >= LEAST_NUMBER) && is_number(variable)
                 };
                 return is_named(&SECRET_NAME) || self.variables.iter().any(is_it);
             }
@@ -82,9 +89,11 @@ impl Secrets {
             let has = |is_kind: fn(&char) -> bool| word.as_str().chars().any(|character| is_kind(&character));
             has(char::is_ascii_digit) && has(char::is_ascii_alphabetic) || word.len() >= 32
         };
+        // The text has been cut short, so it may hold only the start of a variable.
         let is_variable = |(variable, _): &(String, bool)| {
             *variable == text
-                || variable.len() >= LEAST_PART && text.contains(variable)
+                || variable.len() >= LEAST_PART
+                    && text.contains(&variable[..variable.floor_char_boundary(LEAST_PART * 2)])
                 || text.len() >= LEAST_PART && variable.contains(text.trim_end_matches('\u{fffd}'))
         };
         is_named(&SECRET_NAME)
@@ -104,7 +113,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join(".env.testing"), "export DB_USER='marigold'\nLIMIT=7\n").unwrap();
         std::fs::write(folder.path().join("phpunit.xml"), "<php><env name=\"A\" value=\"from-xml\"/></php>").unwrap();
-        let secrets = Secrets::new(&BTreeMap::from([("REGION".into(), "north-pole-9".into())]), folder.path());
+        let secrets = Secrets::new(
+            &BTreeMap::from(
+                [("REGION", "north-pole-9"), ("PHRASE", "legal winner thank year wave"), ("ID", "1098765432109876543")]
+                    .map(|(name, value)| (name.into(), value.into())),
+            ),
+            folder.path(),
+        );
         let hides = |text: &str, name: &str| secrets.hides(&Value::Text(text.into()), &[name]);
         for text in
             ["marigold", "from-xml", "in north-pole-9!", "north-pole", "sk_live_a", "x9Qz81LmPq02Wv7K", "pg://a:b@c"]
@@ -115,7 +130,9 @@ mod tests {
             assert!(!hides(text, "$author"), "{text}");
         }
         assert!(hides("abc", "$apiKey === $given") && hides("abc", "getenv('A')"));
+        assert!(hides("to: legal winner thank year", "$x"));
         let hides = |number, name: &str| secrets.hides(&Value::Integer(number), &[name]);
+        assert!(hides(1098765432109876543, "$n") && hides(4711, "$userPin") && !hides(4711, "$spinning"));
         assert_eq!([hides(7, "$n"), hides(4321, "$pin"), hides(8, "$token->kind")], [true, true, false]);
     }
 }

@@ -25,8 +25,9 @@ pub use spec::{Stack, Switching, fill};
 pub use switches::{Switches, TraceEvent, units_in};
 
 use crate::discover::{Scanner, Subject};
+use crate::language::Language;
 use crate::mutant::Mutant;
-use crate::source::{Diagnostic, Span};
+use crate::source::Span;
 
 /// In the table of switches, 0 asks for a trace and 1 is the original.
 const FIRST_ARM: u16 = 2;
@@ -56,6 +57,21 @@ impl Placement {
     }
 }
 
+/// All the queries that instrumenting a language needs. Compiling them takes much of a small run, so it is done once.
+pub struct Instrumenter<'a> {
+    pub language: &'a Arc<Language>,
+    pub switching: Switching,
+    scanner: Scanner<'a>,
+}
+
+impl<'a> Instrumenter<'a> {
+    /// Only built-in languages can be instrumented.
+    pub fn of(language: &'a Arc<Language>) -> Option<Self> {
+        let (switching, scanner) = rayon::join(|| Switching::of(language), || Scanner::new(language, &[]));
+        Some(Self { language, switching: switching?, scanner: scanner.ok()? })
+    }
+}
+
 /// The mutants of one language that are to share a build. They are known by their position in `mutants`.
 pub struct Schema<'a> {
     pub switching: &'a Switching,
@@ -72,15 +88,14 @@ pub struct Schema<'a> {
 
 impl<'a> Schema<'a> {
     pub fn new(
-        switching: &'a Switching,
+        Instrumenter { switching, scanner, .. }: &'a Instrumenter,
         subjects: &[&Subject],
         mutants: &'a [Mutant],
         chosen: &[usize],
         is_built_in: impl Fn(&Mutant) -> bool,
-    ) -> Result<Self, Diagnostic> {
-        let scanner = Scanner::new(&subjects[0].language, &[])?;
+    ) -> Self {
         let mut layouts: Vec<Layout> =
-            subjects.par_iter().map(|subject| Layout::new(subject, &scanner, switching)).collect();
+            subjects.par_iter().map(|subject| Layout::new(subject, scanner, switching)).collect();
         let (mut units, mut counters) = (0, 0);
         for layout in &mut layouts {
             (layout.first_unit, layout.first_counter) = (units, counters);
@@ -102,7 +117,7 @@ impl<'a> Schema<'a> {
         let mut schema = Self { switching, mutants, layouts, members, placements, keeps_lines, observes, has_markers };
         let evaluated = schema.layouts.iter().flat_map(Layout::fixed_text).collect::<Vec<_>>().join(" ");
         schema.keep_const_named(&evaluated);
-        Ok(schema)
+        schema
     }
 
     pub fn units(&self) -> usize {

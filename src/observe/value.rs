@@ -117,7 +117,10 @@ impl Value {
             Self::Integer(integer) => integer.to_string(),
             Self::Float(number) => {
                 let rounded: f64 = format!("{number:.*e}", spelling.digits - 1).parse().unwrap_or(*number);
-                float(format!("{rounded:?}"))
+                // A number that would round to a much shorter one may be just beside a boundary.
+                let shorter: f64 = format!("{number:.*e}", spelling.digits - 3).parse().unwrap_or(*number);
+                let is_telling = shorter == rounded || rounded.fract() == 0.0;
+                float(format!("{:?}", if is_telling { *number } else { rounded }))
             }
             Self::Single(number) => float(format!("{number:?}")),
             Self::Boolean(truth) => spelling.booleans[usize::from(*truth)].clone(),
@@ -180,6 +183,8 @@ mod tests {
             ("0.1f", "0.1"),
             ("1e3", "1000.0"),
             ("1.23456789", "1.234568"),
+            ("0.99999999", "0.99999999"),
+            ("1700000123.0", "1700000123.0"),
             ("2_f64", "2.0"),
             ("b'x'", "'x'"),
             ("TRUE", "true"),

@@ -197,11 +197,12 @@ fn branches_that_the_preprocessor_drops_are_ignored_in_the_plain_loop_too() {
     needs!("g++");
     let source = "int f(int a) {\n#ifdef _WIN32 // Elsewhere.\n  return 11;\n#elif 1 > 2\n  return 13;\n#else\n\
                   #if 1\n  if (a) return 15;\n#else\n  a = 17;\n#endif\n  return a;\n#endif\n}\n";
-    let config = "sources = ['a.cpp', 'b.cpp']\nbuild = 'g++ a.cpp t.cpp -o t'\ntest = './t'\nrules = ['integer']\n";
+    // Only the test command compiles the mutated code.
+    let config = "sources = ['a.cpp', 'b.cpp']\nbuild = 'g++ -c t.cpp'\ntest = 'g++ a.cpp t.o -o t && ./t'\nrules = ['integer']\n";
     let test = "int f(int); int main() { return f(0); }\n";
     let project =
         Project::new(&[("a.cpp", source), ("b.cpp", "int b = 19;"), ("t.cpp", test), ("mutate.toml", config)]);
-    let ran = project.agreed("").judged("15", "16", "uncovered");
+    let ran = project.agreed("").judged("15", "16", "survived");
     let reason = |number: u8| ran.mutant(&number.to_string(), &(number + 1).to_string())["reason"].clone();
     let causes = [
         "it is behind `#ifdef _WIN32`",
@@ -263,7 +264,12 @@ fn a_branch_is_one_finding_with_its_condition_and_an_unused_polyfill_is_ignored(
     let finding = finding_of(&ran, &ran.mutant("throw new Exception()", ""));
     assert_eq!(finding, finding_of(&ran, &ran.mutant("$n < 0", "false")));
     assert_eq!((&finding["line"], &finding["cause"]), (&json!(9), &json!("not_run")));
-    assert!(finding["advice"].as_str().unwrap().starts_with("Tests pass $n = 5. Add one where `$n < 0` is true"));
+    assert!(
+        finding["advice"]
+            .as_str()
+            .unwrap()
+            .starts_with("Tests pass $n = 5. Add a case for each of these: `$n < 0` is true;")
+    );
 }
 
 #[test]
@@ -291,4 +297,20 @@ fn an_r_expression_in_parentheses_goes_on_after_a_line_break() {
     project.sh("echo \"source('../a.R')\" >tests/helper.R && sed -i 1d tests/test-a.R");
     let ran = project.run("").judged_by("3", "4", "killed", "fork").judged_by("9", "10", "survived", "values");
     assert_eq!(ran.mutant("<", "<=")["seen"], json!({ "a": ["5"] }));
+}
+
+#[test]
+fn values_settle_only_what_they_prove() {
+    needs!("phpunit");
+    let project = php(
+        "function grow(&$n) { return $n = 10; }\nfunction late($n) { return $n > grow($n); }\n\
+         function tiny($p) { return $p > 1; }\nfunction strict($x) { return $x === 50; }\n\
+         function name($users) { return $users['a']?->name ?? 'nobody'; }\nif (file_exists('no-such')) { function f() { return 31; } }\n",
+        "function testAll() { $this->assertFalse(late(0)); $this->assertSame('nobody', name([]));\n\
+           foreach ([...range(0, -20), 1e-20] as $p) { $this->assertFalse(tiny($p)); }\n\
+           foreach ([...range(1, 20), 51.0, 51] as $x) { $this->assertFalse(strict($x)); } }\n",
+    );
+    let ran = project.agreed("--rule boundary,integer,nullsafe").judged("31", "32", "uncovered");
+    let ran = ran.judged(">", ">=", "killed").judged("1", "0", "killed").judged("50", "51", "killed");
+    assert_eq!(ran.mutant("50", "49")["seen"]["$x"][0], "1");
 }

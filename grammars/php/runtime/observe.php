@@ -41,6 +41,29 @@ final class MutateObserver
         do {
             [$owner, $left] = array_pop(self::$waiting) ?? [$unit, [0]];
         } while ($owner !== $unit);
+
+        return self::rightWith($unit, $value, $left);
+    }
+
+    /**
+     * @param mixed $value
+     * @param mixed $right
+     * @return mixed
+     */
+    public static function leftWith(int $unit, $value, $right)
+    {
+        self::rightWith($unit, $right, $value);
+
+        return $value;
+    }
+
+    /**
+     * @param mixed $value
+     * @param mixed $left
+     * @return mixed
+     */
+    public static function rightWith(int $unit, $value, $left)
+    {
         $areNumbers = (is_int($left) || is_float($left)) && (is_int($value) || is_float($value));
         self::report($unit, $left, $value, $areNumbers ? $left - $value : NAN);
 

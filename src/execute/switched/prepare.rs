@@ -245,13 +245,14 @@ async fn run_stage(
     ledger.timings.add("(one run of the tests)", judge.baseline.time);
     ledger.timings.add("(one run with the switch)", pace.whole);
 
-    // Code that is not compiled may still be read as text.
-    let is_undoubted = |&index: &usize| coverage.doubt(ledger, index).is_none();
-    let uncompiled =
-        uncompiled::find(schema, judge, markers, judge.pending().into_iter().filter(is_undoubted).collect());
-    let has_markers = uncompiled.is_some();
+    let uncompiled = uncompiled::find(schema, judge, markers, judge.pending());
+    let mut has_markers = uncompiled.is_some();
     for (index, verdict) in uncompiled.into_iter().flatten() {
-        judge.propose(index, Method::Compiler, verdict.into())?;
+        // Code that is not compiled may still be read as text. It is then judged, and looked at again if it survives.
+        match coverage.doubt(ledger, index) {
+            Some(_) => has_markers = false,
+            None => judge.propose(index, Method::Compiler, verdict.into())?,
+        }
     }
 
     // Code that the build runs, such as a generator, would have to be built again for each mutant.
