@@ -12,6 +12,8 @@ use crate::source::{Span, abridge};
 
 /// Characters of code that a sentence quotes at a time.
 const QUOTED: usize = 60;
+const LOOP_ADVICE: &str = "A test passes with more or fewer passes of this loop. Check what the last pass does; \
+                           a pass beyond the end shows only with a sanitizer.";
 
 pub struct Explainer<'a> {
     pub scene: Scene<'a>,
@@ -125,7 +127,7 @@ impl Explainer<'_> {
         (is_equal && self.literal(right).is_some()).then(|| format!("{} is {}", self.code(left), self.code(right)))
     }
 
-    /// Arithmetic within a comparison is checked by inputs on which that comparison only just holds, or only just fails.
+    /// Arithmetic within a comparison is checked by inputs on each side of its boundary.
     fn near_boundary(&self, question: &Question) -> Option<String> {
         let is_arithmetic = matches!(question, Question::Operator(_) | Question::Operand(..));
         let has_gaps = |unit: &usize| self.observations.of(*unit).is_some_and(|samples| gap(&samples.all[0]).is_some());
@@ -168,7 +170,7 @@ impl Explainer<'_> {
         };
         let (subject, other) = if self.literal(left).is_some() { (right, left) } else { (left, right) };
         let (name, limit) = (self.code(subject), self.code(other));
-        let verb = if self.literal(other).is_some() { ["is", "is not"] } else { ["equals", "differs from"] };
+        let [is, is_not] = if self.literal(other).is_some() { ["is", "is not"] } else { ["equals", "differs from"] };
         Some(match (question, &*operator) {
             (Question::Operator(_), "+" | "-") => format!("{} is not 0", self.code(right)),
             (Question::Operator(_), "*" | "/") if self.literal(other).is_none() => {
@@ -190,7 +192,8 @@ impl Explainer<'_> {
                     if result(&old, &old) != result(&old, new) { limit } else { new.show(self.scene.spelling)? };
                 format!("{name} is {value}")
             }
-            _ => format!("{name} {} {limit}", verb[usize::from(&*self.scene.mutant.rule == "direction")]),
+            _ if &*self.scene.mutant.rule == "direction" => format!("{name} {is_not} {limit}"),
+            _ => format!("{name} {is} {limit}"),
         })
     }
 
@@ -201,6 +204,7 @@ impl Explainer<'_> {
             return (&*self.scene.mutant.rule == "drop-throw").then(|| advice.to_owned());
         };
         let point = self.scene.points.get(unit);
+        let is_its_loop = |(_, around): (usize, &Point)| around.is_loop && around.span.contains(point.span);
         Some(match question {
             Question::Returned(..) => {
                 let value =
@@ -211,15 +215,10 @@ impl Explainer<'_> {
             Question::Nullable(_) => {
                 format!("A test has {} {}. Assert on what it gives then.", self.quoted(unit), self.scene.spelling.null)
             }
-            _ if self.scene.points.of(self.scene.function).any(|(_, around)| around.is_loop && around.span.contains(point.span)) => {
-                "A test passes with more or fewer passes of this loop. Check what the last pass does; a pass beyond the end shows only with a sanitizer.".into()
-            }
+            _ if self.scene.points.of(self.scene.function).any(is_its_loop) => LOOP_ADVICE.into(),
             _ if point.role == Role::Condition => {
-                let truth = sample.left == Value::Boolean(true);
-                format!(
-                    "In a test, {}, and no assertion depends on that. Check what it changes, in a case where that matters.",
-                    self.has_truth(unit, truth)
-                )
+                let fact = self.has_truth(unit, sample.left == Value::Boolean(true));
+                format!("In a test, {fact}, and no assertion depends on that. Check a result for which it matters.")
             }
             _ => {
                 let named = self.sides(point, sample).into_iter();

@@ -26,7 +26,8 @@ fn mutant_weight(judged: &Judged) -> u32 {
     plausibility(&judged.mutant.rule) * certainty * 60
 }
 
-/// The best mutant counts fully, the next a half, the third a third, and so on. So many weak ones never outweigh a few good ones.
+/// The best mutant counts fully, the next a half, the third a third, and so on up to eight.
+/// That keeps many weak mutants from outweighing a few good ones.
 pub fn weight(finding: &Finding) -> u32 {
     let mut weights: Vec<u32> = finding.mutants().map(mutant_weight).collect();
     weights.sort_by_key(|weight| Reverse(*weight));

@@ -61,6 +61,13 @@ impl Value {
         if let Some(truth) = spelling.booleans.iter().position(|word| word.eq_ignore_ascii_case(code)) {
             return Some(Self::Boolean(truth == 1));
         }
+        let escapes =
+            [(r"'\n'", '\n'), (r"'\t'", '\t'), (r"'\r'", '\r'), (r"'\0'", '\0'), (r"'\\'", '\\'), (r"'\''", '\'')];
+        if let Some((_, character)) =
+            escapes.iter().find(|(text, _)| spelling.has_characters && *text == code.trim_start_matches('b'))
+        {
+            return Some(Self::Character(*character));
+        }
         let quoted = |quote: char| {
             let inner = code.trim_start_matches('b').strip_prefix(quote)?.strip_suffix(quote)?;
             (!inner.contains([quote, '\\', '$'])).then_some(inner)
@@ -187,12 +194,13 @@ mod tests {
             ("1700000123.0", "1700000123.0"),
             ("2_f64", "2.0"),
             ("b'x'", "'x'"),
+            (r"b'\n'", r"'\n'"),
             ("TRUE", "true"),
             ("\"a b\"", "\"a b\""),
         ] {
             assert_eq!(shown(code).as_deref(), Some(expected), "{code}");
         }
-        for code in ["010", "1 + n", "1u + n", "inf", "\"a\" + \"b\"", "\"$name\"", "'\\n'", "n"] {
+        for code in ["010", "1 + n", "1u + n", "inf", "\"a\" + \"b\"", "\"$name\"", "'\\x41'", "n"] {
             assert_eq!(shown(code), None, "{code}");
         }
     }

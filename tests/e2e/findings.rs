@@ -83,7 +83,7 @@ fn rust(source: &str) -> Project {
 }
 
 #[test]
-fn php_survivors_have_causes_and_values() {
+fn survivors_of_phpunit_have_causes_and_values() {
     needs!("phpunit");
     let project = php(
         "function price($total) { if ($total >= 100) { return 9; } return $total; }\n\
@@ -108,7 +108,7 @@ fn php_survivors_have_causes_and_values() {
 }
 
 #[test]
-fn r_survivors_have_causes_and_values() {
+fn survivors_of_testthat_have_causes_and_values() {
     needs!("Rscript");
     let project = r(
         "price <- function(total) if (total >= 100) 9 else total\nfee <- function(days) days * 3\n\
@@ -300,7 +300,7 @@ fn an_r_expression_in_parentheses_goes_on_after_a_line_break() {
 }
 
 #[test]
-fn values_settle_only_what_they_prove() {
+fn values_of_phpunit_settle_only_what_they_prove() {
     needs!("phpunit");
     let project = php(
         "function grow(&$n) { return $n = 10; }\nfunction late($n) { return $n > grow($n); }\n\

@@ -59,7 +59,9 @@ pub async fn observe(
 
 /// The first covering test of each mutant, then the second of each, and so on.
 fn tests_to_name(mutants: &[usize], coverage: &Coverage, schema: &Schema) -> BTreeSet<TestId> {
-    let lists = Vec::from_iter(mutants.iter().map(|&index| coverage.covering(schema, index)));
+    // Where only one test runs a mutant, there is nothing to learn.
+    let lists = mutants.iter().map(|&index| coverage.covering(schema, index)).filter(|tests| tests.len() > 1);
+    let lists = Vec::from_iter(lists);
     let mut chosen = BTreeSet::new();
     for test in (0..MOST_TESTS).flat_map(|place| lists.iter().filter_map(move |tests| tests.get(place))) {
         if chosen.len() < MOST_TESTS {
