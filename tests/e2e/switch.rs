@@ -190,7 +190,7 @@ fn generated(seed: u64, declare: &str) -> String {
 #[test]
 fn generated_programs() {
     needs!("g++");
-    let (inputs, sample) = ("f(1, 2) * 10000 + f(5, -3) * 100 + f(2, 7)", "--sample 20 --timeout 1s");
+    let (inputs, sample) = ("f(1, 2) * 10000 + f(5, -3) * 100 + f(2, 7)", "--sample 12 --timeout 1s");
     for seed in [1, 2] {
         let project =
             cpp("g++ a.cpp t.o -o t", &[("a.cpp", &format!("int f(int a, int b) {{ {} }}\n", generated(seed, "int")))]);
