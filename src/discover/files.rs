@@ -110,6 +110,7 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
             .at(suite.sources.first().and_then(|glob| glob.place.as_ref()))
             .help("check `exclude`; a test or vendor folder is mutated only if a glob begins with its name"));
     }
+    super::headers::assign(dir, &mut found, languages);
     Ok(without_aliases(dir, found))
 }
 

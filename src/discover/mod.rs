@@ -4,6 +4,7 @@ mod candidates;
 mod enumerations;
 mod examples;
 pub mod files;
+pub mod headers;
 mod identity;
 mod matches;
 mod modules;

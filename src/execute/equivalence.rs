@@ -11,11 +11,11 @@ use super::{Ledger, RunError, Target, Worker, in_each, write_script};
 use crate::discover::Scanner;
 use crate::instrument::fill;
 use crate::language::spec::Pattern;
-use crate::language::{Language, QuerySet, QueryText, embedded};
+use crate::language::{Language, QuerySet, QueryText};
 use crate::mutant::{Mutant, Status, Verdict};
 use crate::process::{Job, recording};
 use crate::sandbox::{Access, After};
-use crate::source::{Document, Doing, Span, SpanSet};
+use crate::source::{Doing, Span, SpanSet};
 
 /// Tries to prove each undetected mutant equivalent, on all workers.
 pub async fn run(ledger: &Ledger<'_>, workers: &mut [Worker<'_>], order: &[usize]) -> Result<(), RunError> {
@@ -97,10 +97,7 @@ struct Compiler {
 
 impl Spec {
     pub fn of(language: &Language) -> Option<(Self, QuerySet)> {
-        let document = Document::new(
-            "proof.toml",
-            embedded(&format!("{}/proof.toml", language.name())).filter(|_| language.spec.grammar.is_none())?,
-        );
+        let document = language.descriptor("proof.toml")?;
         let spec: Self = document.parse_toml().expect("a built-in proof.toml is valid");
         let query = QueryText { text: spec.opaque.get_ref(), place: document.place(spec.opaque.span()) };
         let opaque = QuerySet::new(&language.grammar, &[query]).unwrap_or_else(|error| panic!("{error}"));

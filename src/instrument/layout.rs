@@ -61,6 +61,8 @@ pub struct Layout {
     pub first_conditional: usize,
     /// Which of the spec's tables its support code uses.
     pub table: usize,
+    /// The names of the labels that a `goto` can jump to.
+    pub labels: SpanSet,
     fixed: SpanSet,
     fixed_spans: Vec<Span>,
     const_functions: Vec<ConstFunction>,
@@ -71,11 +73,11 @@ impl Layout {
         let tree = language.parse(&source.bytes);
         let outline = scanner.outline(source, &tree);
         let (mut sites, mut fixed, mut modules) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut const_functions, mut counters) = (Vec::new(), Vec::new());
+        let (mut const_functions, mut counters, mut labels) = (Vec::new(), Vec::new(), Vec::new());
         let function_of = |span: Span| outline.function_at(span).map(|function| function.span);
         let mut quoted: HashMap<Option<Span>, Vec<Span>> = HashMap::new();
         switching.queries.run(tree.root_node(), &source.bytes, |found| {
-            if let Some(kind) = found.owner.checked_sub(switching.spec.site.len() + 3) {
+            if let Some(kind) = found.owner.checked_sub(switching.spec.site.len() + 4) {
                 let function = found.span("function");
                 let counter = |past: Span| Counter { offset: past.end, kind, function, depth: 0, is_banned: false };
                 return counters.extend(found.span("past").map(counter));
@@ -105,7 +107,8 @@ impl Layout {
                 }),
                 Some(0) => fixed.push(span),
                 Some(1) => modules.push(span),
-                Some(_) => quoted.entry(function_of(span)).or_default().push(span),
+                Some(2) => quoted.entry(function_of(span)).or_default().push(span),
+                Some(_) => labels.push(span),
             }
         });
         const_functions.retain(|(whole, ..)| !outline.errors.overlaps(*whole));
@@ -119,6 +122,8 @@ impl Layout {
         let is_quoted = |span: Span| quoted.get(&function_of(span)).is_some_and(|spans| spans.contains(span));
         let is_anywhere = |site: &Site| switching.spec.site[site.kind].is_anywhere && is_sound(site.span);
         sites.retain(|site| (is_usable(site.span) || is_anywhere(site)) && !is_quoted(site.span));
+        let labels = SpanSet::new(labels);
+        sites.retain(|site| switching.spec.site[site.kind].takes == Some(EditKind::Any) || !labels.overlaps(site.span));
         counters.retain(|counter| is_usable(Span::new(counter.offset, counter.offset + 1)));
         counters.sort_by_key(|counter| counter.offset);
         counters.dedup_by_key(|counter| counter.offset);
@@ -163,6 +168,7 @@ impl Layout {
             first_counter: 0,
             first_unit: 0,
             table: 0,
+            labels,
             fixed,
             fixed_spans,
             const_functions,

@@ -1,6 +1,6 @@
 //! The text of a switched file, and what each of its lines is there for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -279,13 +279,23 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// The declarations that keep the labels of one copy of a span apart from those of the others.
+    fn local_labels(&self, within: Span) -> String {
+        let labels = self.layout.labels.spans();
+        let inside = labels[labels.partition_point(|label| label.start < within.start)..].iter();
+        let names = inside.take_while(|label| label.end <= within.end).map(|&label| self.layout.source.text(label));
+        let declare = |name| fill(&self.setting.switching.spec.local_label, &[("name", name)]);
+        BTreeSet::from_iter(names).iter().map(|name| declare(name)).collect()
+    }
+
     /// Writes the first or second half of a site's text, the original being between them.
     fn site(&mut self, index: usize, arms: &[(usize, &Mutant)], half: usize) {
         let (source, site, language) = (&self.layout.source, &self.layout.sites[index], &self.setting.switching.spec);
         let spec = &language.site[site.kind];
         let (unit, outer) = ((self.layout.first_unit + index).to_string(), language.outer.repeat(site.depth));
         let returns = site.returns.map_or(spec.returns.as_str().into(), |span| source.text(span));
-        let values = [("unit", &*unit), ("outer", &*outer), ("returns", &*returns)];
+        let labels = self.local_labels(site.span);
+        let values = [("unit", &*unit), ("outer", &*outer), ("returns", &*returns), ("labels", &*labels)];
         let template = spec.wrap.split("@{original}").nth(half).unwrap_or_default();
         let (before, after) =
             template.split_once("@{arms}").map_or((template, None), |(before, after)| (before, Some(after)));

@@ -4,9 +4,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::language::spec::Pattern;
-use crate::language::{Language, QuerySet, QueryText, embedded};
+use crate::language::{Language, QuerySet, QueryText};
 use crate::observe::Observing;
-use crate::source::Document;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +30,11 @@ pub struct Spec {
     fixed: Option<Spanned<String>>,
     /// A query for code whose text may be read where it stands. Only the functions in it can hold sites.
     quoted: Option<Spanned<String>>,
+    /// A query for each `@scope` that a `goto` can jump to. A label can be copied only with all of its function.
+    jump_labels: Option<Spanned<String>>,
+    /// What makes the label `@{name}` local to one copy. A site that takes any edit has these as `@{labels}`.
+    #[serde(default)]
+    pub local_label: String,
     /// A pattern for the whole of a declaration that takes in the file or the folder named in its first group.
     pub file_declaration: Option<Pattern<true>>,
     /// A query for scopes, each of which adds `outer` to the path of the support code.
@@ -148,7 +152,8 @@ pub enum EditKind {
     Any,
 }
 
-/// A language's spec, with its queries compiled: the sites, then `fixed`, `modules` and `quoted`, then the counters.
+/// A language's spec, with its queries compiled: the sites, then `fixed`, `modules`, `quoted` and
+/// `jump_labels`, then the counters.
 pub struct Switching {
     pub spec: Spec,
     pub queries: QuerySet,
@@ -158,13 +163,13 @@ pub struct Switching {
 
 impl Switching {
     pub fn of(language: &Language) -> Option<Self> {
-        let path = format!("{}/switch.toml", language.name());
-        let document = Document::new(&path, embedded(&path).filter(|_| language.spec.grammar.is_none())?);
+        let document = language.descriptor("switch.toml")?;
         let spec: Spec = document.parse_toml().expect("a built-in switch.toml is valid");
         let queries = spec.site.iter().map(|site| Some(&site.query)).chain([
             spec.fixed.as_ref(),
             spec.modules.as_ref(),
             spec.quoted.as_ref(),
+            spec.jump_labels.as_ref(),
         ]);
         let queries = queries.chain(spec.counter.iter().map(|counter| Some(&counter.query)));
         let compile = |queries: Vec<Option<&Spanned<String>>>| {

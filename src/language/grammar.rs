@@ -8,9 +8,10 @@ use super::spec::LanguageSpec;
 use crate::source::{Diagnostic, Document};
 
 /// By the name of their folder under `grammars/`.
-pub fn built_in() -> [(&'static str, tree_sitter::Language); 4] {
+pub fn built_in() -> [(&'static str, tree_sitter::Language); 5] {
     [
         ("cpp", tree_sitter_cpp::LANGUAGE.into()),
+        ("c", tree_sitter_c::LANGUAGE.into()),
         ("php", tree_sitter_php::LANGUAGE_PHP.into()),
         ("r", tree_sitter_r::LANGUAGE.into()),
         ("rust", tree_sitter_rust::LANGUAGE.into()),

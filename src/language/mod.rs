@@ -2,6 +2,7 @@
 
 mod conditionals;
 mod grammar;
+mod inherit;
 mod query;
 pub mod spec;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use include_dir::{Dir, include_dir};
 use tree_sitter::{Parser, Tree};
 
+pub use inherit::Inheritance;
 pub use query::{Found, QuerySet, QueryText};
 use spec::{FIRST_REVISION, LanguageSpec, Respell};
 
@@ -24,8 +26,16 @@ pub fn support_file(path: &str) -> &'static str {
     embedded(path).expect("an embedded support file")
 }
 
-pub fn embedded(path: &str) -> Option<&'static str> {
+fn embedded(path: &str) -> Option<&'static str> {
     GRAMMARS.get_file(path).and_then(|file| file.contents_utf8())
+}
+
+/// A TOML file of a built-in language, with all that it inherits.
+fn descriptor(language: &str, file: &str, grammar: &tree_sitter::Language) -> Option<Document> {
+    let (name, own) = (format!("grammars/{language}/{file}"), embedded(&format!("{language}/{file}")));
+    let Some(inheritance) = Inheritance::of(language) else { return Some(Document::new(&name, own?)) };
+    let base = embedded(&format!("{}/{file}", inheritance.base))?;
+    Some(inheritance.combine(&name, base, own.unwrap_or_default(), grammar))
 }
 
 pub struct Language {
@@ -37,6 +47,20 @@ pub struct Language {
 impl Language {
     pub fn name(&self) -> &str {
         &self.spec.name
+    }
+
+    /// Such as `switch.toml`. Only built-in languages have any.
+    pub fn descriptor(&self, file: &str) -> Option<Document> {
+        descriptor(self.name(), file, &self.grammar).filter(|_| self.spec.grammar.is_none())
+    }
+
+    /// The query that colours its code in the page.
+    pub fn highlights(&self) -> String {
+        let of = |language: &str| embedded(&format!("{language}/highlights.scm")).unwrap_or_default();
+        match Inheritance::of(self.name()) {
+            Some(inheritance) => inheritance.adapt_query(of(&inheritance.base), &self.grammar),
+            None => of(self.name()).to_owned(),
+        }
     }
 
     pub fn owns(&self, path: &Path) -> bool {
@@ -150,8 +174,7 @@ impl Languages {
             languages.push(Arc::new(Language { spec, document, grammar }));
         }
         for (name, grammar) in grammar::built_in() {
-            let path = format!("{name}/language.toml");
-            let document = Document::new(&format!("grammars/{path}"), support_file(&path));
+            let document = descriptor(name, "language.toml", &grammar).expect("an embedded language.toml");
             languages.push(Arc::new(Language { spec: document.parse_toml()?, document, grammar }));
         }
         Ok(Self(languages))

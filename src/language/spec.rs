@@ -17,6 +17,7 @@ pub struct LanguageSpec {
     pub extensions: Vec<String>,
     #[serde(default)]
     pub headers: Vec<String>,
+    pub shared_headers: Option<SharedHeaders>,
     pub documents: Option<Documents>,
     pub grammar: Option<Spanned<String>>,
     pub symbol: Option<String>,
@@ -131,6 +132,16 @@ fn bare_fragment() -> Vec<String> {
 
 fn first_revision() -> u32 {
     FIRST_REVISION
+}
+
+/// Its headers belong to an earlier language, unless a file of this one includes them.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SharedHeaders {
+    /// Its first group is the name of a header.
+    pub include: Pattern,
+    /// A header with this in it stays the other language's.
+    pub unless: Pattern,
 }
 
 /// Files of prose with chunks of code in them.

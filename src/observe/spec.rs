@@ -4,8 +4,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::language::spec::Pattern;
-use crate::language::{Language, QuerySet, QueryText, embedded};
-use crate::source::Document;
+use crate::language::{Language, QuerySet, QueryText};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -85,8 +84,7 @@ pub struct Observing {
 
 impl Observing {
     pub fn of(language: &Language) -> Option<Self> {
-        let path = format!("{}/observe.toml", language.name());
-        let document = Document::new(&path, embedded(&path)?);
+        let document = language.descriptor("observe.toml")?;
         let spec: Spec = document.parse_toml().expect("a built-in observe.toml is valid");
         let queries = spec.point.iter().map(|point| &point.query).chain([&spec.unobserved, &spec.unsure]);
         let texts: Vec<QueryText> =

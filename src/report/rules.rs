@@ -37,10 +37,14 @@ pub fn json(rules: &[Arc<Rule>]) -> String {
 
 pub fn reference(rules: &[Arc<Rule>]) -> String {
     let mut page = "# Rule reference\n\nWritten by `mutate rules --format markdown` from the rules' examples, which run as tests. \
-                    In each example, `-` is the code and each `+` is one of its mutants. Code with no sign is left alone.\n"
+                    In each example, `-` is the code and each `+` is one of its mutants. Code with no sign is left alone.\n\n\
+                    C has those rules of C++ that its syntax allows, with `1`, `0` and `NULL` for `true`, `false` and `nullptr`.\n"
         .to_owned();
     let mut current = "";
     for ((language, family, id), forms) in grouped(rules) {
+        if forms[0].is_inherited() {
+            continue;
+        }
         if std::mem::replace(&mut current, language) != language {
             let _ = write!(page, "\n## {language}\n");
         }

@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::refinement::{Refinement, RefinementSpec, Table};
 use super::{Rule, RuleSpec};
-use crate::language::Languages;
+use crate::language::{Inheritance, Language, Languages};
 use crate::source::{Diagnostic, Document, Place};
 
 static MUTATORS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/mutators");
@@ -43,13 +43,24 @@ pub struct Choice(pub Vec<(String, Option<Place>)>);
 impl Catalogue {
     pub fn load(languages: Languages, own_files: &[impl AsRef<Path>]) -> Result<Self, Diagnostic> {
         let mut catalogue = Self { languages, rules: Vec::new(), built_in: 0 };
-        for file in MUTATORS.dirs().flat_map(Dir::files) {
-            let name = format!("mutators/{}", file.path().display());
-            catalogue.add(file.path(), &Document::new(&name, file.contents_utf8().expect("rule files are UTF-8")))?;
+        let text = |file: &'static include_dir::File| file.contents_utf8().expect("rule files are UTF-8");
+        let built_in: Vec<_> = catalogue.languages.iter().filter(|one| one.spec.grammar.is_none()).cloned().collect();
+        for language in built_in {
+            let inheritance = Inheritance::of(language.name());
+            let folder = inheritance.as_ref().map_or(language.name(), |inheritance| &inheritance.base);
+            for file in MUTATORS.get_dir(folder).into_iter().flat_map(Dir::files) {
+                let path = Path::new(language.name()).join(file.path().file_name().unwrap_or_default());
+                let (name, own) = (format!("mutators/{}", path.display()), MUTATORS.get_file(&path).map_or("", text));
+                let document = match &inheritance {
+                    Some(inheritance) => inheritance.combine(&name, text(file), own, &language.grammar),
+                    None => Document::new(&name, own),
+                };
+                catalogue.add(&path, &document, Some(&language))?;
+            }
         }
         catalogue.built_in = catalogue.rules.len();
         for path in own_files {
-            catalogue.add(path.as_ref(), &Document::read(path.as_ref())?)?;
+            catalogue.add(path.as_ref(), &Document::read(path.as_ref())?, None)?;
         }
         Ok(catalogue)
     }
@@ -59,7 +70,7 @@ impl Catalogue {
     }
 
     /// The file's name is the family. Its folder names the language, unless the file does.
-    fn add(&mut self, path: &Path, document: &Document) -> Result<(), Diagnostic> {
+    fn add(&mut self, path: &Path, document: &Document, built_in: Option<&Arc<Language>>) -> Result<(), Diagnostic> {
         let file: RuleFile = document.parse_toml()?;
         let names = || self.languages.iter().map(|language| language.name());
         let folder = path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
@@ -67,7 +78,7 @@ impl Catalogue {
             Some(name) => self.languages.named(name.get_ref()).ok_or_else(|| {
                 Diagnostic::unknown("language", name.get_ref(), names()).at(&document.place(name.span()))
             })?,
-            None => self.languages.named(&folder).ok_or_else(|| {
+            None => built_in.or(self.languages.named(&folder)).ok_or_else(|| {
                 let help = format!(
                     "begin the file with language = \"NAME\", one of {}",
                     names().collect::<Vec<_>>().join(", ")

@@ -16,7 +16,7 @@ pub use refinement::{Effect, Refinement};
 pub use template::{Bindings, Template, TypeValues};
 
 use crate::language::spec::{FIRST_REVISION, Pattern};
-use crate::language::{Language, QueryText};
+use crate::language::{Inheritance, Language, QueryText};
 use crate::source::{Diagnostic, Document};
 
 /// Names that every template may use: the enclosing function's name, its return type, and its class or the like.
@@ -160,6 +160,11 @@ impl Rule {
 
     pub fn query(&self) -> QueryText<'_> {
         QueryText { text: self.query.get_ref(), place: self.document.place(self.query.span()) }
+    }
+
+    /// Whether it is a built-in rule of another language, where its examples are.
+    pub fn is_inherited(&self) -> bool {
+        self.examples.is_empty() && Inheritance::of(self.language.name()).is_some()
     }
 
     /// Whether `name` is this rule's id or family.

@@ -19,7 +19,7 @@ fn catalogue() -> Catalogue {
 fn every_rule_has_examples_of_both_kinds_and_they_hold() {
     Project::new(&[]).mutate("rules test").exits(0).says(" 0 failed");
     let rules = catalogue().rules;
-    for rule in &rules {
+    for rule in rules.iter().filter(|rule| !rule.is_inherited()) {
         let forms = rules.iter().filter(|other| other.id == rule.id && Arc::ptr_eq(&other.language, &rule.language));
         let kinds: Vec<bool> =
             forms.flat_map(|form| &form.examples).map(|example| example.get_ref().mutants.is_empty()).collect();

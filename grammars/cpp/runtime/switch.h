@@ -1,5 +1,5 @@
-// Included by each switched file. It includes nothing itself, so that a file's feature macros still
-// come first, and all of it is static, so that the user's link line needs no change.
+/* Included by each switched file. It includes nothing itself, so that a file's feature macros still
+   come first, and all of it is static, so that the user's link line needs no change. */
 #ifndef MUTATE_SWITCH_H
 #define MUTATE_SWITCH_H
 #pragma GCC system_header
@@ -7,7 +7,7 @@
 #define MUTATE_TEXT_(x) #x
 #define MUTATE_TEXT(x) MUTATE_TEXT_(x)
 #define MUTATE_LIBC(name) __asm__(MUTATE_TEXT(__USER_LABEL_PREFIX__) #name)
-// A program with exceptions is sure to be linked with the unwinder.
+/* A program with exceptions is sure to be linked with the unwinder. */
 #ifdef __cpp_exceptions
 #define MUTATE_UNWINDER
 #else
@@ -29,10 +29,10 @@ unsigned long mutate_function_of(void*) MUTATE_LIBC(_Unwind_GetRegionStart) MUTA
 }
 #endif
 
-// For each unit: 0 until the file of switches has been read, 1 for the original, else the arm.
+/* For each unit: 0 until the file of switches has been read, 1 for the original, else the arm. */
 static unsigned short mutate_picks[@{units}] __attribute__((unused));
 
-// Adds a line to a file: one number, or two if the second is not zero.
+/* Adds a line to a file: one number, or two if the second is not zero. */
 __attribute__((unused, noinline, cold)) static void mutate_append(const char* path, long first, long second) {
     char line[32];
     int index, file = mutate_open(path, @{append});
@@ -45,11 +45,11 @@ __attribute__((unused, noinline, cold)) static void mutate_append(const char* pa
     mutate_close(file);
 }
 
-// For each counter: its passes, less all that it has been granted, and the sum of those grants.
+/* For each counter: its passes, less all that it has been granted, and the sum of those grants. */
 static long mutate_passes[@{counters}] __attribute__((unused));
 static long mutate_granted[@{counters}] __attribute__((unused));
 
-// The first grant is the counter's limit. Each later one is reported, and is a quarter of all before it.
+/* The first grant is the counter's limit. Each later one is reported, and is a quarter of all before it. */
 __attribute__((unused, noinline, cold)) static void mutate_grant(long counter) {
     long granted = __atomic_load_n(&mutate_granted[counter], __ATOMIC_RELAXED), grant;
     double limit = 0;
@@ -69,7 +69,7 @@ __attribute__((unused)) static int mutate_find_main(void* frame, void* is_found)
     return *(int*)is_found;
 }
 
-// Whether this is another thread than the first, or `main` is on the stack.
+/* Whether this is another thread than the first, or `main` is on the stack. */
 __attribute__((unused, cold)) static int mutate_has_started(void) {
     int is_found = mutate_gettid && mutate_gettid() != mutate_getpid();
     if (!is_found && mutate_backtrace && mutate_function_of) mutate_backtrace(mutate_find_main, &is_found);
@@ -95,8 +95,8 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
     return chunk[unit % 256];
 }
 
-// Threads only ever store the same picks, and a lost count does no harm. So plain accesses will do, and are quicker
-// when not optimised.
+/* Threads only ever store the same picks, and a lost count does no harm. So plain accesses will do, and are quicker
+   when not optimised. */
 #ifndef __has_feature
 #define MUTATE_HAS(feature) 0
 #else
@@ -111,6 +111,6 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
 #endif
 #define MUTATE_COUNT(counter) (MUTATE_PASS(counter) > @{uncounted} ? mutate_grant(counter) : (void)0)
 #define MUTATE_IS(unit, arm) (MUTATE_PICK(unit) == (arm))
-// Another thread may load the unit between the two reads.
+/* Another thread may load the unit between the two reads. */
 #define MUTATE_OFF(unit) (MUTATE_IS(unit, 1) || (MUTATE_PICK(unit) <= 1 && mutate_load(unit) == 1))
 #endif

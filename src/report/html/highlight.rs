@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::language::{Languages, QuerySet, QueryText, embedded};
+use crate::language::{Languages, QuerySet, QueryText};
 use crate::source::{Document, Source, Span};
 
 const CLASSES: [&str; 6] = ["keyword", "comment", "string", "number", "type", "function"];
@@ -22,7 +22,7 @@ impl Highlighter {
     pub fn spans(&mut self, source: &Source) -> Vec<(Span, &'static str)> {
         let Some(language) = self.languages.of(Path::new(&*source.path)) else { return Vec::new() };
         let queries = self.queries.entry(language.name().to_owned()).or_insert_with(|| {
-            let text = embedded(&format!("{}/highlights.scm", language.name())).unwrap_or_default();
+            let text = &language.highlights();
             let query = QueryText { text, place: Document::new("highlights.scm", text).place(0..0) };
             QuerySet::new(&language.grammar, &[query]).unwrap_or_else(|error| panic!("{error}"))
         });
