@@ -1,4 +1,4 @@
-//! Mutation testing for C++, R, PHP and Rust.
+//! Mutation testing for C, C++, R, PHP and Rust.
 //!
 //! A run is a pipeline: settings, discover, select, prepare, judge, explain, report. `docs/architecture.md`
 //! says which module does what. The command line is the stable interface; this library is not.
@@ -15,6 +15,7 @@ pub mod language;
 pub mod mutant;
 pub mod observe;
 pub mod process;
+pub mod project;
 pub mod report;
 pub mod rule;
 pub mod sandbox;

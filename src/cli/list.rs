@@ -9,7 +9,7 @@ use super::options::{Output, Which};
 use super::{Exit, note, print, print_data};
 use crate::mutant::{Event, Judged, Mutant, Status};
 use crate::report::text;
-use crate::session::{Overrides, Project};
+use crate::session::{Given, Needs, Overrides, Project};
 use crate::source::printable_line;
 use crate::store::{SkipCause, Skipped, VERSION};
 
@@ -43,8 +43,10 @@ struct Listed<'a> {
 
 pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
     let selection = args.which.resolve()?;
-    let project =
-        Project::open(&Overrides { config, suites: args.which.suites, ..Overrides::default() }, &selection.paths)?;
+    let given = Given { for_cargo: args.which.for_cargo(), ..Given::default() };
+    let (suites, retests) = (args.which.suites, selection.retests());
+    let overrides = Overrides { config, given, retests, needs: Needs::Sources, suites, ..Overrides::default() };
+    let project = Project::open(&overrides, &selection.paths)?;
     let chosen = project.choose(&selection, &|event| {
         if let Event::Note(text) = event {
             note(&format!("note: {text}"));

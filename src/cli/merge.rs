@@ -34,6 +34,6 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
     let sources = store.sources(&results);
     store.save_survivors(&results.mutants, false)?;
     store.save(&results, &sources)?;
-    reports.iter().try_for_each(|(format, file)| report::write(&store, &results, *format, Some(file), args.all))?;
+    report::write_all(&store, &results, reports, args.format, args.all)?;
     super::run::conclude(Report::new(&results, &sources), args.format, args.all)
 }

@@ -6,6 +6,7 @@ mod init;
 mod list;
 mod merge;
 mod options;
+mod peers;
 mod propose;
 mod report;
 mod rules;
@@ -23,7 +24,7 @@ use crate::execute::RunError;
 use crate::process;
 use crate::source::{Diagnostic, Doing, SystemError};
 
-/// Finds the bugs that your tests would miss, in C++, R, PHP and Rust.
+/// Finds the bugs that your tests would miss, in C, C++, R, PHP and Rust.
 #[derive(Parser)]
 #[command(name = "mutate", version, max_term_width = 100, args_override_self = true)]
 struct Cli {
@@ -101,7 +102,14 @@ pub fn main() -> ExitCode {
     if let Some(outcome) = helper {
         return outcome.map_or(Exit::System, |()| Exit::Success).into();
     }
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let Some(advice) = peers::advice(&error) else { error.exit() };
+            note(&format!("error: {advice}"));
+            return Exit::Usage.into();
+        }
+    };
     let Ok(outcome) =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| start_log().and_then(|()| dispatch(cli))))
     else {

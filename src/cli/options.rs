@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::config::Percentage;
+use crate::select::patch::Patch;
 use crate::select::{PathScope, ShardChoice};
 use crate::session::{Selection, current_folder};
 use crate::source::Diagnostic;
@@ -22,6 +23,30 @@ pub struct Which {
     /// Paths, as Infection takes them
     #[arg(long, value_name = "PATH,PATH", value_delimiter = ',')]
     filter: Vec<String>,
+    /// Only the files that match
+    #[arg(short, long = "file", value_name = "GLOB")]
+    files: Vec<String>,
+    /// Not the files that match
+    #[arg(short, long = "exclude", value_name = "GLOB")]
+    excludes: Vec<String>,
+    /// Only the functions that match, with or without their class
+    #[arg(long = "function", value_name = "GLOB")]
+    functions: Vec<String>,
+    /// Only the lines that this diff adds or changes; "-" reads it from stdin
+    #[arg(short = 'D', long, value_name = "FILE")]
+    in_diff: Option<PathBuf>,
+    /// Only these Cargo packages, with their own tests
+    #[arg(short, long = "package", value_name = "NAME")]
+    packages: Vec<String>,
+    /// Cargo features to turn on
+    #[arg(short = 'F', long, value_name = "FEATURES")]
+    features: Vec<String>,
+    /// Turn all Cargo features on
+    #[arg(long)]
+    all_features: bool,
+    /// Turn the default Cargo features off
+    #[arg(long)]
+    no_default_features: bool,
     /// Only lines changed since the merge base, uncommitted and untracked ones included
     #[arg(long, visible_alias = "git-diff-lines")]
     changed: bool,
@@ -55,11 +80,24 @@ pub struct Which {
 }
 
 impl Which {
+    pub fn for_cargo(&self) -> Vec<String> {
+        let mut words = Vec::from_iter(self.packages.iter().flat_map(|name| ["-p", name]));
+        words.extend(self.features.iter().flat_map(|features| ["--features", features]));
+        words.extend(self.all_features.then_some("--all-features"));
+        words.extend(self.no_default_features.then_some("--no-default-features"));
+        words.into_iter().map(str::to_owned).collect()
+    }
+
     pub fn resolve(&self) -> Result<Selection, Diagnostic> {
         let here = current_folder()?;
         let paths = self.paths.iter().chain(self.filter.iter().filter(|path| !path.is_empty()));
         Ok(Selection {
             paths: paths.map(|path| PathScope::parse(path, &here)).collect::<Result<_, _>>()?,
+            files: self.files.clone(),
+            excludes: self.excludes.clone(),
+            packages: self.packages.clone(),
+            functions: self.functions.clone(),
+            patch: self.in_diff.as_deref().map(Patch::read).transpose()?,
             changed: self.changed || self.base.is_some(),
             base: self.base.clone(),
             rules: self.rules.clone(),

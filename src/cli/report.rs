@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::{Exit, print, print_data};
+use super::options::Output;
+use super::{Exit, note, print, print_data};
 use crate::config::Settings;
 use crate::report::{Format, Report};
 use crate::session::project_folder;
@@ -31,23 +32,47 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
 }
 
 /// The reports that `mutate.toml` asks for.
-pub fn configured(settings: &Settings) -> Result<Vec<(Format, PathBuf)>, Diagnostic> {
+pub fn configured(settings: &Settings) -> Result<Vec<(Format, Option<PathBuf>)>, Diagnostic> {
     let names: Vec<_> = Format::value_variants().iter().filter_map(Format::to_possible_value).collect();
-    let report = |(name, file): &(crate::config::Placed<String>, PathBuf)| match Format::from_str(&name.value, false) {
-        Ok(format) => Ok((format, file.clone())),
-        Err(_) => Err(Diagnostic::unknown("report format", &name.value, names.iter().map(|name| name.get_name()))
-            .at(name.place.as_ref())),
-    };
+    let report =
+        |(name, file): &(crate::config::Placed<String>, Option<PathBuf>)| match Format::from_str(&name.value, false) {
+            Ok(format) => Ok((format, file.clone())),
+            Err(_) => Err(Diagnostic::unknown("report format", &name.value, names.iter().map(|name| name.get_name()))
+                .at(name.place.as_ref())),
+        };
     settings.reports.iter().map(report).collect()
 }
 
-pub fn write(store: &Store, results: &Results, format: Format, file: Option<&Path>, lists_all: bool) -> Result<()> {
+/// Writes the reports of a run whose result has been printed as `output`.
+pub fn write_all(
+    store: &Store,
+    results: &Results,
+    reports: Vec<(Format, Option<PathBuf>)>,
+    output: Output,
+    lists_all: bool,
+) -> Result<()> {
+    for (format, file) in reports {
+        match (file, output) {
+            (None, _) if format == Format::Text => {}
+            // Stdout must hold the JSON alone, and GitHub reads its commands from either stream.
+            (None, Output::Json) => note(&String::from_utf8_lossy(&render(store, results, format, lists_all)?)),
+            (file, _) => write(store, results, format, file.as_deref(), lists_all)?,
+        }
+    }
+    Ok(())
+}
+
+fn render(store: &Store, results: &Results, format: Format, lists_all: bool) -> Result<Vec<u8>> {
     let sources = store.sources(results);
     let mut report = Report::new(results, &sources);
     report.lists_all = lists_all;
     let top = store.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&store.project);
     report.prefix = store.project.strip_prefix(top)?.to_owned();
-    let content = report.render(format);
+    Ok(report.render(format))
+}
+
+fn write(store: &Store, results: &Results, format: Format, file: Option<&Path>, lists_all: bool) -> Result<()> {
+    let content = render(store, results, format, lists_all)?;
     let Some(file) = file else {
         return Ok(if format == Format::Text {
             print(&String::from_utf8_lossy(&content))

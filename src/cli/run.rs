@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::options::{Gates, Output, Which};
+use super::peers::{Loggers, Needless};
 use super::{Exit, note, print, print_data, report};
 use crate::config::{Jobs, Time};
 use crate::process::{CommandLine, Interrupt};
 use crate::report::progress::Progress;
 use crate::report::{Format, Report, gate, text};
-use crate::session::{Overrides, Project, RunOptions};
+use crate::session::{Given, Needs, Overrides, Project, RunOptions};
+use crate::source::Diagnostic;
 use crate::store::accepted::Accepted;
 
 #[derive(clap::Args)]
@@ -30,11 +32,11 @@ pub struct Args {
     /// The command that runs the tests
     #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     test: Option<String>,
-    /// The framework that the test command starts: gtest, ctest, testthat, phpunit or cargo
-    #[arg(long, value_name = "NAME")]
+    /// The framework that the test command starts, such as gtest, catch2, ctest, testthat, phpunit or cargo
+    #[arg(long, alias = "test-tool", value_name = "NAME")]
     runner: Option<String>,
     /// How long the tests may take, such as 30s [default: from the unmutated run]
-    #[arg(long, value_name = "TIME")]
+    #[arg(short, long, value_name = "TIME", value_parser = time_or_seconds)]
     timeout: Option<Time>,
     /// Start no new mutant after this long, such as 2m; the rest stay pending
     #[arg(long, value_name = "TIME")]
@@ -51,34 +53,56 @@ pub struct Args {
     /// Compile C++ and Rust survivors to find those that are the same program
     #[arg(long)]
     prove_equivalent: bool,
-    /// Infection's flag; diffs are always shown
-    #[arg(short, long, hide = true, num_args = 0..=1, require_equals = true)]
-    show_mutations: Option<Option<String>>,
+    /// Arguments for the test command, as one text
+    #[arg(long, alias = "test-framework-extra-args", value_name = "ARGS", allow_hyphen_values = true)]
+    test_framework_options: Option<String>,
+    #[arg(short = 'C', long, hide = true, allow_hyphen_values = true)]
+    cargo_arg: Vec<String>,
+    #[command(flatten)]
+    needless: Needless,
     #[command(flatten)]
     which: Which,
     #[command(flatten)]
     gates: Gates,
+    #[command(flatten)]
+    loggers: Loggers,
+    /// Arguments for the test command
+    #[arg(last = true, value_name = "ARGS", help_heading = "Arguments")]
+    for_tests: Vec<String>,
+}
+
+/// cargo-mutants takes a bare number for seconds.
+fn time_or_seconds(text: &str) -> Result<Time, String> {
+    text.parse().or_else(|error| format!("{text}s").parse().map_err(|_: String| error))
 }
 
 pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
-    let interrupt = Interrupt::listen()?;
     let selection = args.which.resolve()?;
-    let overrides = Overrides {
-        config,
+    let options = args.test_framework_options.unwrap_or_default();
+    let options =
+        shlex::split(&options).ok_or_else(|| Diagnostic::new("--test-framework-options has an open quote"))?;
+    let given = Given {
+        sources: Vec::new(),
         build: args.build.map(CommandLine::Shell),
         test: args.test.map(CommandLine::Shell),
         runner: args.runner,
+        for_cargo: [args.which.for_cargo(), args.cargo_arg].concat(),
+        for_tests: [options, args.for_tests].concat(),
+    };
+    let overrides = Overrides {
+        config,
+        given,
+        retests: selection.retests(),
+        needs: Needs::Commands,
         jobs: args.jobs.map(|jobs| jobs.0),
         timeout: args.timeout.map(|time| time.0),
         suites: args.which.suites,
     };
     let project = Project::open(&overrides, &selection.paths)?;
-    let reports = report::configured(&project.settings)?;
-    if let Some(settings) = &project.assumed {
-        note(&format!(
-            "There is no mutate.toml, so these settings are assumed (`mutate init` saves them):\n\n{settings}"
-        ));
-    }
+    let interrupt = Interrupt::listen()?;
+    let mut reports = report::configured(&project.settings)?;
+    args.loggers.apply(&mut reports);
+    project.assumed.iter().for_each(|assumed| note(assumed));
     let options = RunOptions {
         plain: args.plain,
         no_cache: args.no_cache,
@@ -94,9 +118,7 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
     progress.finish();
     let (results, sources) = outcome?;
     let exit = conclude(Report::new(&results, &sources), args.format, args.all)?;
-    reports
-        .iter()
-        .try_for_each(|(format, file)| report::write(&project.store, &results, *format, Some(file), args.all))?;
+    report::write_all(&project.store, &results, reports, args.format, args.all)?;
     let Some(code) = interrupt.exit_code() else { return Ok(exit) };
     note("interrupted; the final verdicts are kept, and the same command goes on from here");
     Ok(Exit::Interrupted(code))

@@ -47,6 +47,8 @@ pub struct Table {
     pub jobs: Option<Jobs>,
     /// How long `test` may take, such as "30s". By default it follows from the unmutated run.
     pub timeout: Option<Time>,
+    /// The least that the time limit may be, where it follows from the unmutated run.
+    pub min_timeout: Option<Time>,
     /// How much memory `test` may use, such as "2GiB".
     pub memory: Option<Size>,
     /// Paths outside the project that commands really change, for all workers.
@@ -74,7 +76,7 @@ pub struct Table {
     /// The project's own languages, each the folder of a language.toml. Top level only.
     #[schemars(with = "Option<Vec<String>>")]
     pub languages: Strings,
-    /// Reports that each run writes, as FORMAT = "FILE". Top level only.
+    /// Reports that each run writes, as FORMAT = "FILE", or "-" to print one. Top level only.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     pub reports: Option<Spanned<BTreeMap<Spanned<String>, String>>>,
     /// Parts of the repository with their own sources and commands. Top-level keys are their defaults.
@@ -98,6 +100,12 @@ pub struct IgnoreTable {
     /// A regex to find in the line on which the mutant starts.
     #[schemars(with = "Option<String>")]
     pub code: Option<Spanned<String>>,
+    /// A regex to find in the code that the mutant replaces.
+    #[schemars(with = "Option<String>")]
+    pub original: Option<Spanned<String>>,
+    /// A regex to find in the name that cargo-mutants would give the mutant.
+    #[schemars(with = "Option<String>")]
+    pub cargo_mutants: Option<Spanned<String>>,
     /// Ids or families of rules.
     #[schemars(with = "Option<OneOrMore>")]
     pub rules: Option<Spanned<OneOrMore>>,
@@ -130,6 +138,7 @@ impl Table {
             env: Some(env),
             jobs: self.jobs.or(top.jobs),
             timeout: self.timeout.or(top.timeout),
+            min_timeout: self.min_timeout.or(top.min_timeout),
             memory: self.memory.or(top.memory),
             writable: self.writable.or(top.writable),
             confine: self.confine.or(top.confine),

@@ -52,6 +52,7 @@ pub struct Suite {
     pub env: BTreeMap<String, String>,
     pub jobs: usize,
     pub timeout: Option<Duration>,
+    pub min_timeout: Duration,
     pub memory: Option<u64>,
     pub writable: Vec<Placed<String>>,
     pub confine: bool,
@@ -69,6 +70,8 @@ pub struct Ignore {
     pub file: Vec<Placed<String>>,
     pub function: Vec<Placed<String>>,
     pub code: Option<Placed<String>>,
+    pub original: Option<Placed<String>>,
+    pub cargo_mutants: Option<Placed<String>>,
     pub rules: Vec<Placed<String>>,
     pub reason: String,
 }
@@ -90,8 +93,8 @@ pub struct Settings {
     pub suites: Vec<Suite>,
     pub rule_files: Vec<Placed<String>>,
     pub languages: Vec<PathBuf>,
-    /// Format names, and the files to write.
-    pub reports: Vec<(Placed<String>, PathBuf)>,
+    /// Format names, and the files to write. One with no file is printed.
+    pub reports: Vec<(Placed<String>, Option<PathBuf>)>,
 }
 
 /// The `mutate.toml` in `folder` or the nearest above it.
@@ -132,7 +135,10 @@ impl Settings {
                 .into_iter()
                 .map(|path| reader.existing(path))
                 .collect::<Result<_, _>>()?,
-            reports: reports.into_iter().map(|(format, file)| (reader.placed(format), dir.join(file))).collect(),
+            reports: reports
+                .into_iter()
+                .map(|(format, file)| (reader.placed(format), (file != "-").then(|| dir.join(file))))
+                .collect(),
         })
     }
 }
@@ -166,8 +172,12 @@ impl Reader<'_> {
 
     fn ignore(&self, table: Spanned<IgnoreTable>) -> Result<Ignore, Diagnostic> {
         let place = self.document.place(table.span());
-        let IgnoreTable { file, function, code, rules, reason } = table.into_inner();
-        if file.is_none() && function.is_none() && code.is_none() && rules.is_none() {
+        let IgnoreTable { file, function, code, original, cargo_mutants, rules, reason } = table.into_inner();
+        if file.is_none()
+            && function.is_none()
+            && rules.is_none()
+            && [&code, &original, &cargo_mutants].iter().all(|key| key.is_none())
+        {
             return Err(Diagnostic::new("this [[ignore]] does not say which mutants it is for")
                 .at(&place)
                 .help("add `file`, `function`, `code` or `rules`"));
@@ -176,6 +186,8 @@ impl Reader<'_> {
             file: self.one_or_more(file)?,
             function: self.one_or_more(function)?,
             code: code.map(|code| self.placed(code)),
+            original: original.map(|pattern| self.placed(pattern)),
+            cargo_mutants: cargo_mutants.map(|pattern| self.placed(pattern)),
             rules: self.one_or_more(rules)?,
             reason: reason.unwrap_or_else(|| format!("[[ignore]] at {}", place.file_and_line())),
             place,
@@ -242,6 +254,7 @@ impl Reader<'_> {
             env: env.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(),
             jobs: table.jobs.map_or_else(cores, |jobs| jobs.0),
             timeout: table.timeout.map(|time| time.0),
+            min_timeout: table.min_timeout.map_or(Duration::ZERO, |time| time.0),
             memory: table.memory.map(|size| size.0),
             writable: self.strings(table.writable),
             confine: table.confine.unwrap_or(true),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::diagnosis::likely_cause;
 use super::plan::DOES_NOT_BUILD;
 use super::worker::Trial;
 use super::{Plan, RunError, Worker};
@@ -84,8 +85,9 @@ impl Baseline {
         (job.is_observed, job.stops_outside) = (true, stops_outside);
         job.memory = suite.memory;
         let Trial { finished, evidence, did_not_build } = worker.test(&job, After::UnmutatedTests).await?;
+        worker.failed_names = evidence.iter().flat_map(|evidence| evidence.failures.clone()).collect();
         if !finished.succeeded() || evidence.as_ref().is_some_and(|evidence| evidence.has_failed) {
-            let killed_by = evidence.iter().flat_map(|evidence| evidence.failures.clone()).collect();
+            let killed_by = worker.failed_names.clone();
             worker.failed_unmutated = Some(culprits(&Verdict { killed_by, ..Verdict::default() }));
         }
         worker.require("test", command, &finished)?;
@@ -99,10 +101,10 @@ impl Baseline {
             _ => None,
         };
         if let Some(problem) = problem {
-            return Err(RunError::untrusted(
-                format!("with no mutation, `test` ({}) {problem}", command.value),
-                &finished.output,
-            ));
+            let cause = likely_cause(&suite.dir, &finished.output).map(|sentence| format!("\n  help: {sentence}"));
+            let (failing, cause) = (worker.failing_tests(), cause.unwrap_or_default());
+            let problem = format!("with no mutation, {failing}`test` ({}) {problem}{cause}", command.value);
+            return Err(RunError::untrusted(problem, &finished.output));
         }
         // The next run may find everything built, but its mutants will not.
         let memory = &mut worker.sandbox.memory;
@@ -111,7 +113,7 @@ impl Baseline {
         Ok(Self {
             time,
             patience: suite.timeout.unwrap_or(SPARE_TIME / 6 + time * 2),
-            limit: suite.timeout.unwrap_or(SPARE_TIME + time * 5),
+            limit: suite.timeout.unwrap_or((SPARE_TIME + time * 5).max(suite.min_timeout)),
             memory: suite.memory.unwrap_or(usual_memory(worker.plan).max(finished.peak_memory * 4)),
             usage: finished.usage,
             endings: evidence.as_ref().map_or(0, |evidence| evidence.endings),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use regex::Regex;
 
+use super::diagnosis::likely_cause;
 use super::{RunError, Worker, fault};
 use crate::config::Placed;
 use crate::process::{CommandLine, End, Finished, Job, Usage, physical_memory};
@@ -103,24 +104,44 @@ impl Worker<'_> {
         Ok(cause)
     }
 
+    /// The beginning of a sentence that names the tests which failed in the last baseline run, if any is known.
+    pub fn failing_tests(&self) -> String {
+        const MOST: usize = 5;
+        let names = &self.failed_names[..self.failed_names.len().min(MOST)];
+        let more = self.failed_names.len().checked_sub(MOST + 1).map(|more| format!(" and {} more", more + 1));
+        let verb = if names.len() == 1 { "fails" } else { "fail" };
+        if names.is_empty() {
+            String::new()
+        } else {
+            format!("{}{} {verb}: ", names.join(", "), more.unwrap_or_default())
+        }
+    }
+
     /// An error unless a command succeeded on the unmutated code.
     pub fn require(&self, key: &str, command: &Placed<CommandLine>, finished: &Finished) -> Result<(), RunError> {
         let output = self.sandbox.unmirrored(&finished.output);
         let last_words = output.lines().last().unwrap_or_default();
         let is_shells_complaint = last_words.starts_with("sh:") && output.lines().count() < 500;
+        if finished.succeeded() {
+            return Ok(());
+        }
+        let cause = likely_cause(&self.plan.suite.dir, &output);
         match finished.end {
-            End::Exited(0) => Ok(()),
             End::NotFound | End::Exited(126 | 127) if finished.end == End::NotFound || is_shells_complaint => {
-                let help = format!(
-                    "install it or correct its name; commands start in a copy of {}",
-                    self.plan.suite.dir.display()
-                );
+                let help = cause.unwrap_or_else(|| {
+                    format!(
+                        "install it or correct its name; commands start in a copy of {}",
+                        self.plan.suite.dir.display()
+                    )
+                });
                 let problem = format!("the `{key}` command names a program that cannot be run: {last_words}");
                 Err(Diagnostic::new(problem).at(command.place.as_ref()).help(help).into())
             }
             ref end => {
                 let refusal = finished.attempts.refusal().map(|text| format!(". {text}")).unwrap_or_default();
-                let problem = format!("with no mutation, `{key}` ({}) {end}{refusal}", command.value);
+                let cause = cause.map(|sentence| format!("\n  help: {sentence}")).unwrap_or_default();
+                let failing = if key == "test" { self.failing_tests() } else { String::new() };
+                let problem = format!("with no mutation, {failing}`{key}` ({}) {end}{refusal}{cause}", command.value);
                 Err(RunError::untrusted(problem, &output))
             }
         }

@@ -3,8 +3,10 @@
 //! The workers are futures on one thread: they only wait for processes, so they need no more.
 
 mod baseline;
+mod bench;
 mod build;
 mod coverage;
+mod diagnosis;
 mod equivalence;
 mod explain;
 mod fault;
@@ -31,11 +33,11 @@ use futures_util::future::{join_all, try_join_all};
 use rayon::prelude::*;
 
 use baseline::Baseline;
+pub use bench::Bench;
 use judge::Judge;
 pub use ledger::{Ledger, Observer};
 use plan::write_script;
-pub use plan::{Plan, RunError, Target};
-pub use worker::WORKER_VARIABLES;
+pub use plan::{Plan, RunError, Target, names_worker};
 use worker::Worker;
 
 use crate::discover::Subject;
@@ -151,7 +153,7 @@ async fn judge_all(
 
     // The early survey was isolated, so it has missed whatever tests need more than that.
     early.take_if(|_| baseline.has_outside_access);
-    let mut unmarked = Vec::from_iter(&plan.languages);
+    let (mut unmarked, mut has_switched) = (Vec::from_iter(&plan.languages), false);
     for instrumenter in &quick {
         let Some(schema) = schema(ledger, instrumenter, &judge.pending()) else { continue };
         if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time()
@@ -159,10 +161,15 @@ async fn judge_all(
             continue;
         }
         if instrumenter.switching.spec.fork_runtime.is_some() {
+            if has_switched {
+                // The tests load compiled code, which must be the original again.
+                in_each(workers, Worker::build_unmutated).await?;
+            }
             fork::judge(&judge, workers, schema, early.take()).await?;
         } else if switched::judge(&judge, workers, schema).await? {
             unmarked.retain(|language| !Arc::ptr_eq(language, instrumenter.language));
         }
+        has_switched |= instrumenter.switching.spec.fork_runtime.is_none();
         workers.iter_mut().try_for_each(Worker::restore)?;
     }
     plain::judge(&judge, workers).await?;

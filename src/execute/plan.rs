@@ -5,12 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
+use super::worker::WORKER_VARIABLES;
 use crate::config::Suite;
 use crate::discover::Subject;
 use crate::framework::Runner;
-use crate::language::Language;
-use crate::language::support_file;
-use crate::sandbox::Blueprint;
+use crate::language::{Language, has_extension, support_file};
+use crate::sandbox::{Blueprint, is_version_control};
 use crate::source::{Diagnostic, Doing, SystemError, printable, write_atomically};
 
 pub const DOES_NOT_BUILD: &str = "it does not build";
@@ -95,9 +97,37 @@ impl Plan {
         self.runner.is_some() && !self.suite.has_own_build
     }
 
+    /// Whether the commands or the project's own files use the worker's number.
+    pub fn tells_workers_apart(&self) -> bool {
+        // Laravel then makes a database for each token by itself.
+        if self.suite.variable("LARAVEL_PARALLEL_TESTING").is_some() {
+            return true;
+        }
+        let commands = self.suite.commands().map(ToString::to_string).chain(self.suite.env.values().cloned());
+        let is_own = |path: &&PathBuf| {
+            let mut parts = path.strip_prefix(&self.suite.root).unwrap_or(path).iter();
+            !has_extension(path, &["md", "txt"])
+                && !parts.any(|part| ["vendor", "var", ".github"].iter().any(|name| part == *name))
+        };
+        names_worker(commands, self.blueprint.snapshot.entries.keys().filter(is_own).cloned().collect())
+    }
+
     pub fn compiles(&self) -> bool {
         self.languages.iter().any(|language| language.spec.build_failure.is_some())
     }
+}
+
+/// Whether one of the texts or of the files names a variable that differs between workers.
+pub fn names_worker(mut texts: impl Iterator<Item = String>, files: Vec<PathBuf>) -> bool {
+    /// Scripts and settings are smaller than this.
+    const LARGEST: u64 = 1 << 20;
+    let names_one =
+        |text: &[u8]| WORKER_VARIABLES.iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some());
+    let is_small = |path: &&PathBuf| {
+        !is_version_control(path) && path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST)
+    };
+    texts.any(|text| names_one(text.as_bytes()))
+        || files.par_iter().filter(is_small).any(|path| std::fs::read(path).is_ok_and(|text| names_one(&text)))
 }
 
 /// Writes an embedded script that a build will run.

@@ -136,7 +136,7 @@ async fn test(
         (worker.access, worker.attempts.outside) = (Access::Network, attempts.outside.clone());
         worker.stop().await;
     }
-    let open = side_by_side_or_alone(ledger, workers).await;
+    let open = with_services(ledger, workers, &attempts).await;
     if open.is_ok() {
         let need = attempts.outside.first().map_or("fail without them".into(), |place| format!("connect to {place}"));
         ledger.note(&format!(
@@ -151,6 +151,48 @@ async fn test(
     match side_by_side_or_alone(ledger, workers).await {
         Err(RunError::Untrusted { .. }) => open,
         other => other,
+    }
+}
+
+/// Workers that share a database would fail each other's tests now and then, so there is only one, unless the project
+/// gives each its own.
+async fn with_services(
+    ledger: &Ledger<'_>,
+    workers: &mut [Worker<'_>],
+    attempts: &Attempts,
+) -> Result<(Baseline, usize), RunError> {
+    let database = attempts.outside.iter().find(|place| is_database(place));
+    if let Some(place) = database.filter(|_| workers.len() > 1 && !ledger.plan.tells_workers_apart()) {
+        let baseline = side_by_side(&mut workers[..1], false).await?;
+        ledger.note(&format!(
+            "going on with one worker, since the tests keep state in the service at {place}. \
+             For more, give each worker its own database: put TEST_TOKEN or MUTATE_WORKER in its name."
+        ));
+        return Ok((baseline, 1));
+    }
+    let outcome = side_by_side_or_alone(ledger, workers).await;
+    if database.is_some() && matches!(outcome, Err(RunError::Untrusted { .. })) {
+        workers[0].has_token = false;
+        if let Ok(baseline) = side_by_side(&mut workers[..1], false).await {
+            ledger.note(
+                "going on with one worker: the tests fail when TEST_TOKEN is set. For more, create the database \
+                 that they name for each token, from 1 to the number of jobs.",
+            );
+            return Ok((baseline, 1));
+        }
+        workers[0].has_token = true;
+    }
+    outcome
+}
+
+/// Whether an address may be a database's: a usual port or socket of one, or any port of this machine but that of DNS.
+fn is_database(place: &str) -> bool {
+    const PORTS: [u16; 8] = [5432, 3306, 1433, 1521, 6379, 27017, 11211, 9200];
+    match place.parse::<std::net::SocketAddr>() {
+        Ok(address) => {
+            PORTS.contains(&address.port()) || address.ip().to_canonical().is_loopback() && address.port() > 1023
+        }
+        Err(_) => ["PGSQL", "mysql", "maria", "redis", "mongo"].iter().any(|name| place.contains(name)),
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Plan, RunError, Target, fault};
 use crate::config::{Placed, cores};
-use crate::framework::Evidence;
+use crate::framework::{self, Evidence};
 use crate::language::has_extension;
 use crate::process::confine::{Attempts, Mechanism};
 use crate::process::{CommandLine, Finished, Job, Supervisor, Usage, free_bytes};
@@ -15,10 +15,12 @@ use crate::sandbox::{self, Access, After, Relocation, Sandbox};
 use crate::source::{Doing, SystemError};
 
 /// Git sets these for its hooks, and they would lead a test to the user's repository.
-const GIT_VARIABLES: [&str; 6] =
+pub(super) const GIT_VARIABLES: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
 
-pub const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", "TEST_TOKEN"];
+pub const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", TOKEN];
+/// Symfony and Laravel add this to the name of the test database, as they do for ParaTest.
+const TOKEN: &str = "TEST_TOKEN";
 
 /// With less free than this, a failure may be the disk's doing.
 const LEAST_FREE_BYTES: u64 = 256 << 10;
@@ -44,6 +46,8 @@ pub struct Worker<'a> {
     pub attempts: Attempts,
     /// For the tests, once the baseline has shown what they use.
     pub cap: Option<Usage>,
+    /// Its commands see `TEST_TOKEN`. A lone worker does without it where the database that it would name is missing.
+    pub has_token: bool,
     /// For what runs beside the tests.
     pub assistant: Option<Supervisor>,
     /// For the fork server and its children.
@@ -63,6 +67,8 @@ pub struct Worker<'a> {
     pub(super) tracks_headers: Option<bool>,
     /// The tests that failed in the last baseline run, if any did.
     pub failed_unmutated: Option<Vec<Arc<str>>>,
+    /// Those of them that the runner has named.
+    pub failed_names: Vec<Arc<str>>,
 }
 
 impl<'a> Worker<'a> {
@@ -79,6 +85,7 @@ impl<'a> Worker<'a> {
             access: Access::Isolated,
             attempts: Attempts::default(),
             cap: None,
+            has_token: true,
             assistant: None,
             server: None,
             is_set_up: false,
@@ -90,6 +97,7 @@ impl<'a> Worker<'a> {
             wrapper: None,
             tracks_headers: None,
             failed_unmutated: None,
+            failed_names: Vec::new(),
         };
         worker.empty("tmp")?;
         Ok(worker)
@@ -227,6 +235,9 @@ impl<'a> Worker<'a> {
     /// Tells a job which worker it runs in.
     pub fn sign(&self, job: &mut Job) {
         WORKER_VARIABLES.iter().for_each(|name| job.set(name, self.number.to_string()));
+        if !self.has_token {
+            job.env.insert(TOKEN.into(), std::env::var(TOKEN).ok());
+        }
     }
 
     /// Puts `content` in place of a target's own.
@@ -368,7 +379,7 @@ impl<'a> Worker<'a> {
     }
 
     pub fn trial(&self, finished: Finished) -> Trial {
-        let evidence = self.plan.runner.map(|runner| runner.evidence(&finished.marks, &self.folder("runner")));
+        let evidence = self.plan.runner.map(|runner| framework::evidence(runner, &finished, &self.folder("runner")));
         let mut failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
         let did_not_build = failures.any(|pattern| finished.marks.iter().any(|line| pattern.is_match(line.as_bytes())));
         Trial { finished, evidence, did_not_build }

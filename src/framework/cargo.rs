@@ -1,15 +1,15 @@
-//! `cargo test`, and Cargo packages and workspaces.
+//! `cargo test`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use toml::{Table, Value};
+use toml::Table;
 
 use super::places::Naming;
-use super::{Defaults, Evidence, Runner, detected, libtest, read_marks, regex, source_globs};
+use super::{Defaults, Evidence, Runner, libtest, read_marks, regex};
 use crate::process::{CommandLine, Job};
-use crate::source::{Diagnostic, SystemError};
+use crate::source::SystemError;
 
 pub struct Cargo;
 
@@ -22,7 +22,7 @@ static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-fn manifest(dir: &Path) -> Option<Table> {
+pub fn manifest(dir: &Path) -> Option<Table> {
     std::fs::read_to_string(dir.join("Cargo.toml")).ok()?.parse().ok()
 }
 
@@ -31,20 +31,8 @@ impl Runner for Cargo {
         "cargo"
     }
 
-    fn detect(&self, dir: &Path) -> Result<Option<Table>, Diagnostic> {
-        let Some(manifest) = manifest(dir) else { return Ok(None) };
-        let members = manifest.get("workspace").and_then(|workspace| workspace.get("members")?.as_array());
-        let members = members.into_iter().flatten().filter_map(Value::as_str);
-        let mut sources = source_globs(dir, &["src"], &["rs"]);
-        sources.extend(
-            members
-                .filter(|member| *member != "." && (member.contains('*') || dir.join(member).join("src").exists()))
-                .map(|member| format!("{member}/src/**/*.rs")),
-        );
-        if sources.is_empty() {
-            sources = source_globs(dir, &["."], &["rs"]);
-        }
-        Ok((!sources.is_empty()).then(|| detected(self, dir, sources)))
+    fn is_called_by(&self, words: &[String]) -> bool {
+        words.starts_with(&["cargo".into(), "test".into()])
     }
 
     fn defaults(&self, dir: &Path, test: Option<&CommandLine>) -> Defaults {
@@ -62,52 +50,12 @@ impl Runner for Cargo {
         Defaults { setup: None, build, test: Some(usual) }
     }
 
-    fn dependencies(&self, dir: &Path) -> Vec<PathBuf> {
-        let mut needed = Vec::new();
-        let mut packages = vec![dir.to_owned()];
-        let mut next = 0;
-        while let Some(package) = packages.get(next).cloned() {
-            next += 1;
-            let Some(keys) = manifest(&package) else { continue };
-            let workspace =
-                package.ancestors().find(|folder| manifest(folder).is_some_and(|keys| keys.contains_key("workspace")));
-            let members = keys.get("workspace").and_then(|workspace| workspace.get("members")?.as_array());
-            let members = members.into_iter().flatten().filter_map(Value::as_str).flat_map(|member| {
-                match member.strip_suffix("/*") {
-                    Some(folder) => package
-                        .join(folder)
-                        .read_dir()
-                        .into_iter()
-                        .flatten()
-                        .flatten()
-                        .map(|entry| entry.path())
-                        .collect(),
-                    None => vec![package.join(member)],
-                }
-            });
-            let mut paths: Vec<PathBuf> = members.chain(workspace.map(Path::to_owned)).collect();
-            relative_paths(&keys, &package, &mut paths);
-            for path in paths.into_iter().filter_map(|path| path.canonicalize().ok()) {
-                if !packages.contains(&path) {
-                    packages.push(path);
-                }
-            }
-        }
-        if manifest(dir).is_some() {
-            // The copies lie below the home folder, whose settings reach them as they are.
-            let above = dir.ancestors().skip(1).take_while(|folder| Some(*folder) != dirs::home_dir().as_deref());
-            let names = [".cargo/config.toml", ".cargo/config", "rust-toolchain.toml", "rust-toolchain"];
-            needed.extend(above.flat_map(|folder| names.map(|name| folder.join(name))).filter(|path| path.is_file()));
-        }
-        packages.into_iter().skip(1).chain(needed).collect()
-    }
-
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, _: bool) -> Result<(), SystemError> {
         job.argv = test.argv();
         job.marks = Some(MARKS.as_str().to_owned());
         // Snapshot tests must compare, not record.
-        if job.variable("INSTA_UPDATE").is_none() {
-            job.set("INSTA_UPDATE", "no");
+        for (name, value) in [("INSTA_UPDATE", "no"), ("INSTA_FORCE_PASS", "0"), ("TRYBUILD", "wip")] {
+            job.set(name, value);
         }
         Ok(())
     }
@@ -137,16 +85,5 @@ impl Runner for Cargo {
 
     fn selector(&self) -> Option<&dyn super::selector::Selector> {
         Some(&libtest::Libtest)
-    }
-}
-
-/// Every relative `path = "..."` of a manifest, whatever table it is in.
-fn relative_paths(table: &Table, package: &Path, paths: &mut Vec<PathBuf>) {
-    for (key, value) in table {
-        match value {
-            Value::String(path) if key == "path" && Path::new(path).is_relative() => paths.push(package.join(path)),
-            Value::Table(inner) => relative_paths(inner, package, paths),
-            _ => {}
-        }
     }
 }

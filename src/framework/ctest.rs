@@ -1,4 +1,4 @@
-//! CTest, and CMake projects.
+//! CTest.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -7,17 +7,17 @@ use regex::Regex;
 
 use super::places::Naming;
 use super::selector::{FirstRun, Listed, Program, Selector};
-use super::{Defaults, Evidence, Runner, ctest_programs, detected, gtest, read_marks, regex, source_globs};
+use super::{Defaults, Evidence, Runner, calls, ctest_programs, gtest, linked, read_marks, regex};
 use crate::process::{CommandLine, Job};
-use crate::source::{Diagnostic, SystemError};
+use crate::source::SystemError;
 
 pub struct CTest;
 
-/// CTest takes `exit(0)` for a pass, so the summaries of the gtest binaries that it runs count too.
+/// CTest takes `exit(0)` for a pass, so the summaries of the programs that it runs count too.
 static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(
-        r"^(?<ending2>\d+% tests passed(?:, (?:0|(?<failed>\d+)) tests failed)? out of (?<tests>\d+))|^\s+\d+ - (?<failure>.+) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted|ILLEGAL|NUMERICAL)\)|{}|{}|^ +Start +\d+: ",
-        gtest::ENDING,
+        r"^(?<ending2>\d+% tests passed(?:, (?:0|(?<failed>\d+)) tests failed)? out of (?<tests>\d+))|^\s+\d+ - (?<failure>.+) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted|ILLEGAL|NUMERICAL)\)|(?<ending>{})|{}|^ +Start +\d+: ",
+        linked::endings(),
         gtest::FAILED_ASSERTION
     ))
 });
@@ -29,17 +29,8 @@ impl Runner for CTest {
         "ctest"
     }
 
-    fn detect(&self, dir: &Path) -> Result<Option<toml::Table>, Diagnostic> {
-        let lists = std::fs::read(dir.join("CMakeLists.txt")).unwrap_or_default();
-        if !regex(r"(?im)^\W*project\s*\(").is_match(&String::from_utf8_lossy(&lists)) {
-            return Ok(None);
-        }
-        let extensions = ["cpp", "cc", "cxx", "cppm", "ixx", "h", "hpp", "hh", "hxx"];
-        let mut sources = source_globs(dir, &["src", "source", "lib", "include"], &extensions);
-        if sources.is_empty() {
-            sources = source_globs(dir, &["."], &extensions);
-        }
-        Ok((!sources.is_empty()).then(|| detected(self, dir, sources)))
+    fn is_called_by(&self, words: &[String]) -> bool {
+        calls(words, "ctest")
     }
 
     fn defaults(&self, _: &Path, test: Option<&CommandLine>) -> Defaults {
@@ -50,11 +41,10 @@ impl Runner for CTest {
         let Some(folder) = named.or(test.is_none().then_some("build")).filter(|_| !builds_itself) else {
             return Defaults::default();
         };
-        let command = |words: &[&str]| Some(CommandLine::Words(words.iter().map(|&word| word.to_owned()).collect()));
         Defaults {
-            setup: command(&["cmake", "-S", ".", "-B", folder]),
-            build: command(&["cmake", "--build", folder]),
-            test: command(&["ctest", "--test-dir", folder]),
+            setup: Some(CommandLine::of(["cmake", "-S", ".", "-B", folder])),
+            build: Some(CommandLine::of(["cmake", "--build", folder])),
+            test: Some(CommandLine::of(["ctest", "--test-dir", folder])),
         }
     }
 
@@ -75,7 +65,11 @@ impl Runner for CTest {
     }
 
     fn naming(&self) -> Naming {
-        super::gtest::GTest.naming()
+        Naming::NONE
+    }
+
+    fn starts_programs(&self) -> bool {
+        true
     }
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::selector::{FirstRun, Program};
-use super::{gtest, regex};
+use super::{linked, regex};
 use crate::process::{CommandLine, Job};
 
 const FILE_NAME: &str = "tests.json";
@@ -60,7 +60,9 @@ pub fn read(first: &FirstRun) -> Option<Vec<Program>> {
     for test in description.tests {
         if !test.properties.iter().any(|property| property.name == "DISABLED" && property.value == true) {
             let endings = *endings.get(test.name.as_str())?;
-            programs.push(program(test, &usual, endings)?);
+            let mut program = program(test, &usual, endings)?;
+            linked::split(&mut program, first);
+            programs.push(program);
         }
     }
     Some(programs)
@@ -83,6 +85,7 @@ fn program(test: Test, usual: &Job, endings: usize) -> Option<Program> {
             "SKIP_REGULAR_EXPRESSION" if *value == serde_json::json!([r"\[  SKIPPED \]"]) => {
                 program.excuse = Some(SKIPPED);
             }
+            "SKIP_RETURN_CODE" => program.skip_status = Some(value.as_i64()?.try_into().ok()?),
             name if PLAIN_PROPERTIES.contains(&name) => {}
             _ => return None,
         }
@@ -90,9 +93,9 @@ fn program(test: Test, usual: &Job, endings: usize) -> Option<Program> {
     Some(program)
 }
 
-/// How many gtest summaries each test has printed, by its name. CTest begins each line of a test with its number.
+/// How many closing summaries each test has printed, by its name. CTest begins each line of a test with its number.
 fn endings(marks: &[String]) -> HashMap<&str, usize> {
-    let (ending, mut by_number) = (regex(gtest::ENDING), HashMap::new());
+    let (ending, mut by_number) = (regex(&linked::endings()), HashMap::new());
     for (number, _) in marks.iter().filter(|line| ending.is_match(line)).filter_map(|line| line.split_once(": ")) {
         *by_number.entry(number).or_default() += 1;
     }

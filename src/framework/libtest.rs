@@ -22,19 +22,7 @@ static DOCTESTS: LazyLock<Regex> = LazyLock::new(|| regex(DOCTEST));
 
 impl Selector for Libtest {
     fn record(&self, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<(), SystemError> {
-        let Some(mut words) = test.simple_words().filter(|words| words[0] == "cargo") else { return Ok(()) };
-        let Some(position) = words.iter().take(3).position(|word| word == "test") else { return Ok(()) };
-        let (script, notes) = (folder.join("record.sh"), folder.join("programs"));
-        std::fs::write(&script, support_file("rust/record.sh"))
-            .and_then(|()| std::fs::create_dir(notes))
-            .doing("write", &script)?;
-        let runner = toml::Value::from(vec!["sh", &script.to_string_lossy()]);
-        words.splice(
-            position + 1..position + 1,
-            ["--config".to_owned(), format!("target.'cfg(all())'.runner = {runner}")],
-        );
-        job.argv = words;
-        Ok(())
+        record_after("test", test, job, folder)
     }
 
     fn changes_command(&self) -> bool {
@@ -42,9 +30,8 @@ impl Selector for Libtest {
     }
 
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
-        let order = recording::read(first.folder, "programs.order").unwrap_or_default();
-        let notes = order.lines().map(|name| first.folder.join("programs").join(name));
-        let (doctests, others): (Vec<PathBuf>, Vec<PathBuf>) = notes.partition(|note| note.join("program").exists());
+        let (doctests, others): (Vec<PathBuf>, Vec<PathBuf>) =
+            notes(first).into_iter().partition(|note| note.join("program").exists());
         let mut doctests: Vec<(String, PathBuf)> = doctest_names(first, &doctests).into_iter().zip(doctests).collect();
         doctests.sort();
         let doctests = doctests.iter().map(|(name, note)| program(note, first, Some(name)));
@@ -52,11 +39,7 @@ impl Selector for Libtest {
     }
 
     fn listed(&self, marks: &[String]) -> Vec<Listed> {
-        marks
-            .iter()
-            .filter_map(|line| line.strip_suffix(": test"))
-            .map(|name| Listed { key: name.to_owned(), name: name.into() })
-            .collect()
+        marks.iter().filter_map(|line| line.strip_suffix(": test")).map(Listed::named).collect()
     }
 
     /// The user's filters have chosen what was listed, so they give way to the names.
@@ -79,7 +62,27 @@ impl Selector for Libtest {
     }
 }
 
-fn program(note: &Path, first: &FirstRun, doctest: Option<&str>) -> Option<Program> {
+/// Has cargo start each program through a script that notes how. The option for that goes after the `subcommand`.
+pub fn record_after(subcommand: &str, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<(), SystemError> {
+    let Some(mut words) = test.simple_words().filter(|words| words[0] == "cargo") else { return Ok(()) };
+    let Some(position) = words.iter().take(4).position(|word| word == subcommand) else { return Ok(()) };
+    let (script, notes) = (folder.join("record.sh"), folder.join("programs"));
+    std::fs::write(&script, support_file("rust/record.sh"))
+        .and_then(|()| std::fs::create_dir(notes))
+        .doing("write", &script)?;
+    let runner = toml::Value::from(vec!["sh", &script.to_string_lossy()]);
+    words.splice(position + 1..position + 1, ["--config".to_owned(), format!("target.'cfg(all())'.runner = {runner}")]);
+    job.argv = words;
+    Ok(())
+}
+
+/// The folder of each program that was noted, in the order in which they ended.
+pub fn notes(first: &FirstRun) -> Vec<PathBuf> {
+    let order = recording::read(first.folder, "programs.order").unwrap_or_default();
+    order.lines().map(|name| first.folder.join("programs").join(name)).collect()
+}
+
+pub fn program(note: &Path, first: &FirstRun, doctest: Option<&str>) -> Option<Program> {
     let read = |name: &str| recording::read(note, name);
     let mut job = recording::job(note, &first.job)?;
     job.env.insert(THREADS.into(), first.job.variable(THREADS));

@@ -1,23 +1,32 @@
 //! Test frameworks. Each adds default commands, a truthful exit status and fail-fast.
 
-mod cargo;
+mod boost;
+pub mod cargo;
+mod catch2;
 mod ctest;
 mod ctest_programs;
+mod doctest;
 mod gtest;
-mod infection;
 mod libtest;
-mod phpunit;
+mod linked;
+mod meson;
+mod nextest;
+mod pest;
+pub mod phpunit;
 pub mod places;
+pub mod r;
+pub mod rscript;
 pub mod selector;
 mod testthat;
+mod tinytest;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use regex::Regex;
 
 use crate::config::{Placed, Suite};
-use crate::process::{CommandLine, Job};
+use crate::process::{CommandLine, Finished, Job};
 use crate::source::{Diagnostic, SystemError};
 
 /// What a run of the test command showed, whatever its exit status.
@@ -40,9 +49,9 @@ pub struct Defaults {
 pub trait Runner: Sync {
     fn name(&self) -> &'static str;
 
-    /// The keys of a `mutate.toml`, if `dir` holds a project of this kind.
-    fn detect(&self, _dir: &Path) -> Result<Option<toml::Table>, Diagnostic> {
-        Ok(None)
+    /// Whether a command with these words can only be a call of this runner.
+    fn is_called_by(&self, _words: &[String]) -> bool {
+        false
     }
 
     /// The usual commands, given the user's test command if there is one.
@@ -50,16 +59,21 @@ pub trait Runner: Sync {
         Defaults::default()
     }
 
-    /// Files and folders outside `dir` that its build needs.
-    fn dependencies(&self, _dir: &Path) -> Vec<PathBuf> {
-        Vec::new()
-    }
-
     /// Sets the job's command, its variables and the output lines to keep.
     /// `scratch` is an empty folder.
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError>;
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence;
+
+    /// The failed tests that only the whole output of a failed run names.
+    fn failures_in(&self, _output: &str) -> Vec<Arc<str>> {
+        Vec::new()
+    }
+
+    /// Whether it starts test programs that have frameworks of their own.
+    fn starts_programs(&self) -> bool {
+        false
+    }
 
     /// How its tests are named, and how they are defined.
     fn naming(&self) -> places::Naming;
@@ -82,14 +96,56 @@ pub trait Runner: Sync {
     }
 }
 
-pub static ALL: [&dyn Runner; 5] =
-    [&cargo::Cargo, &testthat::Testthat, &phpunit::PhpUnit, &ctest::CTest, &gtest::GTest];
+pub static ALL: [&dyn Runner; 13] = [
+    &gtest::GTEST,
+    &catch2::CATCH2,
+    &doctest::DOCTEST,
+    &boost::BOOST,
+    &ctest::CTest,
+    &meson::Meson,
+    &testthat::Testthat,
+    &tinytest::Tinytest,
+    &rscript::RScript,
+    &phpunit::PhpUnit,
+    &pest::Pest,
+    &cargo::Cargo,
+    &nextest::Nextest,
+];
+
+pub fn named(name: &str) -> Option<&'static dyn Runner> {
+    ALL.iter().copied().find(|runner| runner.name() == name)
+}
+
+/// The runner that a command is a plain call of.
+pub fn called_by(test: &CommandLine) -> Option<&'static dyn Runner> {
+    let mut job = Job::default();
+    test.run_directly(&mut job).then(|| ALL.iter().copied().find(|runner| runner.is_called_by(&job.argv)))?
+}
+
+/// Whether the first word is `program`, or PHP and a later word is.
+fn calls(words: &[String], program: &str) -> bool {
+    let is = |word: &String, name: &str| {
+        Path::new(word).file_stem().is_some_and(|stem| stem == name || stem == &*format!("simple-{name}"))
+    };
+    words.iter().take(if is(&words[0], "php") { words.len() } else { 1 }).any(|word| is(word, program))
+}
 
 pub fn of(suite: &Suite) -> Result<Option<&'static dyn Runner>, Diagnostic> {
     let Some(name) = &suite.runner else { return Ok(None) };
     let unknown =
         || Diagnostic::unknown("runner", &name.value, ALL.iter().map(|runner| runner.name())).at(name.place.as_ref());
-    ALL.iter().copied().find(|runner| runner.name() == name.value).ok_or_else(unknown).map(Some)
+    named(&name.value).ok_or_else(unknown).map(Some)
+}
+
+/// What a run has shown, by its marks and, if it has failed, by its output.
+pub fn evidence(runner: &dyn Runner, finished: &Finished, scratch: &Path) -> Evidence {
+    let mut evidence = runner.evidence(&finished.marks, scratch);
+    if !finished.succeeded() {
+        evidence.failures.extend(runner.failures_in(&finished.output));
+        evidence.failures.sort();
+        evidence.failures.dedup();
+    }
+    evidence
 }
 
 /// Gives a suite its runner's commands where it has none of its own.
@@ -98,7 +154,10 @@ pub fn complete(suite: &mut Suite) -> Result<(), Diagnostic> {
     let defaults = runner.defaults(&suite.dir, suite.test.as_ref().map(|test| &test.value));
     let place = suite.runner.as_ref().and_then(|name| name.place.clone());
     let placed = |command: Option<CommandLine>| command.map(|value| Placed { value, place: place.clone() });
-    suite.has_own_build = suite.build.as_ref().is_some_and(|build| Some(&build.value) != defaults.build.as_ref());
+    suite.has_own_build = suite
+        .build
+        .as_ref()
+        .is_some_and(|build| Some(build.value.to_string()) != defaults.build.as_ref().map(CommandLine::to_string));
     if suite.build.is_none() {
         suite.setup = suite.setup.take().or(placed(defaults.setup));
         suite.build = placed(defaults.build);
@@ -107,56 +166,7 @@ pub fn complete(suite: &mut Suite) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// The text of a `mutate.toml` for the projects in `dir`, if there are any.
-pub fn detect(dir: &Path) -> Result<Option<String>, Diagnostic> {
-    let mut found = Vec::new();
-    for runner in ALL {
-        found.extend(runner.detect(dir)?.map(|keys| (runner.name(), keys)));
-    }
-    let text = |keys: &toml::Table| {
-        let order = ["sources", "exclude", "runner", "setup", "build", "test", "min_score", "min_covered_score"];
-        order.iter().filter_map(|key| Some(format!("{key} = {}\n", keys.get(*key)?))).collect::<String>()
-    };
-    Ok(match &found[..] {
-        [] => None,
-        [(_, keys)] => Some(text(keys)),
-        _ => Some(
-            found
-                .iter()
-                .map(|(name, keys)| format!("[[suite]]\nname = \"{name}\"\n{}", text(keys)))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        ),
-    })
-}
-
-/// What every detected project has: its sources, its runner and that runner's commands.
-fn detected(runner: &dyn Runner, dir: &Path, sources: Vec<String>) -> toml::Table {
-    let Defaults { setup, build, test } = runner.defaults(dir, None);
-    let commands = [("setup", setup), ("build", build), ("test", test)].into_iter();
-    let mut keys: toml::Table =
-        commands.filter_map(|(key, command)| Some((key.to_owned(), command?.to_string().into()))).collect();
-    keys.insert("sources".into(), sources.into());
-    keys.insert("runner".into(), runner.name().into());
-    keys
-}
-
-/// Globs for the extensions that occur in each of the folders.
-pub fn source_globs(dir: &Path, folders: &[impl AsRef<str>], extensions: &[&str]) -> Vec<String> {
-    let mut globs = std::collections::BTreeSet::new();
-    for folder in folders.iter().map(|folder| folder.as_ref().trim_start_matches("./").trim_end_matches('/')) {
-        let prefix = if ["", "."].contains(&folder) { String::new() } else { format!("{folder}/") };
-        for path in crate::discover::files::walk(&dir.join(folder)) {
-            let extension = extensions.iter().find(|extension| crate::language::has_extension(&path, &[extension]));
-            globs.extend(extension.map(|extension| {
-                if path == dir.join(folder) { folder.to_owned() } else { format!("{prefix}**/*.{extension}") }
-            }));
-        }
-    }
-    globs.into_iter().collect()
-}
-
-fn regex(pattern: &str) -> Regex {
+pub fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid regex")
 }
 

@@ -6,15 +6,21 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Runner, regex};
+use super::{Runner, linked, regex};
 use crate::discover::files;
 use crate::source::Source;
 
 /// Two regexes with the groups `name` and `group`: one for a test's name, and one for its definition in a file.
+#[derive(Clone, Copy)]
 pub struct Naming {
     pub name: &'static str,
     /// Where it has no `group`, the file's name stands for it.
     pub definition: &'static str,
+}
+
+impl Naming {
+    /// For tests that are whole files, whose names say where they are.
+    pub const NONE: Self = Self { name: r"$.", definition: r"$." };
 }
 
 /// `FILE:LINE` for each of the tests that is defined below `dir`, in a file that `is_code`.
@@ -24,10 +30,23 @@ pub fn test_places<'a>(
     is_code: impl Fn(&Path) -> bool,
     tests: impl Iterator<Item = &'a Arc<str>>,
 ) -> BTreeMap<Arc<str>, String> {
-    let (naming, tests) = (runner.naming(), Vec::from_iter(tests));
-    if tests.is_empty() {
-        return BTreeMap::new();
+    let (mut tests, mut places) = (Vec::from_iter(tests), BTreeMap::new());
+    let inner = linked::ALL.iter().map(|framework| framework.naming).filter(|_| runner.starts_programs());
+    for naming in [runner.naming()].into_iter().chain(inner) {
+        if !tests.is_empty() {
+            places.extend(find(naming, dir, &is_code, &tests));
+            tests.retain(|test| !places.contains_key(*test));
+        }
     }
+    places
+}
+
+fn find(
+    naming: Naming,
+    dir: &Path,
+    is_code: impl Fn(&Path) -> bool,
+    tests: &[&Arc<str>],
+) -> BTreeMap<Arc<str>, String> {
     let definition = regex::bytes::Regex::new(naming.definition).expect("a valid regex");
     let is_own = |path: &Path| !path.strip_prefix(dir).unwrap_or(path).starts_with("vendor");
     let paths = Vec::from_iter(files::walk(dir).filter(|path| is_code(path) && is_own(path)));
@@ -57,5 +76,5 @@ pub fn test_places<'a>(
         let [(_, place)] = candidates[..] else { return None };
         Some((test.clone(), place.clone()))
     };
-    tests.into_iter().filter_map(place).collect()
+    tests.iter().copied().filter_map(place).collect()
 }

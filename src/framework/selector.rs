@@ -1,9 +1,10 @@
 //! Frameworks whose tests can be listed and run a few at a time.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::linked::Linked;
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
@@ -22,12 +23,22 @@ pub struct Program {
     pub limit: Option<Duration>,
     /// If it prints this, the test command does not go by its exit status.
     pub excuse: Option<&'static str>,
+    /// The test command takes this exit status for a pass too.
+    pub skip_status: Option<i32>,
+    /// The framework that was found in it, which lists its tests and reads its output in place of the runner.
+    pub framework: Option<&'static Linked>,
 }
 
 impl Program {
     /// A program that is one test.
     pub fn new(job: Job, name: &str, endings: usize) -> Self {
-        Self { job, lister: None, name: name.into(), endings, is_meant_to_fail: false, limit: None, excuse: None }
+        let (lister, is_meant_to_fail, limit, excuse, skip_status, framework) = Default::default();
+        Self { job, lister, name: name.into(), endings, is_meant_to_fail, limit, excuse, skip_status, framework }
+    }
+
+    /// What lists and chooses its tests, given the runner's way of doing so.
+    pub fn selector(&self, usual: Option<&'static dyn Selector>) -> Option<&'static dyn Selector> {
+        self.framework.map_or(usual, |framework| Some(framework))
     }
 }
 
@@ -36,6 +47,13 @@ impl Program {
 pub struct Listed {
     pub key: String,
     pub name: Arc<str>,
+}
+
+impl Listed {
+    /// A test that is asked for by its name.
+    pub fn named(name: &str) -> Self {
+        Self { key: name.to_owned(), name: name.into() }
+    }
 }
 
 /// What is known after one run of the test command.
@@ -48,9 +66,16 @@ pub struct FirstRun<'a> {
     /// The marks of the same command before anything was switched.
     pub unswitched_marks: &'a [String],
     pub folder: &'a Path,
+    /// Where we can read a file that commands know by this path.
+    pub locate: &'a dyn Fn(&Path) -> PathBuf,
 }
 
 impl FirstRun<'_> {
+    /// The bytes of the program that a job starts.
+    pub fn read(&self, job: &Job) -> Vec<u8> {
+        std::fs::read((self.locate)(&job.dir.join(&job.argv[0]))).unwrap_or_default()
+    }
+
     /// The test command as the one program.
     pub fn program(&self, job: Job, lister: Job) -> Program {
         Program { lister: Some(lister), ..Program::new(job, "the tests", self.endings) }
@@ -76,8 +101,11 @@ pub trait Selector {
     /// None if the tests cannot be run in any other way than by the whole command.
     fn programs(&self, first: &FirstRun) -> Vec<Program>;
 
-    fn listed(&self, marks: &[String]) -> Vec<Listed>;
+    /// The tests in the marks of a program's lister.
+    fn listed(&self, _marks: &[String]) -> Vec<Listed> {
+        Vec::new()
+    }
 
     /// Narrows a program's job to these tests.
-    fn select(&self, job: &mut Job, keys: &[&str]);
+    fn select(&self, _job: &mut Job, _keys: &[&str]) {}
 }

@@ -136,7 +136,9 @@ impl<'a, Tokens: Iterator<Item = &'a str>> Reader<'a, Tokens> {
         let field = self.tokens.next_if(|token| token.ends_with(':')).unwrap_or_default();
         let body = match self.tokens.next()? {
             "(" => self.node(),
-            "[" => Some(self.alternatives()).filter(|kept| !kept.is_empty()).map(|kept| format!("[{}]", kept.join(" "))),
+            "[" => {
+                Some(self.alternatives()).filter(|kept| !kept.is_empty()).map(|kept| format!("[{}]", kept.join(" ")))
+            }
             token if token.starts_with('"') => self.has_kind(token.trim_matches('"'), false).then(|| token.to_owned()),
             token => Some(token.to_owned()),
         };

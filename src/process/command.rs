@@ -17,6 +17,10 @@ pub enum CommandLine {
 }
 
 impl CommandLine {
+    pub fn of(words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::Words(words.into_iter().map(Into::into).collect())
+    }
+
     pub fn argv(&self) -> Vec<String> {
         match self {
             Self::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],
@@ -67,8 +71,12 @@ impl CommandLine {
             Self::Shell(script) => simple_words(script.rsplit_once("&&").map_or(script, |split| split.1))?,
             Self::Words(words) => words.clone(),
         };
-        let calls =
-            |word: &String| !word.contains(' ') && Path::new(word).file_stem().is_some_and(|stem| stem == program);
+        let calls = |word: &String| {
+            !word.contains(' ')
+                && Path::new(word)
+                    .file_stem()
+                    .is_some_and(|stem| stem == program || stem == &*format!("simple-{program}"))
+        };
         let position = words.iter().position(calls)?;
         if words[position..].iter().any(|word| word == "--") {
             return None;
@@ -79,6 +87,16 @@ impl CommandLine {
             }
             Self::Words(_) => Self::Words(words.into_iter().chain(arguments.iter().map(|&word| word.into())).collect()),
         })
+    }
+}
+
+/// A word as a shell must be given it. A flag such as `-DTESTS=ON` needs no quotes.
+fn quoted(word: &str) -> std::borrow::Cow<'_, str> {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_=./,:+".contains(character);
+    if word.starts_with('-') && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        shlex::try_quote(word).unwrap_or_default()
     }
 }
 
@@ -111,7 +129,7 @@ impl fmt::Display for CommandLine {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shell(script) => out.write_str(script),
-            Self::Words(words) => out.write_str(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()),
+            Self::Words(words) => out.write_str(&Vec::from_iter(words.iter().map(|word| quoted(word))).join(" ")),
         }
     }
 }

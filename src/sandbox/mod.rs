@@ -186,6 +186,11 @@ impl Sandbox {
         if self.blueprint.starts_in_project { original.to_owned() } else { self.path(original) }
     }
 
+    /// Where we find the file of the copy that commands see at this path.
+    pub fn behind(&self, seen: &Path) -> PathBuf {
+        if seen.starts_with(self.mirror()) { seen.to_owned() } else { self.path(seen) }
+    }
+
     /// The folder in which commands see all that is copied.
     pub fn seen_top(&self) -> PathBuf {
         let tops = &self.blueprint.tops;

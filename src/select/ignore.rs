@@ -5,9 +5,11 @@ use std::path::Path;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use regex::bytes::Regex;
+use tree_sitter::Tree;
 
+use super::peer_name::cargo_mutants_name;
 use crate::config::{Ignore, Placed};
-use crate::discover::files;
+use crate::discover::{Subject, files};
 use crate::mutant::{Judged, Mutant, Status, Verdict};
 use crate::rule::Catalogue;
 use crate::source::{Diagnostic, Place, Source};
@@ -20,6 +22,8 @@ struct Entry<'a> {
     file: Option<PathTest<'a>>,
     function: Option<GlobSet>,
     code: Option<Regex>,
+    original: Option<Regex>,
+    cargo_mutants: Option<Regex>,
     /// The ids that its `rules` stand for.
     rules: Option<Vec<&'a str>>,
     has_matched: bool,
@@ -35,7 +39,19 @@ impl<'a> Ignores<'a> {
     pub fn new(dir: &'a Path, tables: &'a [Ignore], catalogue: &'a Catalogue) -> Result<Self, Diagnostic> {
         let mut entries = Vec::new();
         for table in tables {
-            let mut entry = Entry { table, file: None, function: None, code: None, rules: None, has_matched: false };
+            let [code, original, cargo_mutants] = [&table.code, &table.original, &table.cargo_mutants]
+                .map(|key| key.as_ref().map(line_pattern).transpose());
+            let (code, original, cargo_mutants) = (code?, original?, cargo_mutants?);
+            let mut entry = Entry {
+                table,
+                file: None,
+                function: None,
+                code,
+                original,
+                cargo_mutants,
+                rules: None,
+                has_matched: false,
+            };
             if !table.file.is_empty() {
                 entry.file = Some(Box::new(files::matcher(dir, &table.file)?));
             }
@@ -45,21 +61,22 @@ impl<'a> Ignores<'a> {
             if !table.rules.is_empty() {
                 entry.rules = Some(rule_ids(&table.rules, catalogue)?);
             }
-            entry.code = table.code.as_ref().map(line_pattern).transpose()?;
             entries.push(entry);
         }
         Ok(Self { dir, entries })
     }
 
     /// Marks the mutants of a file that a table matches. The first such table gives the reason.
-    pub fn apply(&mut self, source: &Source, mutants: &mut [Judged]) {
+    pub fn apply(&mut self, Subject { source, language }: &Subject, mutants: &mut [Judged]) {
+        let needs_tree = self.entries.iter().any(|entry| entry.cargo_mutants.is_some());
+        let tree = needs_tree.then(|| language.parse(&source.bytes));
         let path = self.dir.join(&*source.path);
         for entry in &mut self.entries {
             if entry.file.as_ref().is_some_and(|matches| !path_clean::clean(&path).ancestors().any(matches)) {
                 continue;
             }
             for judged in &mut *mutants {
-                if entry.matches(source, &judged.mutant) {
+                if entry.matches(source, tree.as_ref(), &judged.mutant) {
                     entry.has_matched = true;
                     if judged.status() == Status::Pending {
                         judged.verdict = Verdict::because(Status::Ignored, &entry.table.reason);
@@ -80,16 +97,24 @@ impl<'a> Ignores<'a> {
 }
 
 impl Entry<'_> {
-    fn matches(&self, source: &Source, mutant: &Mutant) -> bool {
-        // `apply` names `Discount::apply` too, so each ending of the qualified name is tried.
-        let names = || std::iter::successors(mutant.function.as_deref(), |name| Some(name.split_once("::")?.1));
+    fn matches(&self, source: &Source, tree: Option<&Tree>, mutant: &Mutant) -> bool {
+        let has_name =
+            |(pattern, tree): (&Regex, _)| pattern.is_match(cargo_mutants_name(source, tree, mutant).as_bytes());
         self.rules.as_ref().is_none_or(|ids| ids.contains(&&*mutant.rule))
-            && self.function.as_ref().is_none_or(|globs| names().any(|name| globs.is_match(name)))
+            && self.function.as_ref().is_none_or(|globs| is_in_function(globs, mutant))
+            && self.original.as_ref().is_none_or(|pattern| pattern.is_match(mutant.original.as_bytes()))
+            && self.cargo_mutants.as_ref().zip(tree).is_none_or(has_name)
             && self.code.as_ref().is_none_or(|code| code.is_match(source.slice(source.line_span(mutant.line))))
     }
 }
 
-fn function_globs(globs: &[Placed<String>]) -> Result<GlobSet, Diagnostic> {
+/// `apply` names `Discount::apply` too, so each ending of the qualified name is tried.
+pub fn is_in_function(globs: &GlobSet, mutant: &Mutant) -> bool {
+    let mut names = std::iter::successors(mutant.function.as_deref(), |name| Some(name.split_once("::")?.1));
+    names.any(|name| globs.is_match(name))
+}
+
+pub fn function_globs(globs: &[Placed<String>]) -> Result<GlobSet, Diagnostic> {
     let mut set = GlobSetBuilder::new();
     for Placed { value, place } in globs {
         set.add(Glob::new(value).map_err(|error| {

@@ -3,6 +3,8 @@
 pub mod changed;
 pub mod ignore;
 mod part;
+pub mod patch;
+mod peer_name;
 mod scope;
 
 pub use part::{ShardChoice, sample, spread};

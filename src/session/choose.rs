@@ -15,7 +15,8 @@ use crate::language::Language;
 use crate::mutant::{Event, Judged, Mutant, Status};
 use crate::rule::Choice;
 use crate::select::changed::Changes;
-use crate::select::ignore::Ignores;
+use crate::select::ignore::{Ignores, function_globs, is_in_function};
+use crate::select::patch::Patch;
 use crate::select::{self, PathScope, Scope, ShardChoice};
 use crate::source::{Diagnostic, counted, nearest};
 use crate::store::accepted::Accepted;
@@ -24,6 +25,13 @@ use crate::store::{RunFacts, Sample, Shard, SkipCause, fingerprint};
 #[derive(Default)]
 pub struct Selection {
     pub paths: Vec<PathScope>,
+    /// Globs for the files to take, and for those to leave out.
+    pub files: Vec<String>,
+    pub excludes: Vec<String>,
+    /// The names of Cargo packages.
+    pub packages: Vec<String>,
+    pub functions: Vec<String>,
+    pub patch: Option<Patch>,
     pub changed: bool,
     pub base: Option<String>,
     pub rules: Vec<String>,
@@ -37,6 +45,12 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether it takes only some files or lines.
+    fn narrows_scope(&self) -> bool {
+        let has_globs = !(self.files.is_empty() && self.excludes.is_empty() && self.packages.is_empty());
+        !self.paths.is_empty() || has_globs || self.changed || self.patch.is_some()
+    }
+
     /// Whether it names mutants of an earlier run.
     pub fn retests(&self) -> bool {
         self.survivors || !self.ids.is_empty()
@@ -98,6 +112,10 @@ impl Project {
             selection.changed.then(|| Changes::since(&self.settings.dir, selection.base.as_deref())).transpose()?;
         let mut scopes = vec![self.path_scope(&selection.paths, &all_files)?];
         scopes.extend(changes.as_ref().map(|changes| self.changed_scope(changes, &all_files)).transpose()?);
+        scopes.push(self.glob_scope(selection, &all_files)?);
+        scopes.extend(
+            selection.patch.as_ref().map(|patch| patch.scope(&self.settings.dir, all_files.keys())).transpose()?,
+        );
         let in_scope = |file: &str| scopes.iter().all(|scope| scope.has_file(file));
         let mut ready_made = selection
             .ready_made
@@ -128,7 +146,7 @@ impl Project {
                 if seen_files.insert(subject.source.path.clone()) {
                     chosen.facts.skipped.extend(skipped);
                 }
-                ignores.apply(&subject.source, &mut mutants);
+                ignores.apply(&subject, &mut mutants);
                 for Judged { mutant, .. } in &mut mutants {
                     mutant.suite = suite.name.clone();
                     if !known_ids.insert(mutant.id.clone()) {
@@ -145,8 +163,8 @@ impl Project {
             chosen.parts.push(part);
             all_ignores.push(ignores);
         }
-        let sees_all_mutants = selection.paths.is_empty() && !selection.changed && selection.rules.is_empty();
-        if sees_all_mutants && ready_made.is_none() && self.has_all_suites {
+        let sees_all_mutants = !selection.narrows_scope() && selection.rules.is_empty();
+        if sees_all_mutants && ready_made.is_none() && self.has_all_suites && self.config.is_some() {
             for place in Ignores::idle(&all_ignores) {
                 note(&format!("{}: this [[ignore]] matches no mutant", place.file_and_line()));
             }
@@ -166,6 +184,9 @@ impl Project {
         }
         if let Some(changes) = changes.filter(|_| chosen.mutants().next().is_none()) {
             note(&self.explain_empty_diff(&changes, &all_files, all_files.keys().any(|file| in_scope(file))));
+        }
+        if selection.patch.is_some() && chosen.mutants().next().is_none() {
+            note("nothing to mutate: the diff adds no line of a source that a rule applies to");
         }
         self.narrow(&mut chosen, selection, &known_ids, &note)?;
         Ok(chosen)
@@ -211,6 +232,33 @@ impl Project {
         Ok(scope)
     }
 
+    /// The files that `--file`, `--exclude` and `-p` leave.
+    fn glob_scope(&self, selection: &Selection, files: &Files) -> Result<Scope, Diagnostic> {
+        let (dir, here) = (&self.settings.dir, super::current_folder()?);
+        // A glob with no slash names a file or a folder at any depth.
+        let anywhere = |glob: &String| if glob.contains('/') { glob.clone() } else { format!("**/{glob}") };
+        let [wanted, unwanted] = [&selection.files, &selection.excludes]
+            .map(|globs| Vec::from_iter(globs.iter().map(|glob| anywhere(glob).into())));
+        let (is_wanted, is_unwanted) = (files::matcher(&here, &wanted)?, files::matcher(&here, &unwanted)?);
+        let mut folders = Vec::new();
+        for suite in
+            self.settings.suites.iter().filter(|suite| !selection.packages.is_empty() && super::is_cargo(suite))
+        {
+            folders.extend(crate::project::cargo::folders_of(&suite.dir, &selection.packages)?);
+        }
+        let is_left = |file: &&String| {
+            let path = path_clean::clean(dir.join(file));
+            (wanted.is_empty() || path.ancestors().any(&is_wanted))
+                && !path.ancestors().any(&is_unwanted)
+                && (folders.is_empty() || folders.iter().any(|folder| path.starts_with(folder)))
+        };
+        if !files.keys().any(|file| is_left(&file)) {
+            return Err(Diagnostic::new("--file, --exclude and --package leave no source")
+                .help(format!("globs start at {}; `mutate list` shows the sources", here.display())));
+        }
+        Ok(Scope::whole(files.keys().filter(is_left)))
+    }
+
     fn changed_scope(&self, changes: &Changes, files: &Files) -> Result<Scope, Diagnostic> {
         let mut scope = Scope::default();
         for file in files.keys() {
@@ -246,6 +294,15 @@ impl Project {
         known_ids: &HashSet<Arc<str>>,
         note: &dyn Fn(&str),
     ) -> Result<(), Diagnostic> {
+        if !selection.functions.is_empty() {
+            let globs = function_globs(&Vec::from_iter(selection.functions.iter().cloned().map(Into::into)))?;
+            let is_chosen = |judged: &Judged| is_in_function(&globs, &judged.mutant);
+            if !chosen.mutants().any(is_chosen) && !selection.changed && selection.patch.is_none() {
+                let known = chosen.mutants().filter_map(|judged| judged.mutant.function.as_deref());
+                return Err(Diagnostic::unknown("function", &selection.functions[0], BTreeSet::from_iter(known)));
+            }
+            chosen.retain(is_chosen);
+        }
         if !selection.ids.is_empty() {
             let ids: Vec<Arc<str>> = selection
                 .ids
@@ -260,7 +317,7 @@ impl Project {
             let lost = survivors.iter().filter(|id| !known_ids.contains(*id)).count();
             if survivors.is_empty() {
                 note("the last run left no survivors");
-            } else if lost > 0 && selection.paths.is_empty() && !selection.changed && selection.rules.is_empty() {
+            } else if lost > 0 && !selection.narrows_scope() && selection.rules.is_empty() {
                 note(&format!(
                     "the code of {} has changed; `mutate run --changed` tests what is there now",
                     counted(lost, "survivor")

@@ -1,33 +1,49 @@
 //! The library's front door: open a project, choose mutants, run them, and join shards.
 
+mod assume;
 mod choose;
 mod merge;
 mod plan;
+mod probe;
 mod run;
 
 use std::path::{Path, PathBuf};
 
+pub use assume::{Given, guess};
 pub use choose::{Chosen, Selection};
 pub use merge::merge;
 pub use run::RunOptions;
+
+use path_clean::PathClean;
 
 use crate::config::{self, Placed, Settings};
 use crate::discover::files;
 use crate::framework;
 use crate::language::Languages;
 use crate::process::CommandLine;
+use crate::project::{cargo, composer};
 use crate::rule::Catalogue;
 use crate::select::PathScope;
 use crate::source::{Diagnostic, Document};
 use crate::store::Store;
 
+/// How much of the settings a subcommand uses. Guessing more of them may take longer.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Needs {
+    #[default]
+    Rules,
+    Sources,
+    Commands,
+}
+
 /// What the command line says in place of `mutate.toml`.
 #[derive(Default)]
 pub struct Overrides {
     pub config: Option<PathBuf>,
-    pub build: Option<CommandLine>,
-    pub test: Option<CommandLine>,
-    pub runner: Option<String>,
+    pub given: Given,
+    /// The run tests mutants of the last run again, and so needs what that was given.
+    pub retests: bool,
+    pub needs: Needs,
     pub jobs: Option<usize>,
     pub timeout: Option<std::time::Duration>,
     pub suites: Vec<String>,
@@ -39,8 +55,9 @@ pub struct Project {
     pub store: Store,
     /// The file that the settings came from.
     pub config: Option<PathBuf>,
-    /// Without a file, the settings that were detected.
+    /// Without a file, what to tell of the settings that stand in for one.
     pub assumed: Option<String>,
+    given: Given,
     /// No suite was left out on the command line.
     has_all_suites: bool,
 }
@@ -72,13 +89,29 @@ impl Project {
     /// Without a config file, `paths` are the sources.
     pub fn open(overrides: &Overrides, paths: &[PathScope]) -> Result<Self, Diagnostic> {
         let config = config_file(overrides.config.as_deref())?;
-        let (document, dir) = match &config {
-            Some(file) => (Document::read(file)?, file.parent().unwrap_or(file).to_owned()),
-            None => assume(overrides)?,
+        let dir = match &config {
+            Some(file) => file.parent().unwrap_or(file).to_owned(),
+            None => assume::folder(overrides)?,
         };
         if dir.to_str().is_none() {
             return Err(Diagnostic::new(format!("the path {} is not UTF-8", dir.display())).help("rename the folder"));
         }
+        let mut given = overrides.given.clone();
+        if config.is_none() {
+            let source = |scope: &PathScope| Path::new(&files::relative(&dir, &scope.path)).clean();
+            given.sources = paths.iter().map(|scope| source(scope).to_string_lossy().into_owned()).collect();
+        }
+        if overrides.retests || config.is_none() && !crate::project::is_in(&dir) {
+            let last = Given::last(&dir);
+            // A file that has been written since says how to build and test.
+            let arguments =
+                Given { for_cargo: last.for_cargo.clone(), for_tests: last.for_tests.clone(), ..Given::default() };
+            given = given.or(if config.is_some() { arguments } else { last });
+        }
+        let (document, assumed) = match &config {
+            Some(file) => (Document::read(file)?, None),
+            None => assumed_settings(&dir, &given, overrides)?,
+        };
         let mut settings = Settings::parse(&document, &dir)?;
         let names: Vec<_> = settings.suites.iter().filter_map(|suite| suite.name.clone()).collect();
         if let Some(unknown) = overrides.suites.iter().find(|wanted| !names.iter().any(|name| **name == ***wanted)) {
@@ -89,40 +122,30 @@ impl Project {
         });
         let stand_alone = config.is_none() && settings.suites.len() == 1;
         for suite in &mut settings.suites {
-            if stand_alone && !paths.is_empty() {
-                suite.sources = paths
-                    .iter()
-                    .map(|scope| {
-                        Placed::from(
-                            Some(files::relative(&dir, &scope.path))
-                                .filter(|path| !path.is_empty())
-                                .unwrap_or(".".into()),
-                        )
-                    })
-                    .collect();
+            if stand_alone && !given.sources.is_empty() {
+                suite.sources = given.sources.iter().cloned().map(Placed::from).collect();
             }
-            // Commands that were only assumed give way to the user's together.
-            if config.is_none() && (overrides.test.is_some() || overrides.runner.is_some()) {
-                (suite.setup, suite.build, suite.test, suite.runner) = (None, None, None, None);
-            }
-            suite.build = overrides.build.clone().map(Placed::from).or(suite.build.take());
-            suite.test = overrides.test.clone().map(Placed::from).or(suite.test.take());
-            suite.runner = overrides.runner.clone().map(Placed::from).or(suite.runner.take());
+            set_commands(suite, &given, config.is_none());
             suite.jobs = overrides.jobs.unwrap_or(suite.jobs);
             suite.timeout = overrides.timeout.or(suite.timeout);
             framework::complete(suite)?;
+            add_arguments(suite, &given)?;
+        }
+        if !given.for_cargo.is_empty() && !settings.suites.iter().any(is_cargo) {
+            return Err(Diagnostic::new(
+                "-p and the flags for features need a `test` command that is a plain call of cargo",
+            ));
         }
         let catalogue =
             Catalogue::load(Languages::load(&settings.languages)?, &files::expand(&dir, &settings.rule_files)?)?;
-        let is_assumed =
-            config.is_none() && overrides.test.is_none() && overrides.runner.is_none() && !document.text.is_empty();
         Ok(Self {
             store: Store::new(&dir),
             settings,
             catalogue,
             config,
             has_all_suites: overrides.suites.is_empty(),
-            assumed: is_assumed.then(|| document.text.to_string()),
+            assumed,
+            given,
         })
     }
 
@@ -141,16 +164,66 @@ impl Project {
     }
 }
 
-/// Settings for the nearest project that a runner knows. The user's own commands start here.
-fn assume(overrides: &Overrides) -> Result<(Document, PathBuf), Diagnostic> {
-    let here = current_folder()?;
-    for folder in here.ancestors().take(if overrides.test.is_some() { 1 } else { usize::MAX }) {
-        if let Some(text) = framework::detect(folder)? {
-            return Ok((Document::new("the assumed settings", &text), folder.to_owned()));
-        }
-        if folder.join(".git").exists() {
-            break;
-        }
+/// The text of the settings for a project with no file of them, and what to tell the user of it.
+fn assumed_settings(
+    dir: &Path,
+    given: &Given,
+    overrides: &Overrides,
+) -> Result<(Document, Option<String>), Diagnostic> {
+    let has_commands = given.test.is_some() || given.runner.is_some();
+    let needs_sources = overrides.needs != Needs::Rules && given.sources.is_empty();
+    let needs_commands = overrides.needs == Needs::Commands && !has_commands;
+    let mut guesses = assume::guess(dir, needs_sources || needs_commands)?;
+    if given.test.is_some() {
+        guesses.keep_top();
     }
-    Ok((Document::new("the assumed settings", ""), here))
+    let told = match &given.test {
+        Some(test) if overrides.given.test.is_none() => Some(format!("Going on with the last run's command: {test}")),
+        _ if has_commands || guesses.is_empty() => None,
+        _ => Some(guesses.summary()),
+    };
+    Ok((Document::new("the assumed settings", &guesses.text()), told))
+}
+
+fn set_commands(suite: &mut config::Suite, given: &Given, is_assumed: bool) {
+    // Commands that were only assumed give way to the user's together.
+    if is_assumed && (given.test.is_some() || given.runner.is_some()) {
+        (suite.setup, suite.build, suite.test, suite.runner) = (None, None, None, None);
+    }
+    suite.build = given.build.clone().map(Placed::from).or(suite.build.take());
+    suite.test = given.test.clone().map(Placed::from).or(suite.test.take());
+    suite.runner = given.runner.clone().map(Placed::from).or(suite.runner.take());
+    let Some(test) = &mut suite.test else { return };
+    let direct = composer::unwrapped(&suite.dir, &test.value);
+    if suite.runner.is_none() && (is_assumed || direct.is_some()) {
+        suite.runner =
+            framework::called_by(direct.as_ref().unwrap_or(&test.value)).map(|runner| runner.name().to_owned().into());
+    }
+    test.value = direct.unwrap_or(test.value.clone());
+}
+
+fn is_cargo(suite: &config::Suite) -> bool {
+    suite.test.as_ref().is_some_and(|test| cargo::with_arguments(&test.value, &[], &[]).is_some())
+}
+
+/// Passes on what the command line has for cargo and for the tests.
+fn add_arguments(suite: &mut config::Suite, given: &Given) -> Result<(), Diagnostic> {
+    if given.for_cargo.is_empty() && given.for_tests.is_empty() {
+        return Ok(());
+    }
+    // As with cargo-mutants, the arguments after `--` are cargo's, up to a second `--`.
+    let mut parts = given.for_tests.splitn(2, |word| word == "--");
+    let for_cargo = [&given.for_cargo, parts.next().unwrap_or_default()].concat();
+    let for_tests = parts.next().unwrap_or_default();
+    if is_cargo(suite) {
+        for command in [&mut suite.build, &mut suite.test].into_iter().flatten() {
+            command.value =
+                cargo::with_arguments(&command.value, &for_cargo, for_tests).unwrap_or(command.value.clone());
+        }
+    } else if let Some(test) = suite.test.as_mut().filter(|_| !given.for_tests.is_empty()) {
+        let arguments = shlex::try_join(given.for_tests.iter().map(String::as_str));
+        let arguments = arguments.map_err(|error| Diagnostic::new(format!("bad arguments for the tests: {error}")))?;
+        test.value = CommandLine::Shell(format!("{} {arguments}", test.value.to_string().trim_end()));
+    }
+    Ok(())
 }

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::choose::SuitePart;
 use super::{Project, RunOptions};
 use crate::config::{Placed, Suite};
 use crate::discover::files;
-use crate::execute::{Plan, RunError, Target, WORKER_VARIABLES};
+use crate::execute::{Plan, RunError, Target, names_worker};
 use crate::framework;
 use crate::language::Language;
 use crate::language::spec::PackageCache;
@@ -62,7 +60,7 @@ impl Project {
             let problem = format!("{name} is outside the folder that is copied, {}", suite.root.display());
             return Err(Diagnostic::new(problem).help("set `root` to a folder that holds all the sources").into());
         }
-        let reports = self.settings.reports.iter().map(|(_, file)| path_clean::clean(file));
+        let reports = self.settings.reports.iter().filter_map(|(_, file)| file.as_ref().map(path_clean::clean));
         let irrelevant: Vec<PathBuf> =
             reports.chain([dir.join(accepted::FILE_NAME)]).chain(self.config.clone()).collect();
         let files = fingerprint::of_files(&blueprint, &irrelevant);
@@ -87,14 +85,14 @@ impl Project {
     }
 }
 
-fn blueprint(
+pub(super) fn blueprint(
     dir: &Path,
     suite: &Suite,
     languages: &[&Language],
     targets: &BTreeMap<Arc<str>, Target>,
     site: &Site,
 ) -> Result<Blueprint, RunError> {
-    let mut trees: Vec<PathBuf> = framework::ALL.iter().flat_map(|runner| runner.dependencies(&suite.dir)).collect();
+    let mut trees = crate::project::dependencies(&suite.dir);
     trees.insert(0, suite.root.clone());
     let name = suite.name.as_ref().map(|name| format!("{}-", &blake3::hash(name.as_bytes()).to_hex()[..6]));
     let caches = languages.iter().flat_map(|language| &language.spec.package_caches).filter(|_| suite.confine);
@@ -167,19 +165,9 @@ fn package_cache(cache: &PackageCache, suite: &Suite) -> Vec<PathBuf> {
 
 /// Whether a command, or any file that it may run, names a variable that differs between workers.
 fn may_build_in_worker(suite: &Suite, languages: &[&Language], blueprint: &Blueprint) -> bool {
-    /// Build scripts are smaller than this.
-    const LARGEST: u64 = 1 << 20;
-    let names_one =
-        |text: &[u8]| WORKER_VARIABLES.iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some());
     let commands = suite.setup.iter().chain(&suite.build).map(|command| command.value.to_string());
-    if commands.chain(suite.env.values().cloned()).any(|text| names_one(text.as_bytes())) {
-        return true;
-    }
-    let mut files: Vec<PathBuf> =
-        blueprint.snapshot.entries.keys().filter(|path| !crate::sandbox::is_version_control(path)).cloned().collect();
-    files.extend(fingerprint::outside_files(suite, languages));
-    let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST);
-    files.par_iter().filter(is_small).any(|path| std::fs::read(path).is_ok_and(|text| names_one(&text)))
+    let files = blueprint.snapshot.entries.keys().cloned().chain(fingerprint::outside_files(suite, languages));
+    names_worker(commands.chain(suite.env.values().cloned()), files.collect())
 }
 
 /// The files that our stdout and stderr go to, which are no part of the project even if they lie in it.

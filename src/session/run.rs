@@ -55,6 +55,7 @@ impl Project {
         }
         let _lock =
             self.store.lock(|| observer(Event::Note("another run is using this project; waiting for it to end")))?;
+        self.given.keep(&self.store)?;
         let (cache, limit) = (Cache::open()?, cache::limit()?);
         let claim = cache.claim(&self.settings.dir)?;
         cache.prune(limit)?;

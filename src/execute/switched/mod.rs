@@ -13,6 +13,7 @@ use super::baseline::Pace;
 use super::worker::Trial;
 use super::{Baseline, Executor, RunError, Worker};
 use crate::engine::{Outcome, Run, Task, TestId};
+use crate::framework;
 use crate::framework::selector::{Listed, Program, Selector};
 use crate::instrument::{Schema, Stack, Switches};
 use crate::process::{End, Finished, Job};
@@ -183,7 +184,7 @@ impl Switched<'_> {
         let (mut program, is_one_test) = (whole.clone(), whole.lister.is_none());
         let keys: Vec<&str> = tests.unwrap_or_default().iter().map(|test| self.tests[test.0].1.key.as_str()).collect();
         let fits = keys.iter().map(|key| key.len() + 1).sum::<usize>() < MAX_SELECTION_BYTES;
-        if let Some(selector) = self.selector.filter(|_| tests.is_some() && !is_one_test && fits) {
+        if let Some(selector) = program.selector(self.selector).filter(|_| tests.is_some() && !is_one_test && fits) {
             selector.select(&mut program.job, &keys);
             program.endings = program.endings.min(1);
         }
@@ -193,6 +194,16 @@ impl Switched<'_> {
     fn outcome(&self, worker: &Worker, program: &Program, is_one_test: bool, mut trial: Trial) -> Outcome {
         if program.is_meant_to_fail && matches!(trial.finished.end, End::Exited(_) | End::Signalled(_)) {
             trial.finished.end = End::Exited(trial.finished.succeeded().into());
+        }
+        if let Some(framework) = program.framework {
+            trial.evidence = Some(framework::evidence(framework, &trial.finished, &worker.folder("runner")));
+        }
+        if program.skip_status.is_some_and(|status| trial.finished.end == End::Exited(status)) {
+            trial.finished.end = End::Exited(0);
+        }
+        // A runner that only starts programs goes by their exit status, whatever they print.
+        if let Some(evidence) = trial.evidence.as_mut().filter(|_| program.framework.is_some()) {
+            evidence.has_failed = false;
         }
         let is_missing = trial.finished.end == End::NotFound;
         let is_excused = program.excuse.is_some_and(|excuse| trial.finished.output.contains(excuse));

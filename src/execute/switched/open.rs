@@ -1,6 +1,7 @@
 //! Learns how a switched build's tests are run, or takes that over from another worker.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::{Ran, Switched};
@@ -8,7 +9,7 @@ use crate::engine::{Outcome, Report, Run};
 use crate::execute::{Judge, RunError, Worker, coverage};
 use crate::framework::selector::{FirstRun, Listed};
 use crate::instrument::{Schema, Switches};
-use crate::process::Job;
+use crate::process::{End, Job};
 use crate::sandbox::{After, Maker, Relocation};
 
 impl<'a> Switched<'a> {
@@ -49,8 +50,9 @@ impl<'a> Switched<'a> {
             worker.test(&Job { timeout: Some(baseline.limit), ..describing }, After::UnmutatedTests).await?;
         }
         let (endings, unswitched_marks) = (baseline.endings, &baseline.marks);
+        let (marks, folder, locate) = (&marks, &folder, &|path: &Path| worker.sandbox.behind(path));
         switched.programs =
-            selector.programs(&FirstRun { test, job, endings, marks: &marks, unswitched_marks, folder: &folder });
+            selector.programs(&FirstRun { test, job, endings, marks, unswitched_marks, folder, locate });
         switched.list(worker).await?;
         Ok(switched)
     }
@@ -142,12 +144,13 @@ impl<'a> Switched<'a> {
     async fn list(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
         for (number, program) in self.programs.iter_mut().enumerate() {
             let mut listed = None;
-            if let Some((lister, selector)) = program.lister.as_ref().zip(self.selector) {
+            if let Some((lister, selector)) = program.lister.as_ref().zip(program.selector(self.selector)) {
                 let job = Job { timeout: Some(self.baseline.limit), ..lister.clone() };
                 let finished = worker.test(&job, After::UnmutatedTests).await?.finished;
                 self.startup = self.startup.max(finished.elapsed);
-                listed =
-                    Some(selector.listed(&finished.marks)).filter(|tests| finished.succeeded() && !tests.is_empty());
+                // Catch2 2 exits with the number of its tests.
+                let has_ended = matches!(finished.end, End::Exited(_));
+                listed = Some(selector.listed(&finished.marks)).filter(|tests| has_ended && !tests.is_empty());
             }
             program.lister.take_if(|_| listed.is_none());
             let mut seen = HashSet::new();

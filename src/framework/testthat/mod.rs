@@ -1,4 +1,4 @@
-//! testthat, and R packages. A start-up file adds our reporter to whatever the command runs.
+//! testthat.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::places::Naming;
-use super::{Defaults, Evidence, Runner, detected, read_marks, regex, source_globs};
+use super::r::entry::Entry;
+use super::{Defaults, Evidence, Runner, r, read_marks, regex};
 use crate::process::{CommandLine, Job};
-use crate::source::{Diagnostic, Doing, SystemError};
+use crate::source::SystemError;
 
 pub struct Testthat;
 
@@ -20,75 +21,35 @@ static MARKS: LazyLock<Regex> = LazyLock::new(|| {
         r"(?<ending>\[ FAIL (?:0|(?<failed>\d+)) \| WARN \d+ \| SKIP \d+ \| PASS (?<tests>\d+) \])|^(?<ending2>Test passed)",
     )
 });
-static STATUS: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^(?<ending>end (?<tests>\d+))|^(?<failed>fail (?<failure>.*))"));
 
 impl Runner for Testthat {
     fn name(&self) -> &'static str {
         "testthat"
     }
 
-    fn detect(&self, dir: &Path) -> Result<Option<toml::Table>, Diagnostic> {
-        let sources = source_globs(dir, &["R"], &["R", "r"]);
-        if sources.is_empty() || !dir.join("DESCRIPTION").exists() && !dir.join("tests/testthat").exists() {
-            return Ok(None);
-        }
-        let mut keys = detected(self, dir, sources);
-        if dir.join("inst/tinytest").exists() {
-            keys.remove("runner");
-            keys.insert(
-                "test".into(),
-                r#"Rscript -e 'pkgload::load_all(); stopifnot(tinytest::all_pass(tinytest::test_all()))'"#.into(),
-            );
-        }
-        Ok(Some(keys))
-    }
-
     fn defaults(&self, dir: &Path, test: Option<&CommandLine>) -> Defaults {
-        let is_package = dir.join("DESCRIPTION").exists();
-        let loads_package = test.is_none_or(|test| {
-            ["test_local", "devtools::test", "load_all"].iter().any(|call| test.to_string().contains(call))
-        });
-        let compiles = is_package && loads_package && dir.join("src").is_dir();
-        let test = match (is_package, dir.join("tests/testthat").is_dir()) {
-            (true, _) => "Rscript -e 'testthat::test_local()'",
-            (false, true) => r#"Rscript -e 'testthat::test_dir("tests/testthat")'"#,
-            (false, false) if dir.join("tests").is_dir() => r#"Rscript -e 'testthat::test_dir("tests")'"#,
-            (false, false) => r#"Rscript -e 'testthat::test_dir(".")'"#,
+        let package = r::package_name(dir);
+        let entry = Entry::read(dir, "test_check", &["testthat", package.as_deref().unwrap_or_default()]);
+        let arguments = entry.arguments(|name| !["package", "reporter"].contains(&name)).join(", ");
+        let code = if dir.join("DESCRIPTION").exists() {
+            format!("{}testthat::test_local({arguments})", entry.preparations)
+        } else {
+            let folder = ["tests/testthat", "tests", "test"].into_iter().find(|folder| dir.join(folder).is_dir());
+            format!("testthat::test_dir({})", r::quoted(folder.unwrap_or(".")))
         };
-        Defaults {
-            setup: None,
-            build: compiles.then(|| "Rscript -e 'pkgbuild::compile_dll()'".into()),
-            test: Some(test.into()),
-        }
+        Defaults { setup: None, build: r::compile(dir, test), test: Some(r::rscript(&code)) }
     }
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError> {
-        let startup = scratch.join("testthat.R");
-        std::fs::write(&startup, STATUS_REPORTER).doing("write", &startup)?;
         job.argv = test.argv();
         job.marks = Some(MARKS.as_str().to_owned());
-        // R sources this file even under --vanilla, and the user's .Rprofile still applies.
-        job.set("R_TESTS", startup);
-        job.set("MUTATE_STATUS", scratch.join("status"));
-        job.set("MUTATE_FAIL_FAST", fail_fast.to_string());
         job.set("TESTTHAT_PARALLEL", "false");
-        if job.variable("NOT_CRAN").is_none() {
-            job.set("NOT_CRAN", "true");
-        }
-        Ok(())
+        r::prepare(STATUS_REPORTER, job, scratch, fail_fast)
     }
 
     fn fork_server(&self, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<bool, SystemError> {
-        let startup = folder.join("server.R");
-        let hooks = concat!(include_str!("preload.R"), include_str!("hooks.R"));
-        let runtime = "eval(parse(file.path(Sys.getenv('MUTATE_SERVER'), 'fork.R')))";
-        let code = format!("{STATUS_REPORTER}local({{\n{runtime}\n{hooks}}}, new.env(parent = baseenv()))\n");
-        std::fs::write(&startup, code).doing("write", &startup)?;
-        job.set("R_TESTS", startup);
-        // The cli package would start a thread for its progress bars, and a fork does not copy threads.
-        job.set("CLI_NO_THREAD", "1");
-        Ok(test.run_directly(job) && Path::new(&job.argv[0]).ends_with("Rscript"))
+        let hooks = concat!(include_str!("reporting.R"), include_str!("hooks.R"));
+        r::fork_server(STATUS_REPORTER, hooks, test, job, folder)
     }
 
     fn naming(&self) -> Naming {
@@ -99,15 +60,10 @@ impl Runner for Testthat {
     }
 
     fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence {
-        match std::fs::read(scratch.join("status")) {
-            Ok(status) => {
-                read_marks(&STATUS, &String::from_utf8_lossy(&status).lines().map(str::to_owned).collect::<Vec<_>>())
-            }
-            Err(_) => {
-                let mut evidence = read_marks(&MARKS, marks);
-                evidence.tests += marks.iter().filter(|line| line.starts_with("Test passed")).count();
-                evidence
-            }
-        }
+        r::evidence(scratch).unwrap_or_else(|| {
+            let mut evidence = read_marks(&MARKS, marks);
+            evidence.tests += marks.iter().filter(|line| line.starts_with("Test passed")).count();
+            evidence
+        })
     }
 }

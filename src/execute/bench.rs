@@ -1,0 +1,44 @@
+//! A sandbox for single commands, outside any run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::worker::GIT_VARIABLES;
+use crate::process::{CommandLine, Finished, Job, Supervisor};
+use crate::sandbox::{Access, Blueprint, Sandbox};
+use crate::source::{Doing, SystemError};
+
+pub struct Bench {
+    pub sandbox: Sandbox,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Bench {
+    pub fn open(blueprint: Blueprint) -> Result<Self, SystemError> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.doing("start a scheduler for", &blueprint.folder)?;
+        Ok(Self { sandbox: Sandbox::open(Arc::new(blueprint), 1, "")?, runtime })
+    }
+
+    /// Runs a command in the copy of `dir`, with the rights that `setup` has.
+    pub fn run(&mut self, dir: &Path, command: &CommandLine) -> Result<Finished, SystemError> {
+        let mut job = Job { argv: command.argv(), dir: self.sandbox.seen(dir), ..Job::default() };
+        job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
+        job.set("GIT_CEILING_DIRECTORIES", self.sandbox.mirror());
+        job.set("TMPDIR", self.sandbox.scratch.empty("tmp")?);
+        job.set("LC_ALL", "C.UTF-8");
+        self.runtime.block_on(async {
+            let mut supervisor = Supervisor::start(self.sandbox.confinement(Access::Downloads).as_ref())?;
+            let finished = supervisor.run(&job).await;
+            supervisor.stop().await;
+            finished
+        })
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        // What is left of the copy goes when the cache is pruned.
+        let _ = crate::sandbox::remove(self.sandbox.mirror());
+    }
+}

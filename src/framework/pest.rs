@@ -1,0 +1,56 @@
+//! Pest, which runs its tests through PHPUnit.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::places::Naming;
+use super::{Defaults, Evidence, Runner, calls, phpunit, read_marks, regex};
+use crate::process::{CommandLine, Job};
+use crate::source::SystemError;
+
+pub struct Pest;
+
+static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"^ +(?<ending>Tests: +(?<failed>\d+ failed)?.*?(?:(?<tests>\d+) (?:passed|deprecated|warnings?|notices?|risky)|$)|(?:INFO +)?No tests (?:found|executed))|^ +(?:FAILED +|• )(?<failure>\S+ > .*?)(?:  .*)?$",
+    )
+});
+
+impl Runner for Pest {
+    fn name(&self) -> &'static str {
+        "pest"
+    }
+
+    fn is_called_by(&self, words: &[String]) -> bool {
+        calls(words, "pest")
+    }
+
+    fn defaults(&self, _: &Path, _: Option<&CommandLine>) -> Defaults {
+        Defaults { test: Some("vendor/bin/pest".into()), ..Defaults::default() }
+    }
+
+    fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, fail_fast: bool) -> Result<(), SystemError> {
+        job.argv = phpunit::stopping("pest", test, fail_fast).argv();
+        job.marks = Some(MARKS.as_str().to_owned());
+        // In narrower lines, the names of failed tests are cut short.
+        job.set("COLUMNS", "400");
+        Ok(())
+    }
+
+    fn fork_server(&self, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<bool, SystemError> {
+        phpunit::fork_server("pest", test, job, folder)
+    }
+
+    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
+        read_marks(&MARKS, marks)
+    }
+
+    fn naming(&self) -> Naming {
+        Naming {
+            name: r"(?<group>\w+)(?:::| > )(?:.*` \S+ )?(?:it )?(?<name>.*?)(?: with data set .*)?$",
+            definition: r#"\b(?:it|test)\(\s*["'](?<name>.*?)["']\s*,"#,
+        }
+    }
+}
