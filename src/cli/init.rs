@@ -42,7 +42,7 @@ fn write_settings(path: PathBuf) -> Result<()> {
     }
     let dir = path.parent().unwrap_or(&path);
     let dir = &dir.canonicalize().doing("open", dir)?;
-    let (guesses, last) = (session::guess(dir, true)?, Given::last(dir));
+    let (guesses, last) = (session::guess(dir, &[], true)?, Given::last(dir));
     let (text, next) = match (guesses.is_empty(), last.test.is_some()) {
         (_, true) if !last.sources.is_empty() => (last_settings(last), "Next: mutate run"),
         (false, _) => (guesses.text(), "Next: mutate run"),

@@ -37,7 +37,7 @@ impl Loggers {
     }
 }
 
-/// Flags that ask for what is so in any case, or that only change how progress looks.
+/// Flags that ask for what is so in any case, that only save the peers time, or that change how progress looks.
 #[derive(clap::Args)]
 pub struct Needless {
     #[arg(short, long, hide = true, num_args = 0..=1, require_equals = true)]
@@ -46,23 +46,19 @@ pub struct Needless {
     verbosity: u8,
     #[arg(long = "no-progress", short = 'n', hide = true, action = clap::ArgAction::Count, aliases = [
         "force-progress", "no-interaction", "ansi", "no-ansi", "with-uncovered", "ignore-msi-with-no-mutations",
-        "only-covering-test-cases", "workspace", "no-shuffle", "shuffle", "in-place", "no-times", "caught", "unviable",
+        "only-covering-test-cases", "skip-initial-tests", "workspace", "no-shuffle", "shuffle", "in-place", "no-times", "caught", "unviable",
     ])]
     switches: u8,
-    #[arg(long = "log-verbosity", hide = true, aliases = ["formatter", "colors", "cap-lints", "jobserver", "gitignore"])]
+    #[arg(long = "log-verbosity", hide = true, aliases = ["formatter", "coverage", "baseline", "colors", "cap-lints", "jobserver", "gitignore"])]
     settings: Vec<String>,
 }
 
 /// Each line has flags that are not taken, and what to use in their place.
-const ADVICE: [(&str, &str); 19] = [
+const ADVICE: [(&str, &str); 18] = [
     ("--mutators", "use --rule; `mutate rules` lists the rules"),
     ("--only-covered", "use --min-covered-score, which counts only the code that tests reach"),
     ("--git-diff-filter", "use --changed, which takes the changed lines of added and modified files"),
     ("--configuration -c", "use --config with a mutate.toml; `mutate init` makes one from infection.json5"),
-    (
-        "--coverage --skip-initial-tests --baseline",
-        "leave it out: each run begins with the unmutated tests, and records its own coverage",
-    ),
     ("--test-framework", "use --runner"),
     ("--initial-tests-php-options", "give the whole command: --test 'php -d OPTION vendor/bin/phpunit'"),
     ("--logger-summary-json --json", "use --format json"),

@@ -26,7 +26,8 @@ pub static BOOST: Linked = Linked {
         definition: r"BOOST_(?:(?:AUTO|DATA)_TEST_CASE\w*|FIXTURE_TEST_CASE\w*)\(\s*(?<name>\w+)",
     },
     steer: |_, _, _| {},
-    complete: |_, _, _| {},
+    // At the quietest log level, it does not say how many tests it runs. It fails if there are none.
+    complete: |evidence, _, _| evidence.tests = evidence.tests.max(evidence.endings),
     lister,
     listed,
     select: |job, keys| job.argv.insert(1, format!("--run_test={}", keys.join(":"))),

@@ -44,12 +44,15 @@ impl Runner for Pest {
     }
 
     fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
-        read_marks(&MARKS, marks)
+        let mut evidence = read_marks(&MARKS, marks);
+        // The hooks name a test as PHPUnit does.
+        evidence.failures.iter_mut().for_each(|name| *name = name.replacen(" > ", "::", 1).into());
+        evidence
     }
 
     fn naming(&self) -> Naming {
         Naming {
-            name: r"(?<group>\w+)(?:::| > )(?:.*` \S+ )?(?:it )?(?<name>.*?)(?: with data set .*)?$",
+            name: r"(?<group>\w+)::(?:.* → )?(?:it )?(?<name>.*?)(?: with data set .*)?$",
             definition: r#"\b(?:it|test)\(\s*["'](?<name>.*?)["']\s*,"#,
         }
     }

@@ -1,5 +1,6 @@
 //! The text of a switched file, and what each of its lines is there for.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -279,11 +280,18 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The declarations that keep the labels of one copy of a span apart from those of the others.
-    fn local_labels(&self, within: Span) -> String {
+    /// The declarations that keep the labels of one copy of a span apart from those of the others. A label that a
+    /// mutant removes with all its uses must not be declared.
+    fn local_labels(&self, within: Span, mutant: Option<&Mutant>) -> String {
+        let source = &self.layout.source;
+        let is_kept = |name: &Cow<str>| {
+            let Some(mutant) = mutant else { return true };
+            let around = [Span::new(within.start, mutant.start_byte), Span::new(mutant.end_byte, within.end)];
+            mutant.replacement.contains(&**name) || around.iter().any(|&span| source.text(span).contains(&**name))
+        };
         let labels = self.layout.labels.spans();
         let inside = labels[labels.partition_point(|label| label.start < within.start)..].iter();
-        let names = inside.take_while(|label| label.end <= within.end).map(|&label| self.layout.source.text(label));
+        let names = inside.take_while(|label| label.end <= within.end).map(|&label| source.text(label)).filter(is_kept);
         let declare = |name| fill(&self.setting.switching.spec.local_label, &[("name", name)]);
         BTreeSet::from_iter(names).iter().map(|name| declare(name)).collect()
     }
@@ -294,7 +302,7 @@ impl<'a> Writer<'a> {
         let spec = &language.site[site.kind];
         let (unit, outer) = ((self.layout.first_unit + index).to_string(), language.outer.repeat(site.depth));
         let returns = site.returns.map_or(spec.returns.as_str().into(), |span| source.text(span));
-        let labels = self.local_labels(site.span);
+        let labels = self.local_labels(site.span, None);
         let values = [("unit", &*unit), ("outer", &*outer), ("returns", &*returns), ("labels", &*labels)];
         let template = spec.wrap.split("@{original}").nth(half).unwrap_or_default();
         let (before, after) =
@@ -305,7 +313,9 @@ impl<'a> Writer<'a> {
             return;
         };
         let arm = |writer: &mut Self, number: u16, part: Part, code: &dyn Fn(&mut Self)| {
-            writer.out.push(writer.fill(open, &[&values[..], &[("arm", &number.to_string())]].concat()).as_bytes());
+            let mutant = arms.get(usize::from(number - super::FIRST_ARM)).map(|(_, mutant)| *mutant);
+            let own = [("arm", &*number.to_string()), ("labels", &writer.local_labels(site.span, mutant))];
+            writer.out.push(writer.fill(open, &[&own, &values[..]].concat()).as_bytes());
             writer.restore_line(site.span.start);
             let first = writer.out.line();
             code(writer);

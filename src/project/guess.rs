@@ -4,6 +4,7 @@ use toml::{Table, Value};
 
 use crate::framework::{self, Defaults};
 use crate::process::CommandLine;
+use crate::source::abridge;
 
 /// The order in which keys are written.
 const KEYS: [&str; 14] = [
@@ -93,7 +94,7 @@ impl Guess {
         }
         let commands = Vec::from_iter(["setup", "build", "test"].into_iter().filter_map(text));
         let place = text("dir").map(|dir| format!("in {dir}: ")).unwrap_or_default();
-        format!("  sources:  {named}\n  commands: {place}{}", commands.join(" && "))
+        format!("  sources:  {named}\n  commands: {place}{}", abridge(commands.join(" && ").as_bytes(), 300))
     }
 }
 

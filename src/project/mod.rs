@@ -80,10 +80,11 @@ pub fn nearest(here: &Path) -> &Path {
     here
 }
 
-/// The settings for the projects in `dir`, and for those of other kinds in its sub-folders.
-pub fn guess(dir: &Path, probe: &mut dyn Probe) -> Result<Guesses, Diagnostic> {
+/// The settings for the projects in `dir`, and for those of other kinds in its sub-folders. If there are `paths`,
+/// only the sub-folders that have to do with one of them count.
+pub fn guess(dir: &Path, paths: &[PathBuf], probe: &mut dyn Probe) -> Result<Guesses, Diagnostic> {
     let mut found: Vec<(&dyn Kind, PathBuf, Guess)> = Vec::new();
-    for folder in folders(dir) {
+    for folder in folders(dir, paths.to_vec()) {
         for &kind in KINDS.iter().filter(|kind| kind.is_in(&folder)) {
             // What lies among a project's own sources is built by that project.
             let holds_it = |(other, top, _): &(&dyn Kind, PathBuf, Guess)| {
@@ -114,11 +115,13 @@ pub fn guess(dir: &Path, probe: &mut dyn Probe) -> Result<Guesses, Diagnostic> {
 }
 
 /// `dir`, and then its sub-folders that may hold a project of the same repository, outer before inner.
-fn folders(dir: &Path) -> Vec<PathBuf> {
+fn folders(dir: &Path, paths: Vec<PathBuf>) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(dir);
     walk.require_git(false).git_global(false).max_depth(Some(DEEPEST)).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| {
+    walk.filter_entry(move |entry| {
+        let is_related = |path: &PathBuf| path.starts_with(entry.path()) || entry.path().starts_with(path);
         entry.file_type().is_some_and(|kind| kind.is_dir())
+            && (paths.is_empty() || paths.iter().any(is_related))
             && !sources::is_auxiliary_folder(&entry.file_name().to_string_lossy())
             && !entry.path().join(".git").exists()
             && !crate::sandbox::is_build_folder(entry.path())

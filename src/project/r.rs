@@ -58,12 +58,10 @@ fn of_package(dir: &Path, runner: &str) -> Guess {
     let mut sources = globs_for_folders(dir, &["R"], &["R", "r"]);
     sources.extend(globs_for_folders(dir, &["src"], &[&UNITS[..], &HEADERS].concat()));
     let mut guess = Guess::new("an R package", sources);
-    // Other people's code, the tests of testthat's own Catch, and the table that registers routines with R.
+    // These are the tests that testthat compiles, and the table that registers routines with R.
     let is_other = |path: &PathBuf| {
         let name = files::relative(dir, path);
-        regex(r"^src/(?:.*[-_]?init\.c|cpp11\.cpp|test-[^/]*)$").is_match(&name)
-            && text_of(path).contains("R_CallMethodDef")
-            || name.starts_with("src/test-")
+        name.starts_with("src/test-") || name.ends_with("init.c") && text_of(path).contains("R_registerRoutines")
     };
     let mut others = Vec::from_iter(files::walk(&dir.join("src")).filter(is_other));
     let folders = dir.join("src").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

@@ -64,6 +64,7 @@ pub fn folder(overrides: &Overrides) -> Result<PathBuf, Diagnostic> {
 }
 
 /// Without `asks_build_system`, no command is run, and C and C++ projects are guessed from their files alone.
-pub fn guess(dir: &Path, asks_build_system: bool) -> Result<Guesses, Diagnostic> {
-    project::guess(dir, &mut CopyProbe::new(dir, asks_build_system))
+pub fn guess(dir: &Path, sources: &[String], asks_build_system: bool) -> Result<Guesses, Diagnostic> {
+    let paths = Vec::from_iter(sources.iter().map(|source| path_clean::clean(dir.join(source))));
+    project::guess(dir, &paths, &mut CopyProbe::new(dir, asks_build_system))
 }

@@ -21,7 +21,7 @@ use crate::discover::files;
 use crate::framework;
 use crate::language::Languages;
 use crate::process::CommandLine;
-use crate::project::{cargo, composer};
+use crate::project::{Guesses, cargo, composer};
 use crate::rule::Catalogue;
 use crate::select::PathScope;
 use crate::source::{Diagnostic, Document};
@@ -171,9 +171,11 @@ fn assumed_settings(
     overrides: &Overrides,
 ) -> Result<(Document, Option<String>), Diagnostic> {
     let has_commands = given.test.is_some() || given.runner.is_some();
-    let needs_sources = overrides.needs != Needs::Rules && given.sources.is_empty();
     let needs_commands = overrides.needs == Needs::Commands && !has_commands;
-    let mut guesses = assume::guess(dir, needs_sources || needs_commands)?;
+    let mut guesses = match overrides.needs {
+        Needs::Rules => Guesses::default(),
+        _ => assume::guess(dir, &given.sources, given.sources.is_empty() || needs_commands)?,
+    };
     if given.test.is_some() {
         guesses.keep_top();
     }

@@ -93,8 +93,11 @@ fn flags_stand_in_for_the_file() {
     let project = Project::new(&[("price.php", PRICE), ("test.php", WEAK_TEST)]);
     project.mutate("run").exits(2).says("mutate init");
     project.run("price.php --test 'php test.php'").has_weak_verdicts();
+    project.write("test.php", crate::support::STRONG_TEST);
+    assert_eq!(project.run("--survivors").values("status"), ["killed"; 3]);
     assert_eq!(project.list("price.php:4-5").distinct("line"), ["4"]);
     project.mutate("list prize.php").exits(2).says("price.php");
+    project.mutate("init").exits(0).says("test = \"php test.php\"");
 }
 
 #[test]
@@ -195,4 +198,57 @@ fn ignore_tables_match_by_all_their_keys() {
     assert_eq!((listed.count("ignored"), listed.stderr.matches("matches no mutant").count()), (6, 1));
     project.list("a.php").never_says("matches no mutant");
     project.list("--suite new").never_says("matches no mutant");
+}
+
+#[test]
+fn functions_globs_and_diffs_narrow_a_run() {
+    let code = "<?php class A {\nfunction f($a) { g($a > 1); }\nfunction h($a) { g($a > 2); } }\n";
+    let config = "sources = ['src']\nrules = ['boundary']";
+    let project = Project::new(&[("mutate.toml", config), ("src/a.php", code), ("src/old/b c.php", code)]);
+    let places = |arguments: &str| {
+        let listed = project.list(arguments);
+        Vec::from_iter(
+            listed.values("file").iter().zip(listed.values("line")).map(|(file, line)| format!("{file}:{line}")),
+        )
+    };
+    assert_eq!(places("--function 'A::h' --exclude old"), ["src/a.php:3"]);
+    assert_eq!(places("--function 'f*' -f 'src/old/*'"), ["src/old/b c.php:2"]);
+    project.mutate("list --function hh").exits(2).says("did you mean `A::h`");
+    project.mutate("list --exclude '*.php'").exits(2).says("leave no source");
+
+    project.sh("git init -q && git add . && git commit -qm a && cp -r src ../old && sed -i 's/> 2/> 3/' src/old/*");
+    project
+        .sh("git diff >../git.diff; git diff --no-prefix -U0 >../bare.diff; diff -ru ../old src >../plain.diff || :");
+    project.sh("sed 's/$/\r/' ../git.diff >../windows.diff; : >../empty.diff");
+    for diff in ["git", "bare", "plain", "windows"] {
+        assert_eq!(places(&format!("--in-diff ../{diff}.diff")), ["src/old/b c.php:3"], "{diff}");
+    }
+    assert_eq!(places("--in-diff ../empty.diff"), [] as [&str; 0]);
+    project.mutate("list --in-diff mutate.toml").exits(2).says("git diff");
+    project.sh("git checkout -q .");
+    project.mutate("list --in-diff ../git.diff").exits(2).says("make the diff again");
+}
+
+#[test]
+fn each_project_of_a_repository_gets_a_suite() {
+    needs!("phpunit", "make", "gcc");
+    let test = "<?php require __DIR__ . '/../src/price.php';\n\
+        class PriceTest extends PHPUnit\\Framework\\TestCase { function testA() { $this->assertSame(140, price(150)); } }";
+    let project = Project::new(&[
+        (
+            "web/phpunit.xml",
+            "<phpunit><testsuites><testsuite name='a'><directory>tests</directory></testsuite></testsuites></phpunit>",
+        ),
+        ("web/src/price.php", PRICE),
+        ("web/tests/PriceTest.php", test),
+        ("core/Makefile", "check: t\n\t./t\nt: a.c test.c\n\tcc a.c test.c -o t\n"),
+        ("core/a.c", "int big(int a) { return a > 9; }\n"),
+        ("core/test.c", "int big(int);\nint main(void) { return !big(50); }\n"),
+        ("examples/shop/phpunit.xml", "<phpunit/>"),
+        ("examples/shop/src/price.php", PRICE),
+    ]);
+    let ran = project.run("--rule direction").was_quick();
+    assert_eq!([ran.values("suite"), ran.values("status")], [["core", "web"], ["killed", "killed"]]);
+    project.mutate("init").exits(0);
+    assert_eq!(project.list("--rule direction").values("id"), ran.values("id"));
 }

@@ -55,9 +55,9 @@ fn projects_run_with_no_config() {
     {
         let project = Project::example(name);
         project.sh("rm mutate.toml");
-        let ran = project.run("--rule body --sample 1").says(&format!("runner = \"{runner}\""));
+        let ran = project.run("--rule body --sample 1");
         assert_eq!(ran.count("killed"), 1);
-        project.mutate("init").exits(0);
+        project.mutate("init").exits(0).says(&format!("runner = \"{runner}\""));
         assert_eq!(project.list("--rule body --sample 1").values("id"), ran.values("id"));
         project.mutate("init").exits(2).says("exists already");
     }

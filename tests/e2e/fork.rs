@@ -182,9 +182,8 @@ fn an_r_package_with_cpp() {
         ("src/a.h", "inline int limit() { return 5; }\n"),
         ("src/a.cpp", "#include \"a.h\"\nextern \"C\" void big(int* x) { *x = *x > limit() + 2; }\n"),
         ("tests/testthat/test-a.R", "test_that('big', { expect_true(big(8)); expect_false(big(1)) })\n"),
-        ("mutate.toml", "sources = ['R', 'src']\nrunner = 'testthat'\nrules = ['comparison', 'integer']"),
     ]);
-    was_forked(project.run(""))
+    was_forked(project.run("--rule comparison,integer"))
         .was_quick()
         .judged("5", "6", "killed")
         .judged(">", ">=", "survived")

@@ -3,6 +3,8 @@
 #[macro_use]
 mod support;
 
+mod c;
+mod cargo_projects;
 mod catalogue;
 mod changed;
 mod config;
@@ -19,9 +21,12 @@ mod fork;
 mod gates;
 mod large;
 mod memory;
+mod native;
 mod order;
 mod own_rules;
+mod php_projects;
 mod processes;
+mod r_projects;
 mod reading;
 mod ready_made;
 mod reports;

@@ -126,7 +126,17 @@ final class MutateHooks
             $name = method_exists($test, 'getName') ? $test->getName() : get_class($test);
         }
 
-        return preg_replace('/[^ -~]/', '?', $name);
+        return self::readable($name);
+    }
+
+    /** A name on one line, in UTF-8. Pest's are made of the class and the method that it generates for a description. */
+    public static function readable(string $name): string
+    {
+        if (preg_match('/^P\\\\(.*::)__pest_evaluable__?(\S*)(.*)/s', $name, $parts)) {
+            $name = $parts[1] . strtr($parts[2], ['__→_' => ' → ', '__' => '_', '_' => ' ']) . $parts[3];
+        }
+
+        return preg_replace('/\p{C}|\p{Zl}|\p{Zp}/u', '?', $name) ?? preg_replace('/[^ -~]/', '?', $name);
     }
 
     public static function onStack(string $class): ?object

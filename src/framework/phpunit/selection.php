@@ -46,7 +46,7 @@ final class MutateSelection
                 $place .= "/$position";
             }
             foreach ($test instanceof TestCase ? $test->requires() : [] as $dependency) {
-                $target = preg_replace('/::class$/', '::', $dependency->getTarget());
+                $target = preg_replace('/::class$/', '::', MutateHooks::readable($dependency->getTarget()));
                 if (!isset($required[$target])) {
                     $required[$target] = true;
                     array_push($names, ...preg_grep('/^' . preg_quote($target, '/') . '\b/', array_keys(self::$paths)));
