@@ -32,11 +32,14 @@ pub fn was_configured_here(folder: &Path) -> bool {
     cmake_value(&cache, "CMAKE_CACHEFILE_DIR:INTERNAL").is_some_and(|configured| Path::new(&configured) == folder)
 }
 
-/// rustc replaces its libraries and its incremental state, and never writes to them, so copies can share one file.
+/// rustc replaces its libraries and these parts of its incremental state, and never writes to them, so copies can
+/// share one file. It does write to others, such as the bitcode of an optimised build.
 pub fn is_never_rewritten(path: &Path, top: &Path) -> bool {
     let is_state = |folder: &Path| folder.ends_with("incremental") && folder.parent().is_some_and(is_cargo_profile);
     let is_library = has_extension(path, &["rlib", "rmeta"]) && path.ancestors().nth(2).is_some_and(is_cargo_profile);
-    is_library || !has_extension(path, &["lock"]) && path.ancestors().take_while(|folder| *folder != top).any(is_state)
+    let is_replaced =
+        has_extension(path, &["o"]) || path.ends_with("dep-graph.bin") || path.ends_with("query-cache.bin");
+    is_library || is_replaced && path.ancestors().take_while(|folder| *folder != top).any(is_state)
 }
 
 pub fn is_build_folder(folder: &Path) -> bool {
@@ -190,4 +193,18 @@ pub fn revival(file: &Path, seen: &Path) -> Option<CommandLine> {
     let mut words = vec![program.unwrap_or("cmake".into()), seen.parent()?.to_string_lossy().into_owned()];
     words.extend(folder.join("_deps").exists().then(|| "-DFETCHCONTENT_FULLY_DISCONNECTED=ON".to_owned()));
     Some(CommandLine::Words(words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn workers_share_no_file_that_rustc_writes_in_place() {
+        let top = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(top.path().join("debug/.fingerprint")).unwrap();
+        let is_shared = |name| is_never_rewritten(&top.path().join("debug/incremental/a-1/s-2").join(name), top.path());
+        let names = ["x.o", "dep-graph.bin", "x.pre-lto.bc", "thin-lto-past-keys.bin"];
+        assert_eq!(names.map(is_shared), [true, true, false, false]);
+    }
 }

@@ -59,7 +59,8 @@ pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
     let mut hasher = DefaultHasher::new();
     let commands =
         [&suite.setup, &suite.build].map(|command| command.as_ref().map(|command| command.value.to_string()));
-    (commands, &suite.env, &suite.dir).hash(&mut hasher);
+    // What another version of this tool has left in a copy may not be as this one needs it.
+    (env!("MUTATE_BUILD"), commands, &suite.env, &suite.dir).hash(&mut hasher);
     for toolchain in languages.iter().map(|language| &language.spec.toolchain) {
         for value in toolchain.variables.iter().map(|name| suite.variable(name)) {
             (value.as_deref().and_then(|value| outside_program(value, suite)), value).hash(&mut hasher);
