@@ -97,6 +97,9 @@ pub struct IgnoreTable {
     /// Globs for the name of the function, with or without its class.
     #[schemars(with = "Option<OneOrMore>")]
     pub function: Option<Spanned<OneOrMore>>,
+    /// Globs for the name of a function in whose arguments the mutant lies.
+    #[schemars(with = "Option<OneOrMore>")]
+    pub call: Option<Spanned<OneOrMore>>,
     /// A regex to find in the line on which the mutant starts.
     #[schemars(with = "Option<String>")]
     pub code: Option<Spanned<String>>,

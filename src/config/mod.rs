@@ -69,6 +69,7 @@ pub struct Ignore {
     pub place: Place,
     pub file: Vec<Placed<String>>,
     pub function: Vec<Placed<String>>,
+    pub call: Vec<Placed<String>>,
     pub code: Option<Placed<String>>,
     pub original: Option<Placed<String>>,
     pub cargo_mutants: Option<Placed<String>>,
@@ -172,10 +173,8 @@ impl Reader<'_> {
 
     fn ignore(&self, table: Spanned<IgnoreTable>) -> Result<Ignore, Diagnostic> {
         let place = self.document.place(table.span());
-        let IgnoreTable { file, function, code, original, cargo_mutants, rules, reason } = table.into_inner();
-        if file.is_none()
-            && function.is_none()
-            && rules.is_none()
+        let IgnoreTable { file, function, call, code, original, cargo_mutants, rules, reason } = table.into_inner();
+        if [&file, &function, &call, &rules].iter().all(|key| key.is_none())
             && [&code, &original, &cargo_mutants].iter().all(|key| key.is_none())
         {
             return Err(Diagnostic::new("this [[ignore]] does not say which mutants it is for")
@@ -185,6 +184,7 @@ impl Reader<'_> {
         Ok(Ignore {
             file: self.one_or_more(file)?,
             function: self.one_or_more(function)?,
+            call: self.one_or_more(call)?,
             code: code.map(|code| self.placed(code)),
             original: original.map(|pattern| self.placed(pattern)),
             cargo_mutants: cargo_mutants.map(|pattern| self.placed(pattern)),

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use toml::{Table, Value};
 
 use super::peers::cargo_mutants;
-use super::sources::{globs_for_folders, is_auxiliary_folder};
+use super::sources::globs_for_folders;
 use super::{Guess, Kind, Probe, text_of};
 use crate::discover::files;
 use crate::framework::cargo::manifest;
@@ -17,6 +17,9 @@ use crate::process::CommandLine;
 use crate::source::Diagnostic;
 
 pub struct Cargo;
+
+/// The members of a workspace that lie in such a folder are not mutated.
+const NOT_OWN: [&str; 6] = ["..", "examples", "benches", "fuzz", "tests", "xtask"];
 
 impl Kind for Cargo {
     fn name(&self) -> &'static str {
@@ -34,8 +37,7 @@ impl Kind for Cargo {
         let mut folders = Vec::new();
         for package in &packages {
             let below = files::relative(dir, package.manifest_path.parent().unwrap_or(&package.manifest_path).as_ref());
-            let is_own = below.is_empty()
-                || is_workspace && !below.split('/').any(|name| name == ".." || is_auxiliary_folder(name));
+            let is_own = below.is_empty() || is_workspace && !below.split('/').any(|name| NOT_OWN.contains(&name));
             if is_own {
                 folders.extend(source_folders(package).iter().map(|folder| files::relative(dir, folder)));
             }
@@ -126,8 +128,15 @@ pub fn with_arguments(command: &CommandLine, for_cargo: &[String], for_tests: &[
         words.retain(|word| word != "--workspace" && word != "--all");
     }
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
-    let is_repeated = |word: &&String| word.ends_with("-features") && words.contains(word) && *word != "--features";
-    let new = Vec::from_iter(for_cargo.iter().filter(|word| !is_repeated(word)).cloned());
+    // Cargo refuses a switch that it is given twice.
+    let mut new = Vec::new();
+    for word in for_cargo {
+        let is_switch =
+            ["--all-features", "--no-default-features", "--workspace", "--release"].contains(&word.as_str());
+        if !is_switch || !words.contains(word) && !new.contains(word) {
+            new.push(word.clone());
+        }
+    }
     if !for_tests.is_empty() && !words.iter().any(|word| word == "--no-run") {
         words.extend((end == words.len()).then(|| "--".to_owned()).into_iter().chain(for_tests.iter().cloned()));
     }

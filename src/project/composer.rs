@@ -53,12 +53,12 @@ impl Kind for Composer {
         guess.set_list("exclude", listed("exclude"));
 
         let steps = script(dir, "test", DEEPEST);
-        let call = steps
-            .iter()
-            .find_map(|step| direct_call(dir, step))
-            .or_else(|| is_pest(dir).then(|| "vendor/bin/pest".into()));
-        let runner = call.as_ref().and_then(framework::called_by).map_or("phpunit", |runner| runner.name());
-        guess.set_runner(runner, dir, call.map(|call| without_coverage(&call)));
+        let mut calls = Vec::from_iter(steps.iter().filter_map(|step| direct_call(dir, step)));
+        if calls.is_empty() && is_pest(dir) {
+            calls.push("vendor/bin/pest".into());
+        }
+        let runner = calls.first().and_then(framework::called_by).map_or("phpunit", |runner| runner.name());
+        guess.set_runner(runner, dir, joined(calls.iter().map(without_coverage).collect()));
         // Laravel's tests would take the settings of a cached configuration, and so the real database.
         if dir.join("artisan").exists() && dir.join("bootstrap/cache/config.php").exists() {
             guess.set("setup", "php artisan config:clear");
@@ -84,12 +84,11 @@ impl Kind for Composer {
     }
 }
 
-/// Adds to the guessed test command.
+/// Adds to each call in the guessed test command.
 pub fn add_arguments(guess: &mut Guess, arguments: &str) {
     let test = guess.keys.get("test").and_then(toml::Value::as_str).unwrap_or_default();
-    if !test.contains(arguments) {
-        guess.set("test", format!("{test} {arguments}"));
-    }
+    let extended = |call: &str| if call.contains(arguments) { call.to_owned() } else { format!("{call} {arguments}") };
+    guess.set("test", Vec::from_iter(test.split(" && ").map(extended)).join(" && "));
 }
 
 /// Globs for folders, files, and paths with wildcards.
@@ -175,11 +174,29 @@ fn direct_call(dir: &Path, command: &str) -> Option<CommandLine> {
 }
 
 /// The same tests in one process, with no coverage report.
-fn without_coverage(call: &CommandLine) -> CommandLine {
+fn without_coverage(call: &CommandLine) -> String {
     let unwanted = regex(
-        r" --(?:coverage-(?:clover|cobertura|crap4j|html|php|xml)[= ]\S+|coverage\S*|min[= ]\d+|parallel|testdox\b)| -d ?(?:xdebug|pcov)\S+|XDEBUG_MODE=\S+ ",
+        r" (?:--coverage-(?:clover|cobertura|crap4j|filter|html|openclover|php|xml)[= ]|--min[= ]|--processes[= ]|-d ?(?:xdebug|pcov))\S+| --(?:coverage(?:-text)?|path-coverage|parallel|testdox)(?:=\S+)?\b(?<more>-)?|XDEBUG_MODE=\S+ ",
     );
-    CommandLine::Shell(unwanted.replace_all(&call.to_string(), "").into_owned())
+    // A longer option, such as `--testdox-html`, only begins like an unwanted one.
+    let rest = |groups: &regex::Captures| groups.name("more").map_or(String::new(), |_| groups[0].to_owned());
+    unwanted.replace_all(&call.to_string(), rest).into_owned()
+}
+
+/// One command for all the calls. Those that differ only in their test suite become one call, which can be forked.
+fn joined(mut calls: Vec<String>) -> Option<CommandLine> {
+    calls.dedup();
+    let option = regex(r"^(.*) --testsuite[= ]([\w,-]+)(.*)$");
+    let parts: Option<Vec<[&str; 3]>> = calls.iter().map(|call| Some(option.captures(call)?.extract().1)).collect();
+    let text = match parts.as_deref() {
+        Some(all @ [[before, _, after], _, ..])
+            if all.iter().all(|[one, _, other]| one == before && other == after) =>
+        {
+            format!("{before} --testsuite {}{after}", Vec::from_iter(all.iter().map(|[_, suite, _]| *suite)).join(","))
+        }
+        _ => calls.join(" && "),
+    };
+    (!text.is_empty()).then_some(CommandLine::Shell(text))
 }
 
 /// For `composer test` or `php artisan test`, the one call of PHPUnit or Pest that it makes, if it does no more.

@@ -1,13 +1,12 @@
-//! Guessed settings, as the text of a `mutate.toml` and in a few lines for a reader.
+//! Guessed settings, as the text of a `mutate.toml`.
 
 use toml::{Table, Value};
 
 use crate::framework::{self, Defaults};
 use crate::process::CommandLine;
-use crate::source::abridge;
 
 /// The order in which keys are written.
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 13] = [
     "name",
     "dir",
     "sources",
@@ -16,16 +15,13 @@ const KEYS: [&str; 14] = [
     "setup",
     "build",
     "test",
-    "env",
     "jobs",
     "min_timeout",
     "rules",
     "min_score",
     "min_covered_score",
 ];
-const IGNORE_KEYS: [&str; 7] = ["file", "function", "code", "original", "cargo_mutants", "rules", "reason"];
-/// The summary names no more sources than this.
-const MOST_NAMED: usize = 4;
+const IGNORE_KEYS: [&str; 8] = ["file", "function", "call", "code", "original", "cargo_mutants", "rules", "reason"];
 
 /// The settings for one project. Paths start at its folder.
 #[derive(Default)]
@@ -84,17 +80,6 @@ impl Guess {
         };
         let ignores = self.ignores.iter().map(|table| format!("\n{ignore_header}\n{}", lines(table, &IGNORE_KEYS)));
         lines(&self.keys, &KEYS) + &ignores.collect::<String>()
-    }
-
-    fn summary(&self) -> String {
-        let (sources, text) = (self.strings("sources"), |key: &str| self.keys.get(key).and_then(Value::as_str));
-        let mut named = sources[..sources.len().min(MOST_NAMED)].join(" ");
-        if sources.len() > MOST_NAMED {
-            named += &format!(" and {} more", sources.len() - MOST_NAMED);
-        }
-        let commands = Vec::from_iter(["setup", "build", "test"].into_iter().filter_map(text));
-        let place = text("dir").map(|dir| format!("in {dir}: ")).unwrap_or_default();
-        format!("  sources:  {named}\n  commands: {place}{}", abridge(commands.join(" && ").as_bytes(), 300))
     }
 }
 
@@ -160,12 +145,8 @@ impl Guesses {
         text
     }
 
-    /// What a run says as it starts.
-    pub fn summary(&self) -> String {
-        let about = Vec::from_iter(self.suites.iter().map(|suite| suite.about.as_str())).join(" and ");
-        let first =
-            format!("There is no mutate.toml, so this is taken for {about} (`mutate init` saves the settings):");
-        let lines = self.suites.iter().map(Guess::summary).chain(self.notes.iter().cloned());
-        Vec::from_iter([first].into_iter().chain(lines)).join("\n")
+    /// Such as "a Cargo project and an R package".
+    pub fn about(&self) -> String {
+        Vec::from_iter(self.suites.iter().map(|suite| suite.about.as_str())).join(" and ")
     }
 }

@@ -19,8 +19,12 @@ static COMPILER: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"^(?:ccache +)?(?:\S*[/-])?(?:g?cc|[cg]\+\+|clang(?:\+\+)?|c[89]9|ar|ranlib)(?:-[\d.]+)? ")
 });
 
+fn makefiles(dir: &Path) -> String {
+    ["GNUmakefile", "makefile", "Makefile", "Makefile.in"].map(|name| text_of(&dir.join(name))).join("\n")
+}
+
 fn test_target(dir: &Path) -> Option<&'static str> {
-    let text = ["GNUmakefile", "makefile", "Makefile", "Makefile.in"].map(|name| text_of(&dir.join(name))).join("\n");
+    let text = makefiles(dir);
     let has_rule =
         |name: &&str| regex(&format!(r"(?m)^(?:[\w./-]+ +)*{name}(?: +[\w./-]+)* *:(?:[^=]|$)")).is_match(&text);
     // Where there are both, `check` is often a linter.
@@ -58,35 +62,80 @@ pub fn describe(dir: &Path, probe: &mut dyn Probe) -> Build {
         probe.run(dir, &command).map(|output| steps(&output))
     };
     let all = dry_run(&["-B", target]).unwrap_or_default();
-    let (compiling, others): (Vec<&String>, Vec<&String>) = all.iter().partition(|step| COMPILER.is_match(step));
+    let by_default = dry_run(&["-B"]).unwrap_or_default();
+    let (for_tests, for_default) = (targets(dir, &all), targets(dir, &by_default));
+    let sources = |targets: &[Target]| BTreeSet::from_iter(targets.iter().flat_map(|target| target.sources.clone()));
+    // Some test targets take it for granted that `make` has been run. Where they do not, it does no harm.
+    let needs_default = by_default.iter().any(|step| is_compiling(step))
+        && by_default != all
+        && (!is_flat(&all) || sources(&for_tests).is_disjoint(&sources(&for_default)));
+    if is_flat(&all) && (is_flat(&by_default) || !needs_default) {
+        build.targets = for_tests.into_iter().chain(for_default.into_iter().filter(|_| needs_default)).collect();
+    }
+    let parted = is_flat(&all).then(|| part_building(dir, target, &all, &mut dry_run)).flatten();
+    let (own, test) = parted.unzip();
+    let commands = Vec::from_iter(needs_default.then(|| "make".to_owned()).into_iter().chain(own));
+    build.build = (!commands.is_empty()).then(|| CommandLine::Shell(commands.join(" && ")));
+    Build { test: test.or(build.test), ..build }
+}
+
+/// A command that does all the compiling among the steps of `target`, and one that does the rest.
+fn part_building(
+    dir: &Path,
+    target: &str,
+    all: &[String],
+    dry_run: &mut dyn FnMut(&[&str]) -> Option<Vec<String>>,
+) -> Option<(String, CommandLine)> {
+    let (compiling, others): (Vec<&String>, Vec<&String>) = all.iter().partition(|step| is_compiling(step));
     let programs = Vec::from_iter(compiling.iter().filter_map(|step| linked_program(step)));
     let names = Vec::from_iter(programs.iter().map(String::as_str));
-    // The steps of a sub-folder's Makefile name files from there.
-    let is_flat = !others.iter().any(|step| step.starts_with("cd ") || regex(r"^\S*make\b").is_match(step));
-    if is_flat {
-        build.targets = compiling.iter().map(|step| compiled_by(dir, step)).collect();
+    if names.is_empty() || BTreeSet::from_iter(&names).len() < names.len() {
+        return None;
     }
-    if programs.is_empty() || !is_flat {
-        return build;
-    }
-
-    let taken_as_built = Vec::from_iter(names.iter().flat_map(|name| ["-o", name]).chain([target]));
-    let leaves_no_compiling = |steps: Vec<String>| !steps.iter().any(|step| COMPILER.is_match(step));
+    let compiles_nothing = |steps: Vec<String>| !steps.iter().any(|step| is_compiling(step));
     let makes_all = |steps: Vec<String>| {
         compiling.iter().all(|step| steps.contains(step)) && !steps.iter().any(|step| runs_any(step, &names))
     };
-    let is_plain = |step: &&String| runs_any(step, &names) || step.starts_with("echo ");
-    if dry_run(&taken_as_built).is_some_and(leaves_no_compiling)
+    let taken_as_built = Vec::from_iter(names.iter().flat_map(|name| ["-o", name]).chain([target]));
+    // A step that removes or makes files may have to come between the compiling steps.
+    let is_safe = |step: &String| is_compiling(step) || runs_any(step, &names) || step.starts_with("echo ");
+    let removes = |step: &String| step.starts_with("rm ");
+    let last_run = all.iter().rposition(|step| !removes(step))?;
+    if !all[..last_run].iter().any(removes)
+        && dry_run(&taken_as_built).is_some_and(compiles_nothing)
         && dry_run(&[&["-B"], &names[..]].concat()).is_some_and(makes_all)
     {
-        build.build = Some(CommandLine::of([&["make"], &names[..]].concat()));
-    } else if BTreeSet::from_iter(&names).len() == names.len() && !others.is_empty() && others.iter().all(is_plain) {
-        // The recipe itself compiles and runs, so its steps are taken out of it.
-        let joined =
-            |steps: &[&String]| CommandLine::Shell(Vec::from_iter(steps.iter().map(|step| step.as_str())).join(" && "));
-        (build.build, build.test) = (Some(joined(&compiling)), Some(joined(&others)));
+        return Some((
+            CommandLine::of([&["make"], &names[..]].concat()).to_string(),
+            CommandLine::of(["make", target]),
+        ));
     }
-    build
+
+    // The recipe itself compiles and runs. The compiling steps are taken out of it, and `true` stands in for them.
+    let joined = |steps: Vec<&String>| Vec::from_iter(steps.into_iter().map(String::as_str)).join(" && ");
+    let is_whole = |step: &&String| !step.contains(['#', ';', '|']);
+    if !all[..=last_run].iter().all(is_safe) || !compiling.iter().all(is_whole) {
+        return None;
+    }
+    let skipping = [target, "CC=true", "CXX=true"];
+    if dry_run(&[&["-B"], &skipping[..]].concat()).is_some_and(compiles_nothing) {
+        return Some((joined(compiling), CommandLine::Shell(format!("make {}", skipping.join(" ")))));
+    }
+    // Make would give the programs its exported variables, and may be told to ignore a failure.
+    let runs = Vec::from_iter(others.into_iter().filter(|step| runs_any(step, &names)));
+    let is_plain = !regex(r"(?m)\bexport\b|\.EXPORT_ALL|\.IGNORE|^\t@?-|^\s*-?include\b").is_match(&makefiles(dir));
+    (is_plain && !runs.is_empty() && runs.iter().all(is_whole))
+        .then(|| (joined(compiling), CommandLine::Shell(joined(runs))))
+}
+
+fn is_compiling(step: &str) -> bool {
+    COMPILER.is_match(step)
+}
+
+/// Whether all steps are taken in the top folder. Those of a sub-folder's Makefile name files from there.
+fn is_flat(steps: &[String]) -> bool {
+    static DESCENDS: LazyLock<Regex> = LazyLock::new(|| regex(r"^\(?cd |\bmake\b.* -C"));
+    !steps.iter().any(|step| DESCENDS.is_match(step))
 }
 
 /// The commands of a dry run, one for each step.
@@ -111,11 +160,17 @@ fn runs_any(step: &str, programs: &[&str]) -> bool {
         .is_some_and(|word| programs.iter().any(|program| Path::new(word).clean() == Path::new(program).clean()))
 }
 
-fn compiled_by(dir: &Path, step: &str) -> Target {
-    let paths = CommandLine::from(step).words().into_iter().map(|word| dir.join(word).clean());
-    Target {
-        name: String::new(),
-        is_library: false,
-        sources: paths.filter(|path| has_extension(path, &UNITS)).collect(),
-    }
+/// One target for each step that compiles. It counts as a library's if its object goes into one.
+fn targets(dir: &Path, steps: &[String]) -> Vec<Target> {
+    let words = |step: &String| CommandLine::from(step.as_str()).words();
+    let stem = |path: &Path| path.file_stem().unwrap_or_default().to_owned();
+    let makes_library = |step: &&String| step.contains(" -shared") || regex(r"^\S*\bar ").is_match(step);
+    let archived =
+        BTreeSet::from_iter(steps.iter().filter(makes_library).flat_map(words).map(|word| stem(word.as_ref())));
+    let target = |step: &String| {
+        let paths = words(step).into_iter().map(|word| dir.join(word).clean());
+        let sources = Vec::from_iter(paths.filter(|path| has_extension(path, &UNITS)));
+        Target { name: String::new(), is_library: sources.iter().all(|path| archived.contains(&stem(path))), sources }
+    };
+    steps.iter().filter(|step| is_compiling(step)).map(target).collect()
 }

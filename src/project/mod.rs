@@ -63,8 +63,13 @@ pub fn dependencies(dir: &Path) -> Vec<PathBuf> {
 }
 
 /// Whether `dir` is the top folder of a project.
-pub fn is_in(dir: &Path) -> bool {
+fn is_in(dir: &Path) -> bool {
     KINDS.iter().any(|kind| kind.is_in(dir))
+}
+
+/// Whether there is a project in `dir` or in one of its sub-folders.
+pub fn is_in_or_below(dir: &Path) -> bool {
+    is_in(dir) || folders(dir, Vec::new()).iter().any(|folder| is_in(folder))
 }
 
 /// The folder of the project that `here` is in. If there is none, `here` may still hold some.

@@ -28,7 +28,7 @@ static AUXILIARY: LazyLock<Regex> = LazyLock::new(|| {
 /// The names of test frameworks that projects keep a copy of.
 static FRAMEWORK: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i-u)^(?:catch2?|doctest|g(?:test|mock)|unity|greatest|acutest|m(?:in)?unit|[cu]test|cmocka|nanobench|snitch)(?:$|[-_]|main|withmain)",
+        r"(?i-u)^(?:catch2?|doctest|g(?:test|mock)|unity|greatest|acutest|m(?:in)?unit|[cu]test|cmocka|nanobench|snitch)(?:[-_]?(?:main|withmain|all|amalgamated|internals|fixture\w*|memory|config|fwd))?$",
     )
 });
 static MAIN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^(?:int\s+|auto\s+)?main\s*\(|LLVMFuzzerTestOneInput"));

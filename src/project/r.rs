@@ -40,18 +40,46 @@ impl Kind for R {
         let folder = test_folder(dir);
         let tests: String =
             folder.iter().flat_map(|folder| scripts(&dir.join(folder))).map(|path| text_of(&path)).collect();
+        let beside = scripts_beside(dir, folder);
         let runner = match folder {
+            // `tests/testthat.R` is then one script among the others, as it is for `R CMD check`.
+            Some("tests/testthat") if !beside.is_empty() && dir.join("tests/testthat.R").exists() => "rscript",
+            Some(folder)
+                if package_name(dir).is_none()
+                    && sources_from_top(dir, folder, &tests)
+                    && !tests.contains("tinytest") =>
+            {
+                "rscript"
+            }
             Some("tests/testthat") | None => "testthat",
             Some(folder) if folder.ends_with("tinytest") || tests.contains("tinytest") => "tinytest",
             _ if package_name(dir).is_none() && tests.contains("test_that(") => "testthat",
             _ => "rscript",
         };
-        let guess = match (package_name(dir), folder) {
+        let mut guess = match (package_name(dir), folder) {
             (None, Some(folder)) => of_scripts(dir, folder, runner, &tests),
             _ => of_package(dir, runner),
         };
+        if runner != "rscript" && !beside.is_empty() {
+            guess.notes.push(format!("These tests are not run: {}.", beside.join(", ")));
+        }
         Ok((!guess.strings("sources").is_empty()).then_some(Guess { has_tests: folder.is_some(), ..guess }))
     }
+}
+
+/// The scripts in a package's `tests` that are tests by themselves, beside those of a framework in `folder`.
+fn scripts_beside(dir: &Path, folder: Option<&str>) -> Vec<String> {
+    let is_starter = regex(r"\b(?:test_check|test_package|test_dir|run_test_dir|spell_check_test|expect_lint_free)\(");
+    let paths =
+        scripts(&dir.join("tests")).into_iter().filter(|_| package_name(dir).is_some() && folder != Some("tests"));
+    paths.filter(|path| !is_starter.is_match(&text_of(path))).map(|path| files::relative(dir, &path)).collect()
+}
+
+/// Whether the tests name what they source from the project's folder, which a framework would leave for their own.
+fn sources_from_top(dir: &Path, folder: &str, tests: &str) -> bool {
+    let is_from_top =
+        |groups: regex::Captures| dir.join(&groups[1]).is_file() && !dir.join(folder).join(&groups[1]).exists();
+    regex(r#"\bsource\(\s*["']([^"']+)"#).captures_iter(tests).any(is_from_top)
 }
 
 fn of_package(dir: &Path, runner: &str) -> Guess {
@@ -98,7 +126,7 @@ fn of_scripts(dir: &Path, folder: &str, runner: &str, tests: &str) -> Guess {
     let mut guess = Guess::new("R scripts", sources);
 
     let mut code = String::new();
-    if !regex(r"\bsource\b|load_all|box::use").is_match(tests) {
+    if !regex(r"(?m)^[^#\n]*(?:\b(?:sys\.)?source\(|, *source\b|load_all|box::use)").is_match(tests) {
         let own = scripts(&dir.join("R")).into_iter().chain(others).map(|path| quoted(&files::relative(dir, &path)));
         let list = if has_folder {
             r#"Sys.glob("R/*.[Rr]")"#.to_owned()
@@ -110,7 +138,7 @@ fn of_scripts(dir: &Path, folder: &str, runner: &str, tests: &str) -> Guess {
     code += &match runner {
         "testthat" => format!("testthat::test_dir({})", quoted(folder)),
         "tinytest" => format!("stopifnot(tinytest::all_pass(tinytest::run_test_dir({})))", quoted(folder)),
-        _ => source_each(folder, regex(r#"["']\.\.[/"']"#).is_match(tests)),
+        _ => source_each(folder, !sources_from_top(dir, folder, tests) && regex(r#"["']\.\.[/"']"#).is_match(tests)),
     };
     guess.set_runner(runner, dir, Some(rscript(&code)));
     guess

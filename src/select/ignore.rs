@@ -5,7 +5,7 @@ use std::path::Path;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use regex::bytes::Regex;
-use tree_sitter::Tree;
+use tree_sitter::{Node, Tree};
 
 use super::peer_name::cargo_mutants_name;
 use crate::config::{Ignore, Placed};
@@ -21,6 +21,7 @@ struct Entry<'a> {
     table: &'a Ignore,
     file: Option<PathTest<'a>>,
     function: Option<GlobSet>,
+    call: Option<GlobSet>,
     code: Option<Regex>,
     original: Option<Regex>,
     cargo_mutants: Option<Regex>,
@@ -46,6 +47,7 @@ impl<'a> Ignores<'a> {
                 table,
                 file: None,
                 function: None,
+                call: None,
                 code,
                 original,
                 cargo_mutants,
@@ -58,6 +60,9 @@ impl<'a> Ignores<'a> {
             if !table.function.is_empty() {
                 entry.function = Some(function_globs(&table.function)?);
             }
+            if !table.call.is_empty() {
+                entry.call = Some(function_globs(&table.call)?);
+            }
             if !table.rules.is_empty() {
                 entry.rules = Some(rule_ids(&table.rules, catalogue)?);
             }
@@ -68,7 +73,7 @@ impl<'a> Ignores<'a> {
 
     /// Marks the mutants of a file that a table matches. The first such table gives the reason.
     pub fn apply(&mut self, Subject { source, language }: &Subject, mutants: &mut [Judged]) {
-        let needs_tree = self.entries.iter().any(|entry| entry.cargo_mutants.is_some());
+        let needs_tree = self.entries.iter().any(|entry| entry.cargo_mutants.is_some() || entry.call.is_some());
         let tree = needs_tree.then(|| language.parse(&source.bytes));
         let path = self.dir.join(&*source.path);
         for entry in &mut self.entries {
@@ -102,10 +107,21 @@ impl Entry<'_> {
             |(pattern, tree): (&Regex, _)| pattern.is_match(cargo_mutants_name(source, tree, mutant).as_bytes());
         self.rules.as_ref().is_none_or(|ids| ids.contains(&&*mutant.rule))
             && self.function.as_ref().is_none_or(|globs| is_in_function(globs, mutant))
+            && self.call.as_ref().zip(tree).is_none_or(|(globs, tree)| is_in_call(globs, source, tree, mutant))
             && self.original.as_ref().is_none_or(|pattern| pattern.is_match(mutant.original.as_bytes()))
             && self.cargo_mutants.as_ref().zip(tree).is_none_or(has_name)
             && self.code.as_ref().is_none_or(|code| code.is_match(source.slice(source.line_span(mutant.line))))
     }
+}
+
+/// In every grammar, the arguments of a call are a node in parentheses that follows the name.
+fn is_in_call(globs: &GlobSet, source: &Source, tree: &Tree, mutant: &Mutant) -> bool {
+    let innermost = tree.root_node().descendant_for_byte_range(mutant.start_byte, mutant.end_byte);
+    std::iter::successors(innermost, Node::parent).any(|node| {
+        let (before, own) = source.bytes.split_at(node.start_byte());
+        let length = before.iter().rev().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
+        own.starts_with(b"(") && globs.is_match(&*String::from_utf8_lossy(&before[before.len() - length..]))
+    })
 }
 
 /// `apply` names `Discount::apply` too, so each ending of the qualified name is tried.

@@ -1,7 +1,7 @@
 //! From settings and options to the mutants of a run.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -215,7 +215,7 @@ impl Project {
                 if path.path.exists() {
                     path.covers(&dir.join(file))
                 } else {
-                    std::path::Path::new(file).ends_with(&name)
+                    [file.as_ref(), &*Path::new(file).with_extension("")].iter().any(|file| file.ends_with(&name))
                 }
             };
             let mut covered = files.keys().filter(|file| is_named(file)).peekable();
@@ -241,8 +241,11 @@ impl Project {
             .map(|globs| Vec::from_iter(globs.iter().map(|glob| anywhere(glob).into())));
         let (is_wanted, is_unwanted) = (files::matcher(&here, &wanted)?, files::matcher(&here, &unwanted)?);
         let mut folders = Vec::new();
-        for suite in
-            self.settings.suites.iter().filter(|suite| !selection.packages.is_empty() && super::is_cargo(suite))
+        for suite in self
+            .settings
+            .suites
+            .iter()
+            .filter(|suite| !selection.packages.is_empty() && super::commands::is_cargo(suite))
         {
             folders.extend(crate::project::cargo::folders_of(&suite.dir, &selection.packages)?);
         }
@@ -295,7 +298,9 @@ impl Project {
         note: &dyn Fn(&str),
     ) -> Result<(), Diagnostic> {
         if !selection.functions.is_empty() {
-            let globs = function_globs(&Vec::from_iter(selection.functions.iter().cloned().map(Into::into)))?;
+            // A function's name holds no PHP namespace.
+            let bare = |glob: &String| glob.rsplit('\\').next().unwrap_or(glob).to_owned().into();
+            let globs = function_globs(&Vec::from_iter(selection.functions.iter().map(bare)))?;
             let is_chosen = |judged: &Judged| is_in_function(&globs, &judged.mutant);
             if !chosen.mutants().any(is_chosen) && !selection.changed && selection.patch.is_none() {
                 let known = chosen.mutants().filter_map(|judged| judged.mutant.function.as_deref());

@@ -2,6 +2,7 @@
 
 mod assume;
 mod choose;
+mod commands;
 mod merge;
 mod plan;
 mod probe;
@@ -16,12 +17,11 @@ pub use run::RunOptions;
 
 use path_clean::PathClean;
 
-use crate::config::{self, Placed, Settings};
+use crate::config::{self, Settings};
 use crate::discover::files;
 use crate::framework;
 use crate::language::Languages;
-use crate::process::CommandLine;
-use crate::project::{Guesses, cargo, composer};
+use crate::project::Guesses;
 use crate::rule::Catalogue;
 use crate::select::PathScope;
 use crate::source::{Diagnostic, Document};
@@ -86,7 +86,7 @@ pub fn project_folder(config: Option<&Path>) -> Result<PathBuf, Diagnostic> {
 }
 
 impl Project {
-    /// Without a config file, `paths` are the sources.
+    /// Without a config file, the settings are guessed, and `paths` may add to the sources.
     pub fn open(overrides: &Overrides, paths: &[PathScope]) -> Result<Self, Diagnostic> {
         let config = config_file(overrides.config.as_deref())?;
         let dir = match &config {
@@ -101,16 +101,19 @@ impl Project {
             let source = |scope: &PathScope| Path::new(&files::relative(&dir, &scope.path)).clean();
             given.sources = paths.iter().map(|scope| source(scope).to_string_lossy().into_owned()).collect();
         }
-        if overrides.retests || config.is_none() && !crate::project::is_in(&dir) {
-            let last = Given::last(&dir);
+        let last = Given::last(&dir);
+        // Where there is nothing to guess from, the commands of the last run are all that is known.
+        if overrides.retests || config.is_none() && last.test.is_some() && !crate::project::is_in_or_below(&dir) {
             // A file that has been written since says how to build and test.
             let arguments =
                 Given { for_cargo: last.for_cargo.clone(), for_tests: last.for_tests.clone(), ..Given::default() };
             given = given.or(if config.is_some() { arguments } else { last });
         }
-        let (document, assumed) = match &config {
-            Some(file) => (Document::read(file)?, None),
-            None => assumed_settings(&dir, &given, overrides)?,
+        let guesses =
+            if config.is_none() { assume::guess_for(&dir, &given, overrides.needs)? } else { Guesses::default() };
+        let document = match &config {
+            Some(file) => Document::read(file)?,
+            None => Document::new("the assumed settings", &guesses.text()),
         };
         let mut settings = Settings::parse(&document, &dir)?;
         let names: Vec<_> = settings.suites.iter().filter_map(|suite| suite.name.clone()).collect();
@@ -122,20 +125,27 @@ impl Project {
         });
         let stand_alone = config.is_none() && settings.suites.len() == 1;
         for suite in &mut settings.suites {
-            if stand_alone && !given.sources.is_empty() {
-                suite.sources = given.sources.iter().cloned().map(Placed::from).collect();
+            if stand_alone {
+                suite.sources = assume::sources(&dir, std::mem::take(&mut suite.sources), &given.sources);
             }
-            set_commands(suite, &given, config.is_none());
+            commands::set_commands(suite, &given, config.is_none());
             suite.jobs = overrides.jobs.unwrap_or(suite.jobs);
             suite.timeout = overrides.timeout.or(suite.timeout);
             framework::complete(suite)?;
-            add_arguments(suite, &given)?;
+            commands::add_arguments(suite, &given)?;
         }
-        if !given.for_cargo.is_empty() && !settings.suites.iter().any(is_cargo) {
+        if !given.for_cargo.is_empty() && !settings.suites.iter().any(commands::is_cargo) {
             return Err(Diagnostic::new(
                 "-p and the flags for features need a `test` command that is a plain call of cargo",
             ));
         }
+        let assumed = match &given.test {
+            Some(test) if overrides.given.test.is_none() => {
+                Some(format!("Going on with the last run's command: {test}"))
+            }
+            _ if given.test.is_some() || guesses.is_empty() => None,
+            _ => Some(assume::summary(&guesses, &settings)),
+        };
         let catalogue =
             Catalogue::load(Languages::load(&settings.languages)?, &files::expand(&dir, &settings.rule_files)?)?;
         Ok(Self {
@@ -162,70 +172,4 @@ impl Project {
             .help("run `mutate init`, or name the files and the command: mutate run FILE --test CMD"),
         }
     }
-}
-
-/// The text of the settings for a project with no file of them, and what to tell the user of it.
-fn assumed_settings(
-    dir: &Path,
-    given: &Given,
-    overrides: &Overrides,
-) -> Result<(Document, Option<String>), Diagnostic> {
-    let has_commands = given.test.is_some() || given.runner.is_some();
-    let needs_commands = overrides.needs == Needs::Commands && !has_commands;
-    let mut guesses = match overrides.needs {
-        Needs::Rules => Guesses::default(),
-        _ => assume::guess(dir, &given.sources, given.sources.is_empty() || needs_commands)?,
-    };
-    if given.test.is_some() {
-        guesses.keep_top();
-    }
-    let told = match &given.test {
-        Some(test) if overrides.given.test.is_none() => Some(format!("Going on with the last run's command: {test}")),
-        _ if has_commands || guesses.is_empty() => None,
-        _ => Some(guesses.summary()),
-    };
-    Ok((Document::new("the assumed settings", &guesses.text()), told))
-}
-
-fn set_commands(suite: &mut config::Suite, given: &Given, is_assumed: bool) {
-    // Commands that were only assumed give way to the user's together.
-    if is_assumed && (given.test.is_some() || given.runner.is_some()) {
-        (suite.setup, suite.build, suite.test, suite.runner) = (None, None, None, None);
-    }
-    suite.build = given.build.clone().map(Placed::from).or(suite.build.take());
-    suite.test = given.test.clone().map(Placed::from).or(suite.test.take());
-    suite.runner = given.runner.clone().map(Placed::from).or(suite.runner.take());
-    let Some(test) = &mut suite.test else { return };
-    let direct = composer::unwrapped(&suite.dir, &test.value);
-    if suite.runner.is_none() && (is_assumed || direct.is_some()) {
-        suite.runner =
-            framework::called_by(direct.as_ref().unwrap_or(&test.value)).map(|runner| runner.name().to_owned().into());
-    }
-    test.value = direct.unwrap_or(test.value.clone());
-}
-
-fn is_cargo(suite: &config::Suite) -> bool {
-    suite.test.as_ref().is_some_and(|test| cargo::with_arguments(&test.value, &[], &[]).is_some())
-}
-
-/// Passes on what the command line has for cargo and for the tests.
-fn add_arguments(suite: &mut config::Suite, given: &Given) -> Result<(), Diagnostic> {
-    if given.for_cargo.is_empty() && given.for_tests.is_empty() {
-        return Ok(());
-    }
-    // As with cargo-mutants, the arguments after `--` are cargo's, up to a second `--`.
-    let mut parts = given.for_tests.splitn(2, |word| word == "--");
-    let for_cargo = [&given.for_cargo, parts.next().unwrap_or_default()].concat();
-    let for_tests = parts.next().unwrap_or_default();
-    if is_cargo(suite) {
-        for command in [&mut suite.build, &mut suite.test].into_iter().flatten() {
-            command.value =
-                cargo::with_arguments(&command.value, &for_cargo, for_tests).unwrap_or(command.value.clone());
-        }
-    } else if let Some(test) = suite.test.as_mut().filter(|_| !given.for_tests.is_empty()) {
-        let arguments = shlex::try_join(given.for_tests.iter().map(String::as_str));
-        let arguments = arguments.map_err(|error| Diagnostic::new(format!("bad arguments for the tests: {error}")))?;
-        test.value = CommandLine::Shell(format!("{} {arguments}", test.value.to_string().trim_end()));
-    }
-    Ok(())
 }

@@ -55,7 +55,6 @@ impl Project {
         }
         let _lock =
             self.store.lock(|| observer(Event::Note("another run is using this project; waiting for it to end")))?;
-        self.given.keep(&self.store)?;
         let (cache, limit) = (Cache::open()?, cache::limit()?);
         let claim = cache.claim(&self.settings.dir)?;
         cache.prune(limit)?;
@@ -131,6 +130,7 @@ impl Project {
         let amends = selection.retests() || results.mutants.is_empty() || !is_finished;
         self.store.save_survivors(&results.mutants, amends)?;
         self.store.save(&results, &sources)?;
+        self.given.keep(&self.store)?;
         if is_finished {
             Journal::close(&self.store.dir, &results.mutants)?;
         }

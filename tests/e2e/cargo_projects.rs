@@ -57,9 +57,9 @@ fn the_settings_of_cargo_mutants_are_carried_over() {
     let library = "pub struct P(u8);\n\
         impl std::fmt::Debug for P { fn fmt(&self, f: &mut Formatter) -> Result { out(f, self.0 > 1) } }\n\
         impl std::fmt::Display for P { fn fmt(&self, f: &mut Formatter) -> Result { out(f, self.0 > 2) } }\n\
-        fn near(a: u8) -> bool { a < 3 || a > 4 }\n";
+        fn near(a: u8) -> bool { a < 3 || a > 4 && note(a > 5) }\n";
     let settings = "exclude_globs = ['gen.rs']\nexclude_re = ['impl Debug', 'replace < with .* in near']\nfeatures = ['extra']\n\
-        additional_cargo_test_args = ['--lib', '--', '--skip', 'slow']\nminimum_test_timeout = 40\nerror_values = ['E']\ncap_lints = true";
+        additional_cargo_test_args = ['--lib', '--', '--skip', 'slow']\nminimum_test_timeout = 40\nerror_values = ['E']\ncap_lints = true\nskip_calls = ['note']";
     let project = Project::new(&[
         ("Cargo.toml", &manifest("a", "")),
         ("src/lib.rs", library),
@@ -67,7 +67,7 @@ fn the_settings_of_cargo_mutants_are_carried_over() {
         (".cargo/mutants.toml", settings),
     ]);
     let guessed = project.list("--rule boundary");
-    assert_eq!(guessed.values("status"), ["ignored", "null", "ignored", "null"]);
+    assert_eq!(guessed.values("status"), ["ignored", "null", "ignored", "null", "ignored"]);
     project.mutate("init").exits(0).says("Not carried over from .cargo/mutants.toml: error_values.");
     let written: toml::Table = project.read("mutate.toml").parse().unwrap();
     let expected =

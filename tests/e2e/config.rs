@@ -93,6 +93,7 @@ fn flags_stand_in_for_the_file() {
     let project = Project::new(&[("price.php", PRICE), ("test.php", WEAK_TEST)]);
     project.mutate("run").exits(2).says("mutate init");
     project.run("price.php --test 'php test.php'").has_weak_verdicts();
+    project.mutate("run price.php --test 'php typo.php'").exits(3);
     project.write("test.php", crate::support::STRONG_TEST);
     assert_eq!(project.run("--survivors").values("status"), ["killed"; 3]);
     assert_eq!(project.list("price.php:4-5").distinct("line"), ["4"]);
@@ -247,6 +248,7 @@ fn each_project_of_a_repository_gets_a_suite() {
         ("examples/shop/phpunit.xml", "<phpunit/>"),
         ("examples/shop/src/price.php", PRICE),
     ]);
+    assert_eq!(project.run("core --rule direction").distinct("file"), ["core/a.c"]);
     let ran = project.run("--rule direction").was_quick();
     assert_eq!([ran.values("suite"), ran.values("status")], [["core", "web"], ["killed", "killed"]]);
     project.mutate("init").exits(0);

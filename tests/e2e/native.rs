@@ -83,7 +83,7 @@ fn cmake_gives_its_own_sources_its_option_and_its_preset() {
     needs!("cmake", "gcc");
     let lists = "cmake_minimum_required(VERSION 3.21)\nproject(p C)\noption(P_TESTS \"\" OFF)\noption(P_DOCS \"\" ON)\n\
         file(WRITE ${CMAKE_SOURCE_DIR}/written \"\")\nif(P_DOCS)\nfind_package(NoSuchTool REQUIRED)\nendif()\n\
-        add_library(p big.c zip/zip.c)\nadd_executable(show show.c)\nadd_executable(p_fuzzer big_fuzzer.c)\n\
+        add_library(p big.c zip/zip.c)\nadd_executable(latest_version show.c)\nadd_executable(p_fuzzer big_fuzzer.c)\n\
         if(P_TESTS)\nenable_testing()\nadd_executable(check EXCLUDE_FROM_ALL big-test.c)\ntarget_link_libraries(check p)\n\
         add_test(NAME check COMMAND check)\nendif()\n";
     let (other, main) = ("int other(int a) { return a >= 1; }\n", "int main(int n, char **v) { return n >= 2; }\n");
@@ -117,9 +117,12 @@ fn cmake_gives_its_own_sources_its_option_and_its_preset() {
 #[test]
 fn make_builds_apart_from_its_tests() {
     needs!("make", "gcc");
-    let by_rules = "check: t\n\t./t\nt: a.o tests/t.c\n\t$(CC) $^ -o $@\n";
-    let in_recipe = "test:\n\t$(CC) a.c tests/t.c -o t && ./t\n";
-    for (makefile, commands) in [(by_rules, "make t && make check"), (in_recipe, "cc a.c tests/t.c -o t && ./t")] {
+    for (makefile, commands) in [
+        ("check: t\n\t./t\nt: a.o tests/t.c\n\t$(CC) $^ -o $@\n", "make t && make check"),
+        ("test:\n\t$(CC) a.c tests/t.c -o t && ./t\n\trm t\n", "cc a.c tests/t.c -o t && make test CC=true"),
+        ("test:\n\t@echo Running # all\n\tgcc a.c tests/t.c -o t\n\t./t\n", "gcc a.c tests/t.c -o t && ./t"),
+        ("t: a.o tests/t.c\n\t$(CC) $^ -o $@\ntest:\n\t./t\n", "make && make test"),
+    ] {
         let project = Project::new(&[("a.c", LIBRARY), ("tests/t.c", PLAIN_TEST), ("Makefile", makefile)]);
         let ran =
             project.run(RULES).says(commands).was_quick().judged(">=", ">", "survived").judged(">=", "<=", "killed");

@@ -173,3 +173,17 @@ fn a_missing_vendor_folder_is_named() {
     let project = Project::new(&[("composer.json", composer), ("src/A.php", PRICE), ("tests/ATest.php", "")]);
     project.mutate("run").exits(2).says("run `composer install`");
 }
+
+#[test]
+fn every_call_of_composers_script_is_kept_without_its_coverage() {
+    let project = Project::new(&[("src/A.php", PRICE), ("tests/ATest.php", ""), ("vendor/bin/phpunit", "")]);
+    for (unit, feature, expected) in [
+        ("--testsuite=a --coverage-filter src", "--testsuite b --coverage-text", "vendor/bin/phpunit --testsuite a,b"),
+        ("--testdox-html t.html", "--testdox b", "vendor/bin/phpunit --testdox-html t.html && vendor/bin/phpunit b"),
+    ] {
+        let scripts = serde_json::json!({ "test": ["@a", "phpstan", "@b"], "a": format!("phpunit {unit}"), "b": format!("phpunit {feature}") });
+        project.write("composer.json", serde_json::json!({ "scripts": scripts }).to_string());
+        project.mutate("init").exits(0).says(&format!("test = \"{expected}\""));
+        project.sh("rm mutate.toml");
+    }
+}

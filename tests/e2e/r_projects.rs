@@ -36,7 +36,10 @@ fn each_plain_script_has_a_process_of_its_own() {
     needs!("Rscript");
     let project = package(&[
         ("tests/a.R", "library(pay)\nleft <- 1\nstopifnot(quits(1) == 1)\nq('no')\nstop('never')\n"),
-        ("tests/b.R", "library(pay)\nstopifnot(!exists('left'), file.exists('a.R'))\nif (!big(50)) quit(status = 1)\n"),
+        (
+            "tests/b.R",
+            "library(pay)\nstopifnot(!exists('left'), file.exists('a.R'))\nif (sys.nframe() == 0 && !big(50)) quit(status = 1)\n",
+        ),
     ]);
     has_true_verdicts(project.agreed(RULES), "b.R").judged(">", "<", "killed");
 }
@@ -53,6 +56,8 @@ fn what_testthat_r_prepares_and_passes_holds() {
         ("tests/testthat/test-live.R", "test_that('live', stop('no network'))\n"),
     ]);
     has_true_verdicts(project.run(RULES), "test-big.R: big");
+    project.write("tests/boundary.R", "stopifnot(pay::big(10))\n");
+    project.run("--rule boundary --function big").judged(">=", ">", "killed");
 }
 
 #[test]

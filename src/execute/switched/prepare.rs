@@ -18,6 +18,9 @@ use crate::sandbox::OpenCounter;
 /// Builds that may fail before switching is given up.
 const MAX_ROUNDS: usize = 24;
 
+/// If switching makes a test command that also builds so many times slower, editing is quicker.
+const SLOWER: u32 = 2;
+
 const OUTSIDE: &str = "the code is outside functions or is evaluated by the compiler";
 const MISFIT: &str = "the edit does not compile behind a switch";
 
@@ -269,7 +272,14 @@ async fn run_stage(
     let (at_build_time, placed): (Vec<usize>, Vec<usize>) =
         placed.iter().copied().filter(|&index| judge.is_pending(index)).partition(is_built_with);
     judge.decline(at_build_time, "the code is run during the build");
-    let covered = coverage.settle_uncovered(judge, schema, placed.clone())?;
+    let mut covered = coverage.settle_uncovered(judge, schema, placed.clone())?;
+    // A test command that compiles from nothing each time pays for all the switches in every run.
+    if ledger.plan.tests_build() && executors[0].programs.is_empty() && pace.whole > judge.baseline.time * SLOWER {
+        judge.decline(
+            std::mem::take(&mut covered),
+            "the test command compiles the code again in each run; give `build` apart from it",
+        );
+    }
     let assignments = covered.into_iter().map(|index| coverage.assignment(judge, schema, index)).collect();
     let stage =
         Stage { method: Method::Switch, tests: coverage.tests.clone(), startup: pace.startup, whole: pace.whole };

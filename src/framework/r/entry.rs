@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tree_sitter::{Node, Parser};
 
-/// Calls at the top level of the script that prepare the session for the tests.
+/// Calls in the script that prepare the session for the tests.
 const PREPARING: [&str; 6] = ["library", "require", "options", "Sys.setenv", "Sys.setlocale", "set.seed"];
 /// The functions that an argument may call and still mean the same outside the script.
 const PLAIN_CALLS: [&str; 4] = ["c", "paste", "paste0", "Sys.getenv"];
@@ -33,15 +33,20 @@ impl Entry {
         parser.set_language(&tree_sitter_r::LANGUAGE.into()).ok()?;
         let (tree, mut entry) = (parser.parse(code, None)?, Self::default());
         let text = |node: Node| code[node.byte_range()].replace('\r', "");
-        for statement in children(tree.root_node()) {
-            if let Some(call) = descendants(statement).into_iter().find(|&node| callee(node, code) == Some(starter)) {
-                for argument in arguments(call) {
-                    let (name, value) = (argument.child_by_field_name("name"), argument.child_by_field_name("value"));
-                    let value = value.filter(|&value| is_self_contained(value, code));
-                    entry.arguments.extend(name.map(text).zip(value.map(text)));
-                }
-                return Some(entry);
-            }
+        let starts = |node: &Node| callee(*node, code) == Some(starter);
+        let call = descendants(tree.root_node()).into_iter().find(starts)?;
+        // The statements that come before the call, in each block that holds it.
+        let blocks = std::iter::successors(call.parent(), Node::parent);
+        let blocks = blocks.filter(|node| ["program", "braced_expression"].contains(&node.kind()));
+        let mut statements =
+            Vec::from_iter(blocks.flat_map(children).filter(|node| node.end_byte() <= call.start_byte()));
+        statements.sort_by_key(Node::start_byte);
+        for argument in arguments(call) {
+            let (name, value) = (argument.child_by_field_name("name"), argument.child_by_field_name("value"));
+            let value = value.filter(|&value| is_self_contained(value, code));
+            entry.arguments.extend(name.map(text).zip(value.map(text)));
+        }
+        for statement in statements {
             let Some(function) = callee(statement, code).filter(|name| PREPARING.contains(name)) else { continue };
             let values = Vec::from_iter(arguments(statement).filter_map(|one| one.child_by_field_name("value")));
             let is_wanted = match function {
@@ -54,7 +59,7 @@ impl Entry {
                 entry.preparations += &format!("{}; ", text(statement));
             }
         }
-        None
+        Some(entry)
     }
 
     /// The arguments that `is_wanted` names, as they stand in a call.
@@ -102,9 +107,9 @@ mod tests {
     #[test]
     fn what_the_script_prepares_and_passes_is_kept() {
         let script = "library(testthat)\r\nlibrary(\"pay\")\nlibrary(dplyr) # why\noptions(a = 1)\noptions(b = x)\n\
-                      if (TRUE) { r <- testthat::test_check('pay', filter = c(a = 'x'), invert = T, env = e) }\nlibrary(late)";
+                      if (TRUE) { set.seed(1); r <- testthat::test_check('pay', filter = c(a = 'x'), invert = T, env = e) }\nlibrary(late)";
         let entry = Entry::parse(script, "test_check", &["testthat", "pay"]).unwrap();
-        assert_eq!(entry.preparations, "library(dplyr); options(a = 1); ");
+        assert_eq!(entry.preparations, "library(dplyr); options(a = 1); set.seed(1); ");
         assert_eq!(entry.arguments(|_| true), ["filter = c(a = 'x')", "invert = T"]);
     }
 }

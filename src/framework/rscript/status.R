@@ -5,7 +5,12 @@ source_alone <- function(file, ...) {
   run <- function() {
     # A script may end itself, and pass if it does so with status 0.
     leave <- function(save = "no", status = 0L, ...) invokeRestart("leave", status)
-    list2env(list(q = leave, quit = leave), as.environment("Autoloads"))
+    # A script may also ask whether it is being run, or sourced by another.
+    depth <- function() {
+      is_source <- vapply(seq_len(base::sys.nframe()), function(frame) identical(sys.function(frame), base::source), NA)
+      if (sum(is_source) == 1L && identical(parent.frame(), globalenv())) 0L else base::sys.nframe() - 1L
+    }
+    list2env(list(q = leave, quit = leave, sys.nframe = depth), as.environment("Autoloads"))
     status <- withRestarts({ base::source(file, ...); 0L }, leave = identity)
     if (status != 0L) stop("it quit with status ", status)
     "passed"

@@ -16,8 +16,9 @@ use crate::process::CommandLine;
 use file_api::Described;
 
 const CACHE: &str = "CMakeCache.txt";
-/// Options that turn tests on, and those among them that turn on something else.
+/// Options that turn tests on, those that turn them off, and those among the first that turn on something else.
 const TEST_OPTION: &str = r"(?i)test(?:s|ing|suite)?(?:$|_)|developer_mode";
+const NO_TEST_OPTION: &str = r"(?i)(?:^|_)(?:disable|skip|no|without)_(?:\w+_)?(?:unit)?test(?:s|ing)?$";
 const OTHER_OPTION: &str = r"(?i)fuzz|bench|perf|valgrind|cover|install|slow|long|system|download|(?:^|_)no_|disable|skip|^(?:cmake|gtest|gmock|catch|doctest)_|latest";
 /// Options for parts that no test needs, and that often need a tool of their own.
 const EXTRA_OPTION: &str = r"(?i)(?:^|_)(?:docs?|documentation|bench(?:marks?)?|examples?|samples?|fuzz\w*)$";
@@ -65,7 +66,7 @@ pub fn is_in(dir: &Path) -> bool {
     regex(r"(?im)^\s*project\s*\(").is_match(&text_of(&dir.join("CMakeLists.txt")))
 }
 
-/// The caches of the project's build folders, the newest first.
+/// The caches of the project's build folders, the newest first. Those that turn `assert` off come last.
 pub fn caches(dir: &Path) -> Vec<PathBuf> {
     let mut walk = walkdir::WalkDir::new(dir).max_depth(3).into_iter();
     let mut caches = Vec::new();
@@ -77,7 +78,11 @@ pub fn caches(dir: &Path) -> Vec<PathBuf> {
         }
         caches.extend(cache.exists().then_some(cache));
     }
-    caches.sort_by_cached_key(|cache| std::cmp::Reverse(cache.metadata().and_then(|file| file.modified()).ok()));
+    caches.sort_by_cached_key(|path| {
+        let is_release =
+            cached(&text_of(path), "CMAKE_BUILD_TYPE").is_some_and(|kind| kind.to_lowercase().contains("rel"));
+        (is_release, std::cmp::Reverse(path.metadata().and_then(|file| file.modified()).ok()))
+    });
     caches
 }
 
@@ -131,7 +136,7 @@ pub fn describe(dir: &Path, probe: &mut dyn Probe) -> Build {
 
 /// Changes options until the project configures and has tests. The error is the way in which it failed to configure.
 fn find_tests(dir: &Path, mut start: Start, probe: &mut dyn Probe) -> Result<Build, Start> {
-    let (mut failed, mut untested, mut latest) = (None, None, None);
+    let (mut failed, mut best, mut latest): (_, Option<Build>, Option<(String, bool)>) = (None, None, None);
     for _ in 0..MOST_TRIES {
         let described = file_api::configure(dir, &start.folder, &start.command(), probe);
         let cache = text_of(&probe.copy_of(&dir.join(&start.folder).join(CACHE)));
@@ -148,27 +153,29 @@ fn find_tests(dir: &Path, mut start: Start, probe: &mut dyn Probe) -> Result<Bui
             }
             None => {
                 failed.get_or_insert(start.clone());
-                let Some(name) = latest.take() else { break };
-                start.options.insert(name, false);
+                let Some((name, value)) = latest.take() else { break };
+                start.options.insert(name, !value);
             }
             Some(described) => {
                 let build = commands(dir, &start, &cache, described, probe);
-                if build.has_tests {
+                if build.has_tests && build.runner.as_deref() == Some("ctest") {
                     return Ok(build);
                 }
-                untested.get_or_insert(build);
+                // Programs that only look like tests do until an option brings registered ones, or more of them.
+                if best.as_ref().is_none_or(|best| build.has_tests && build.test != best.test) {
+                    best = Some(build);
+                }
             }
         }
         let other = regex(OTHER_OPTION);
-        latest = untried(TEST_OPTION, false, &start)
-            .into_iter()
-            .filter(|name| !other.is_match(name))
-            .min_by_key(String::len);
-        let Some(name) = &latest else { break };
-        start.options.insert(name.clone(), true);
+        let to_turn_on = untried(TEST_OPTION, false, &start).into_iter().filter(|name| !other.is_match(name));
+        let to_turn_off = untried(NO_TEST_OPTION, true, &start).pop();
+        latest = to_turn_off.map(|name| (name, false)).or(to_turn_on.min_by_key(String::len).map(|name| (name, true)));
+        let Some((name, value)) = latest.clone() else { break };
+        start.options.insert(name, value);
     }
-    match (failed, untested) {
-        (None, Some(build)) => Ok(build),
+    match (failed, best) {
+        (failed, Some(build)) if failed.is_none() || build.has_tests => Ok(build),
         (failed, _) => Err(failed.unwrap_or(start)),
     }
 }
@@ -192,10 +199,10 @@ fn options(dir: &Path, cache: &str, pattern: &str, is_on: bool) -> Vec<String> {
 /// The commands for a project that has been configured.
 fn commands(dir: &Path, start: &Start, cache: &str, described: Vec<Described>, probe: &mut dyn Probe) -> Build {
     let mut build = start.usual(true);
+    let word = regex(r"(?i:(?:^|[^a-z])(?:unit|self|run|g)?test)|[a-z]Test|(?i:tests|[^ae]test)(?:\W|$)");
     let is_test = |one: &&Described| {
-        let is_in_tests = |path: &PathBuf| files::relative(dir, path).to_lowercase().contains("test");
-        one.program.is_some()
-            && (one.target.name.to_lowercase().contains("test") || one.target.sources.iter().any(is_in_tests))
+        let is_in_tests = |path: &PathBuf| word.is_match(&files::relative(dir, path));
+        one.program.is_some() && (word.is_match(&one.target.name) || one.target.sources.iter().any(is_in_tests))
     };
     let other = regex("(?i)fuzz|bench|perf|example");
     let programs = Vec::from_iter(described.iter().filter(is_test).filter(|one| !other.is_match(&one.target.name)));
@@ -204,7 +211,7 @@ fn commands(dir: &Path, start: &Start, cache: &str, described: Vec<Described>, p
 
     let mut words = vec!["cmake", "--build", &start.folder];
     words.extend(configuration("--config"));
-    let is_excluded = |path: PathBuf| path.ends_with("CMakeLists.txt") && excludes_tests(&text_of(&path));
+    let is_excluded = |path: PathBuf| path.ends_with("CMakeLists.txt") && text_of(&path).contains("EXCLUDE_FROM_ALL");
     if !programs.is_empty() && files::walk(dir).any(is_excluded) {
         words.extend(["--target", "all"].into_iter().chain(programs.iter().map(|one| one.target.name.as_str())));
     }
@@ -224,12 +231,6 @@ fn commands(dir: &Path, start: &Start, cache: &str, described: Vec<Described>, p
         build.has_tests = false;
     }
     Build { targets: described.into_iter().map(|one| one.target).collect(), ..build }
-}
-
-/// Whether a `CMakeLists.txt` may keep tests out of the default build.
-fn excludes_tests(lists: &str) -> bool {
-    regex(r"(?i)add_executable\s*\([^)]*EXCLUDE_FROM_ALL|add_subdirectory\s*\(\s*\w*tests?\s+EXCLUDE_FROM_ALL")
-        .is_match(lists)
 }
 
 /// As CTest would, this starts a program in the folder in which it was built.

@@ -49,7 +49,7 @@ pub fn carry_over(dir: &Path, guess: &mut Guess) -> Result<(), Diagnostic> {
         guess.ignores.push(ignore(&keys, &format!("exclude_re in {FILE}")));
     }
     for name in &settings.skip_calls {
-        let keys = [("code", Some(format!(r"\b{}\(", regex::escape(name)).into()))];
+        let keys = [("call", Some(name.as_str().into()))];
         guess.ignores.push(ignore(&keys, &format!("skip_calls in {FILE}")));
     }
     set_commands(dir, &settings, guess);
@@ -59,10 +59,11 @@ pub fn carry_over(dir: &Path, guess: &mut Guess) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Those of the globs that match a file, since cargo-mutants lets the others pass.
+/// Those of the globs that match a file, since cargo-mutants lets the others pass. If none does, all are kept, and
+/// the run says so.
 fn examined(dir: &Path, globs: Vec<String>) -> Result<Vec<String>, Diagnostic> {
     let mut matching = Vec::new();
-    for glob in globs {
+    for glob in &globs {
         for candidate in [glob.clone(), format!("{glob}/**")] {
             let globs = [candidate.clone().into()];
             let matches = crate::discover::files::matcher(dir, &globs)?;
@@ -72,11 +73,11 @@ fn examined(dir: &Path, globs: Vec<String>) -> Result<Vec<String>, Diagnostic> {
             }
         }
     }
-    Ok(matching)
+    Ok(if matching.is_empty() { globs } else { matching })
 }
 
 fn set_commands(dir: &Path, settings: &Settings, guess: &mut Guess) {
-    let is_nextest = settings.test_tool.as_deref() == Some("nextest");
+    let is_nextest = settings.test_tool.as_deref().or(guess.keys["runner"].as_str()) == Some("nextest");
     let runner = if is_nextest { "nextest" } else { "cargo" };
     guess.set_runner(runner, dir, None);
     let mut arguments = Vec::new();
@@ -93,9 +94,7 @@ fn set_commands(dir: &Path, settings: &Settings, guess: &mut Guess) {
     }
     let mut parts = settings.additional_cargo_test_args.splitn(2, |word| word == "--");
     arguments.extend(settings.additional_cargo_args.iter().chain(parts.next().unwrap_or_default()).cloned());
-    // The usual command may have this already, and cargo refuses it twice.
     let usual = guess.keys["test"].as_str().unwrap_or_default();
-    arguments.retain(|word| word != "--workspace" || !usual.contains("--workspace"));
     let test = cargo::with_arguments(&CommandLine::from(usual), &arguments, parts.next().unwrap_or_default());
     guess.set_runner(runner, dir, test);
 }
