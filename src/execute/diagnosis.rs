@@ -39,6 +39,13 @@ pub fn likely_cause(dir: &Path, output: &str) -> Option<String> {
     if lacks_vendor && regex(r"vendor/|not found").is_match(output) {
         return Some("There is no vendor/ folder: run `composer install`".into());
     }
+    let is_workspace = crate::framework::cargo::manifest(dir).is_some_and(|keys| keys.contains_key("workspace"));
+    if let Some(groups) = regex(r"could not compile `([\w-]+)`").captures(output).filter(|_| is_workspace) {
+        return Some(format!(
+            "If you do not need the package {}, choose others with -p NAME, or set `test`",
+            &groups[1]
+        ));
+    }
     let submodule =
         empty_submodule(dir).map(|path| format!("The submodule {path} is empty: run `git submodule update --init`"));
     submodule.or_else(|| CAUSES.iter().find_map(explain))

@@ -20,7 +20,7 @@ pub static BOOST: Linked = Linked {
             r"(?<ending>\*\*\* (?:No errors detected|\d+ failures? (?:is|are) detected|Errors were detected)|^Test module .* (?:has (?:passed|failed)|was aborted))|^Running (?<tests>\d+) test case",
         )
     }),
-    failure: Some(LazyLock::new(|| regex(r#"error: in "([^"]+)": "#))),
+    failure: Some(LazyLock::new(|| regex(r#"error: in "([^"\n]+)": "#))),
     naming: Naming {
         name: r"(?<name>\w+)(?:<.*>|/_\d+)?$",
         definition: r"BOOST_(?:(?:AUTO|DATA)_TEST_CASE\w*|FIXTURE_TEST_CASE\w*)\(\s*(?<name>\w+)",

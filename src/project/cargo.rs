@@ -34,12 +34,15 @@ impl Kind for Cargo {
         // If cargo cannot read the manifest, the build will say why.
         let packages = packages(dir).unwrap_or_default();
         let is_workspace = manifest(dir).is_some_and(|keys| keys.contains_key("workspace"));
-        let mut folders = Vec::new();
+        let (mut folders, mut excluded) = (Vec::new(), Vec::new());
         for package in &packages {
             let below = files::relative(dir, package.manifest_path.parent().unwrap_or(&package.manifest_path).as_ref());
             let is_own = below.is_empty() || is_workspace && !below.split('/').any(|name| NOT_OWN.contains(&name));
             if is_own {
                 folders.extend(source_folders(package).iter().map(|folder| files::relative(dir, folder)));
+            } else if is_workspace && below.split('/').any(|name| ["xtask", "fuzz"].contains(&name)) {
+                // Their tests check the repository, as for its formatting, and not what the code does.
+                excluded.extend(["--exclude".to_owned(), package.name.to_string()]);
             }
         }
         let mut sources = globs_for_folders(dir, &folders, &["rs"]);
@@ -50,6 +53,12 @@ impl Kind for Cargo {
         let uses_nextest = dir.join(".config/nextest.toml").exists() && which::which("cargo-nextest").is_ok();
         guess.set_runner(if uses_nextest { "nextest" } else { "cargo" }, dir, None);
         cargo_mutants::carry_over(dir, &mut guess)?;
+        for key in ["build", "test"] {
+            let command = guess.keys.get(key).and_then(Value::as_str).filter(|text| text.contains("--workspace"));
+            if let Some(command) = command.and_then(|text| with_arguments(&text.into(), &excluded, &[])) {
+                guess.set(key, command.to_string());
+            }
+        }
         Ok((!guess.strings("sources").is_empty()).then_some(guess))
     }
 
@@ -126,6 +135,9 @@ pub fn with_arguments(command: &CommandLine, for_cargo: &[String], for_tests: &[
     let mut words = command.simple_words().filter(|words| words[0] == "cargo")?;
     if for_cargo.iter().any(|word| word == "-p") {
         words.retain(|word| word != "--workspace" && word != "--all");
+        while let Some(position) = words.iter().position(|word| word == "--exclude") {
+            words.drain(position..words.len().min(position + 2));
+        }
     }
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     // Cargo refuses a switch that it is given twice.

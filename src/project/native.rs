@@ -22,7 +22,7 @@ pub const HEADERS: [&str; 9] = ["h", "hpp", "hh", "hxx", "h++", "H", "ipp", "tpp
 /// The names of files and targets that test, measure or show the code.
 static AUXILIARY: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i-u:(?:^|[-_.])(?:(?:unit|self|x|run)?test(?:s|er|ing|suite)?|bench(?:marks?)?|fuzz(?:er|ing)?|examples?|demo|samples?)\d*(?:[-_.]|$))|[a-z]Tests?$|^Test[A-Z]",
+        r"(?i-u:(?:^|[-_.])(?:(?:unit|self|x|run)?test(?:s|er|ing|suite)?|bench(?:marks?)?|fuzz(?:er|ing)?|examples?|demo|samples?)\d*(?:[-_.]|$))|[a-z]Tests?$|[^ae]test$|^Test[A-Z]",
     )
 });
 /// The names of test frameworks that projects keep a copy of.

@@ -24,7 +24,9 @@ fn nextest() {
 #[test]
 fn packages_and_features_are_chosen_as_in_cargo_and_hold_for_the_survivors() {
     let project = Project::new(&[
-        ("Cargo.toml", "[workspace]\nmembers = ['crates/*']\nresolver = '2'"),
+        ("Cargo.toml", "[workspace]\nmembers = ['crates/*', 'xtask']\nresolver = '2'"),
+        ("xtask/Cargo.toml", &manifest("xtask", "")),
+        ("xtask/src/lib.rs", LIBRARY),
         ("crates/a/Cargo.toml", &manifest("a", "[features]\nextra = []")),
         ("crates/a/src/lib.rs", &format!("#![cfg(feature = \"extra\")]\n{LIBRARY}")),
         ("crates/b/Cargo.toml", &manifest("b", "")),
@@ -34,6 +36,7 @@ fn packages_and_features_are_chosen_as_in_cargo_and_hold_for_the_survivors() {
     assert_eq!(ran.distinct("file"), ["crates/a/src/lib.rs"]);
     project.run("--survivors").judged(">=", ">", "survived");
     project.mutate("list -p c").exits(2).says("unknown package `c`");
+    project.mutate("init").exits(0).says("test = \"cargo test --workspace --exclude xtask\"");
 }
 
 #[test]
