@@ -40,7 +40,7 @@ enum Command {
     /// Test the mutants of all sources, or of these paths
     Run(Box<run::Args>),
     /// List the mutants, and run nothing
-    List(list::Args),
+    List(Box<list::Args>),
     /// Show one mutant of the last run: its diff, verdict, tests and log
     Show(show::Args),
     /// Write a mutate.toml for the project in this folder
@@ -131,7 +131,7 @@ pub fn main() -> ExitCode {
 fn dispatch(Cli { config, command }: Cli) -> Result<Exit> {
     match command {
         Command::Run(args) => run::run(*args, config),
-        Command::List(args) => list::run(args, config),
+        Command::List(args) => list::run(*args, config),
         Command::Show(args) => show::run(&args, config),
         Command::Init(args) => init::run(&args, config),
         Command::Report(args) => report::run(&args, config),

@@ -132,6 +132,10 @@ pub fn names_worker(mut texts: impl Iterator<Item = String>, files: Vec<PathBuf>
 
 /// Writes an embedded script that a build will run.
 pub fn write_script(path: &Path, name: &str) -> Result<(), SystemError> {
-    write_atomically(path, support_file(name).as_bytes())?;
-    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).doing("write", path)
+    // Another worker's build may start it at any moment, so it has its mode before it has its name.
+    let draft = path.with_extension("new");
+    write_atomically(&draft, support_file(name).as_bytes())?;
+    std::fs::set_permissions(&draft, PermissionsExt::from_mode(0o755))
+        .and_then(|()| std::fs::rename(&draft, path))
+        .doing("write", path)
 }

@@ -142,7 +142,8 @@ fn tests_that_need_a_service_get_it_even_if_they_would_skip_or_wait() {
                 "test.sh",
                 format!("php -r 'exit(@stream_socket_client(\"{place}\") ? 0 : 1);' || {otherwise}; php test.php"),
             );
-            project.run("").has_weak_verdicts().says("can reach the network").says(place.split_once("//").unwrap().1);
+            let ran = project.run("--rule comparison").judged(">=", ">", "survived").judged(">=", "<=", "killed");
+            ran.says("can reach the network").says(place.split_once("//").unwrap().1);
         }
     }
 }

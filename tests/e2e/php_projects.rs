@@ -96,6 +96,7 @@ fn laravel_with_sqlite_and_with_one_database_for_all() {
         ("app/Kernel.php", PRICE),
         ("tests/StockTest.php", test),
     ]);
+    project.env.remove("PHP_INI_SCAN_DIR");
     project.sh("mkdir vendor/bin && ln -s $(which phpunit) vendor/bin");
     has_true_verdicts(project.run(RULES));
     let postgres = Postgres::start();
@@ -129,6 +130,7 @@ fn symfony_with_sqlite_and_with_a_database_for_each_worker() {
         ("app/Stock.php", service),
         ("tests/StockTest.php", test),
     ]);
+    project.env.remove("PHP_INI_SCAN_DIR");
     has_true_verdicts(project.run(RULES));
     let postgres = Postgres::start();
     project.env.insert("PORT".into(), postgres.port.to_string());

@@ -39,7 +39,7 @@ fn runaway_memory_and_output_are_capped() {
     needs!("php");
     let eat = r#"php -d memory_limit=-1 -r 'for (;;) $a[] = str_repeat("x", 1 << 20);'"#;
     let project = Project::price(&format!(
-        "if grep -q 'total <= 100' price.php; then {eat}; fi; head -c 20000000 /dev/zero | tr '\\0' '\\377'; php test.php"
+        "if grep -q 'total <= 100' price.php; then {eat}; fi; head -c 3000000 /dev/zero | tr '\\0' '\\377'; php test.php"
     ));
     project.append("mutate.toml", "memory = '200MiB'\n");
     let ran = project.run("--rule comparison").judged(">=", "<=", "killed").judged(">=", ">", "survived");

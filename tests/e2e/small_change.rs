@@ -125,7 +125,7 @@ fn gtest_is_stopped_at_its_first_failed_assertion() {
     project.sh("g++ -c t.cpp && cmake -S . -B build");
     for (arguments, killer) in [
         ("--runner gtest", "A.Many"),
-        ("--runner ctest --test 'ctest --test-dir build'", "many"),
+        ("--runner ctest --test 'ctest --test-dir build'", "A.Many"),
         ("--runner ctest --test 'ctest --test-dir build' --plain", "many"),
     ] {
         let mutant = project.run(&format!("--rule arithmetic {arguments}")).mutant("*", "/");

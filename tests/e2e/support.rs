@@ -7,8 +7,8 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -43,6 +43,22 @@ pub const PRICE: &str = "<?php\nfunction price($total) {\n    if ($total >= 100)
 pub const WEAK_TEST: &str =
     "<?php\nrequire __DIR__ . '/price.php';\nexit(price(50) === 50 && price(150) === 140 ? 0 : 1);\n";
 pub const STRONG_TEST: &str = "<?php\nrequire __DIR__ . '/price.php';\nexit(price(99) === 99 && price(100) === 90 && price(150) === 140 ? 0 : 1);\n";
+
+/// A folder of settings with which Debian's PHP loads only the extensions that the tests use, and so starts in less
+/// than half the time.
+fn lean_php() -> Option<String> {
+    static FOLDER: LazyLock<Option<String>> = LazyLock::new(|| {
+        which::which("php").ok().filter(|php| php.starts_with("/usr/bin") && Path::new("/etc/php").exists())?;
+        let extensions = "pdo xml ctype dom mbstring pdo_sqlite phar posix sqlite3 tokenizer xmlwriter".split(' ');
+        let lines: String = extensions.map(|name| format!("extension={name}\n")).collect();
+        // Every user can read it there.
+        let folder = std::env::temp_dir().join(format!("mutate-tests-php-{}", rustix::process::geteuid().as_raw()));
+        fs::create_dir_all(&folder).ok()?;
+        fs::write(folder.join("lean.ini"), format!("zend_extension=opcache\n{lines}")).ok()?;
+        Some(folder.display().to_string())
+    });
+    FOLDER.clone()
+}
 
 /// The user that root's tests become, to be an ordinary one.
 const NOBODY: u32 = 65534;
@@ -134,7 +150,7 @@ impl Project {
 
     pub fn named(name: &str, files: &[(&str, &str)]) -> Self {
         let temp = tempfile::tempdir().unwrap();
-        let project = Self {
+        let mut project = Self {
             dir: temp.path().canonicalize().unwrap().join(name),
             temp,
             env: BTreeMap::new(),
@@ -142,6 +158,7 @@ impl Project {
             wrapper: Vec::new(),
         };
         fs::create_dir_all(&project.dir).unwrap();
+        project.env.extend(lean_php().map(|folder| ("PHP_INI_SCAN_DIR".to_owned(), folder)));
         files.iter().for_each(|(path, text)| project.write(path, text));
         project
     }

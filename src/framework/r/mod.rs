@@ -1,6 +1,7 @@
 //! What the runners for R have in common. A start-up file adds their hooks to whatever the command runs.
 
 pub mod entry;
+pub mod files;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -10,10 +11,6 @@ use regex::Regex;
 use super::{Evidence, read_marks, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::{Doing, SystemError};
-
-/// For runners whose tests are whole files: the status and the fork runtime's hooks.
-pub const FILE_STATUS: &str = include_str!("file_status.R");
-pub const FILE_HOOKS: &str = include_str!("file_hooks.R");
 
 /// Loads a package as `library()` would show it, with its exports alone.
 pub const LOAD_PACKAGE: &str = "pkgload::load_all(export_all = FALSE, helpers = FALSE, attach_testthat = FALSE)";

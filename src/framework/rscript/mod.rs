@@ -2,16 +2,11 @@
 
 use std::path::Path;
 
-use super::places::Naming;
-use super::{Defaults, Evidence, Runner, r};
-use crate::process::{CommandLine, Job};
-use crate::source::SystemError;
+use super::r::files::FileRunner;
+use super::{Defaults, r};
+use crate::process::CommandLine;
 
-pub struct RScript;
-
-fn status() -> String {
-    format!("local({{\n{}{}}})\n", r::FILE_STATUS, include_str!("status.R"))
-}
+pub static RSCRIPT: FileRunner = FileRunner { name: "rscript", status: include_str!("status.R"), defaults };
 
 /// R code that runs each script in a folder, from there or from the project's folder.
 pub fn source_each(folder: &str, changes_folder: bool) -> String {
@@ -19,31 +14,8 @@ pub fn source_each(folder: &str, changes_folder: bool) -> String {
     format!("for (.file in Sys.glob({pattern})) source(.file, {chdir}print.eval = TRUE)")
 }
 
-impl Runner for RScript {
-    fn name(&self) -> &'static str {
-        "rscript"
-    }
-
-    fn defaults(&self, dir: &Path, test: Option<&CommandLine>) -> Defaults {
-        let load = r::package_name(dir).map(|_| format!("{}; ", r::LOAD_PACKAGE)).unwrap_or_default();
-        let usual = r::rscript(&(load + &source_each("tests", true)));
-        Defaults { setup: None, build: r::compile(dir, test), test: Some(usual) }
-    }
-
-    fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError> {
-        job.argv = test.argv();
-        r::prepare(&status(), job, scratch, fail_fast)
-    }
-
-    fn fork_server(&self, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<bool, SystemError> {
-        r::fork_server(&status(), r::FILE_HOOKS, test, job, folder)
-    }
-
-    fn evidence(&self, _: &[String], scratch: &Path) -> Evidence {
-        r::evidence(scratch).unwrap_or_default()
-    }
-
-    fn naming(&self) -> Naming {
-        Naming::NONE
-    }
+fn defaults(dir: &Path, test: Option<&CommandLine>) -> Defaults {
+    let load = r::package_name(dir).map(|_| format!("{}; ", r::LOAD_PACKAGE)).unwrap_or_default();
+    let usual = r::rscript(&(load + &source_each("tests", true)));
+    Defaults { setup: None, build: r::compile(dir, test), test: Some(usual) }
 }

@@ -1,4 +1,3 @@
-
 # Each script that the command sources is a test. As under `R CMD check`, it has a process of its own.
 source_alone <- function(file, ...) {
   if (is_in_test) return(base::source(file, ...))

@@ -1,4 +1,4 @@
-
+# Has tinytest run each of its files through `run_file`.
 setHook(packageEvent("tinytest", "onLoad"), function(...) {
   tinytest <- asNamespace("tinytest")
   original <- tinytest$run_test_file
