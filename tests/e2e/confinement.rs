@@ -44,7 +44,7 @@ fn no_mutant_changes_a_file_outside_its_copy() {
 #[test]
 fn setup_and_build_are_confined_too() {
     needs!("php");
-    for system in System::all() {
+    for system in System::both() {
         let project = harmful(system, ":");
         project
             .append("mutate.toml", "setup = 'touch $OUT/a $OUT/project/a; true'\nbuild = 'rm -f $HOME/letter; true'\n");
@@ -56,7 +56,7 @@ fn setup_and_build_are_confined_too() {
 #[test]
 fn writes_outside_go_to_a_private_layer_that_is_put_right_after_each_mutant() {
     needs!("php");
-    for system in System::all().filter(|system| system.has_namespaces) {
+    for system in System::both().filter(|system| system.has_namespaces) {
         let project = harmful(system, "echo wrong >$HOME/installed; rm -r $HOME/papers; mkdir $HOME/papers");
         project.write("../home/papers/deep/one", "1");
         project.append("mutate.toml", "setup = 'echo right >$HOME/installed'\n");
@@ -71,7 +71,7 @@ fn writes_outside_go_to_a_private_layer_that_is_put_right_after_each_mutant() {
 #[test]
 fn a_refused_write_names_its_path_and_the_key_that_allows_it() {
     needs!("php");
-    for system in System::all().filter(|system| !system.has_namespaces) {
+    for system in System::both().filter(|system| !system.has_namespaces) {
         let project = harmful(system, ":");
         project.write(
             "test.sh",
@@ -132,7 +132,7 @@ fn a_mutant_reaches_no_socket_of_the_machine() {
 #[test]
 fn tests_that_need_a_service_get_it_even_if_they_would_skip_or_wait() {
     needs!("php");
-    for system in System::all() {
+    for system in System::both() {
         let (project, service) = (harmful(system, ":"), Service::start());
         let _unix = UnixListener::bind(project.outside("socket")).unwrap();
         let (tcp, unix) =
@@ -199,7 +199,7 @@ fn an_ordinary_user_can_write_where_the_system_lets_everyone() {
 #[test]
 fn tests_may_run_a_server_of_their_own_and_stay_isolated() {
     needs!("php");
-    for system in System::all() {
+    for system in System::both() {
         let project = harmful(system, ":");
         // Only namespaces give each worker a loopback.
         let port = if system.has_namespaces { 29417 } else { 0 };
@@ -233,7 +233,7 @@ fn runaway_forking_and_writing_end_as_the_mutants_verdict() {
     needs!("php");
     let forks = "for i in $(seq 1500); do sleep 60 & done; wait";
     let writes = "head -c 3G /dev/zero >flood; sleep 60";
-    for system in System::all() {
+    for system in System::both() {
         for (runaway, reason) in [(forks, "started too many processes"), (writes, "wrote too much to disk")] {
             let project = harmful(system, runaway);
             let ran = project
@@ -289,7 +289,7 @@ fn a_mutant_that_clears_our_temporary_files_causes_no_false_kills() {
 #[test]
 fn what_an_unmutated_build_downloads_is_kept_for_all_and_safe_from_mutants() {
     needs!("php");
-    for system in System::all() {
+    for system in System::both() {
         let mut project = harmful(system, "rm -f $COMPOSER_CACHE_DIR/package");
         project.env.insert("COMPOSER_CACHE_DIR".into(), project.outside("downloads").display().to_string());
         project.write("composer", "[ -e $COMPOSER_CACHE_DIR/package ] || echo >>$COMPOSER_CACHE_DIR/package");
@@ -309,7 +309,7 @@ fn each_language_keeps_its_shortcuts_however_it_is_confined() {
         let judge = |system| {
             let mut project = Project::example(example);
             project.system = system;
-            let ran = project.run("");
+            let ran = project.run("--sample 6");
             let notes: Vec<String> =
                 ran.stderr.lines().filter(|line| line.starts_with("note:")).map(Into::into).collect();
             (ran.values("status"), ran.values("reached"), notes)

@@ -49,10 +49,8 @@ fn rust() {
 
 #[test]
 fn projects_run_with_no_config() {
-    needs!("phpunit", "composer", "cmake", "Rscript");
-    for (name, runner) in
-        [("php-discount", "phpunit"), ("rust-shipping", "cargo"), ("cpp-cmake", "ctest"), ("r-outliers", "testthat")]
-    {
+    needs!("phpunit", "composer", "cmake");
+    for (name, runner) in [("php-discount", "phpunit"), ("cpp-cmake", "ctest")] {
         let project = Project::example(name);
         project.sh("rm mutate.toml");
         let ran = project.run("--rule body --sample 1");

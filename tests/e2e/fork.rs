@@ -183,7 +183,7 @@ fn an_r_package_with_cpp() {
         ("src/a.cpp", "#include \"a.h\"\nextern \"C\" void big(int* x) { *x = *x > limit() + 2; }\n"),
         ("tests/testthat/test-a.R", "test_that('big', { expect_true(big(8)); expect_false(big(1)) })\n"),
     ]);
-    was_forked(project.run("--rule comparison,integer"))
+    was_forked(project.run("--rule boundary,equality,integer"))
         .was_quick()
         .judged("5", "6", "killed")
         .judged(">", ">=", "survived")

@@ -27,7 +27,7 @@ fn cached_kilobytes_and_files(project: &Project) -> (u64, u64) {
 #[test]
 fn verdicts_belong_to_the_files_as_they_were_at_the_start() {
     needs!("php");
-    for system in System::all() {
+    for system in System::both() {
         // Each kill removes the test, which must come back as it was and not as it is.
         let mut project =
             Project::price(&format!("{PAUSE}; [ ! -e new ] && php test.php || {{ rm test.php; exit 1; }}"));
@@ -105,7 +105,7 @@ fn a_large_part_comes_back_after_a_mutant_has_moved_its_folder() {
 #[test]
 fn what_no_copy_names_can_be_read_and_is_not_held() {
     needs!("php");
-    for system in System::all() {
+    for system in System::both() {
         let mut project =
             with_data("grep -q right data/many/7 && php test.php || { echo wrong >data/many/7; exit 1; }");
         project.append("mutate.toml", "no_copy = ['data/**', 'hu*']\n");

@@ -63,8 +63,10 @@ fn what_testthat_r_prepares_and_passes_holds() {
 #[test]
 fn scripts_with_no_description() {
     needs!("Rscript");
-    let test = "source('pay.R')\nstopifnot(big(50))\n";
+    let test = "source('pay.R')\nstopifnot(big(large))\n";
     let project = Project::new(&[("pay.R", CODE), ("analysis.R", "x <- 1 > 2\n"), ("tests/check.R", test)]);
+    project.write(".Rprofile", "source('.settings.R')\n");
+    project.write(".settings.R", "large <- 50\n");
     assert_eq!(has_true_verdicts(project.run(RULES), "check.R").distinct("file"), ["pay.R"]);
     project.write("tests/check.R", "library(nosuchpackage)\n");
     project.mutate("run -j1").exits(3).says("check.R fails").says("install.packages(\"nosuchpackage\")");
@@ -76,7 +78,7 @@ fn renv() {
     let test = "library(only.here)\nsource('../R/pay.R')\nstopifnot(big(fifty()))\n";
     let mut project = Project::new(&[("R/pay.R", CODE), ("tests/check.R", test)]);
     project.env.insert("RENV_CONFIG_AUTOLOADER_ENABLED".into(), "true".into());
-    project.env.insert("RENV_CONFIG_STARTUP_QUIET".into(), "true".into());
+    project.env.insert("RENV_CONFIG_REPOS_OVERRIDE".into(), format!("file://{}", project.outside("none").display()));
     project.write("../p/DESCRIPTION", "Package: only.here\nVersion: 1.0\nTitle: a\nDescription: a\nLicense: MIT\n");
     project.write("../p/NAMESPACE", "export(fifty)\n");
     project.write("../p/R/a.R", "fifty <- function() 50\n");

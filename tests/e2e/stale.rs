@@ -160,7 +160,7 @@ fn a_script_that_builds_the_workers_number_in_is_run_by_each_worker() {
 #[test]
 fn a_command_may_name_the_project_by_its_absolute_path() {
     needs!("php");
-    for system in System::all() {
+    for system in System::both() {
         let mut project = Project::price("true");
         project.system = system;
         for mode in ["", "--plain"] {

@@ -92,6 +92,11 @@ impl System {
         })
     }
 
+    /// Both ways to confine, for what does not depend on who runs it.
+    pub fn both() -> impl Iterator<Item = Self> {
+        [true, false].into_iter().map(|has_namespaces| Self { has_namespaces, ..Self::default() })
+    }
+
     /// Refuses the system calls that this system lacks, as Docker's default profile does.
     fn impose(self, command: &mut Command) {
         use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};

@@ -20,4 +20,10 @@ source_alone <- function(file, ...) {
     list(checks = 1L, failure = if (!identical(outcome, "passed")) c(outcome, "its process died")[[1L]])
   }))
 }
-assign("source", source_alone, envir = as.environment("Autoloads"))
+
+# What `.Rprofile` sources is no test, so this waits for the last step of R's start.
+last_step <- .First.sys
+assign(".First.sys", envir = baseenv(), function() {
+  last_step()
+  assign("source", source_alone, envir = as.environment("Autoloads"))
+})
