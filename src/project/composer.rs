@@ -10,7 +10,7 @@ use super::{Guess, Kind, Probe, text_of};
 use crate::framework::phpunit::CONFIGS;
 use crate::framework::{self, regex};
 use crate::process::CommandLine;
-use crate::source::Diagnostic;
+use crate::source::{Diagnostic, Document};
 
 pub struct Composer;
 
@@ -38,6 +38,11 @@ impl Kind for Composer {
     }
 
     fn guess(&self, dir: &Path, _: &mut dyn Probe) -> Result<Option<Guess>, Diagnostic> {
+        if dir.join("composer.json").exists() {
+            let document = Document::read(&dir.join("composer.json"))?;
+            serde_json::from_str::<Value>(&document.text)
+                .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", document.name)))?;
+        }
         let config = phpunit_config(dir).map(|path| text_of(&path)).unwrap_or_default();
         let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
         let config = roxmltree::Document::parse_with_options(&config, options).ok();

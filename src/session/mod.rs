@@ -7,6 +7,7 @@ mod merge;
 mod plan;
 mod probe;
 mod run;
+mod scopes;
 
 use std::path::{Path, PathBuf};
 

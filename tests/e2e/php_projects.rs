@@ -188,4 +188,9 @@ fn every_call_of_composers_script_is_kept_without_its_coverage() {
         project.mutate("init").exits(0).says(&format!("test = \"{expected}\""));
         project.sh("rm mutate.toml");
     }
+    project.write("composer.json", r#"{"scripts": {"test": "phpunit --testsuite a"}}"#);
+    project.write("infection.json5", "{ testFrameworkOptions: '--testsuite=b' }");
+    project.mutate("init").exits(0).says("test = \"vendor/bin/phpunit --testsuite=b\"");
+    project.sh("rm mutate.toml && echo , >>composer.json");
+    project.mutate("list").exits(2).says("cannot read composer.json");
 }

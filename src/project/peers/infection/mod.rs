@@ -44,7 +44,7 @@ pub fn carry_over(dir: &Path, guess: &mut Guess) -> Result<(), Diagnostic> {
                 guess.set("min_covered_score", score.as_f64().unwrap_or_default())
             }
             ("testFrameworkOptions" | "testFrameworkExtraArgs", Value::String(options)) => {
-                add_arguments(guess, options)
+                set_test_options(options, guess)
             }
             ("phpUnit", _) => set_phpunit(dir, value, guess),
             ("initialTestsPhpOptions", _) => {}
@@ -102,6 +102,16 @@ fn exclusions(dir: &Path, folder: &str, exclude: &str) -> Vec<String> {
 
 fn test_command(guess: &Guess) -> String {
     guess.keys.get("test").and_then(toml::Value::as_str).unwrap_or_default().to_owned()
+}
+
+/// These take the place of the same options in Composer's script, since PHPUnit warns of one that is repeated.
+fn set_test_options(options: &str, guess: &mut Guess) {
+    let mut test = test_command(guess);
+    for groups in regex(r"(--[\w-]+)[= ][^-]").captures_iter(options) {
+        test = regex(&format!(r" {}[= ]\S+", &groups[1])).replace_all(&test, "").into_owned();
+    }
+    guess.set("test", test);
+    add_arguments(guess, options);
 }
 
 fn set_phpunit(dir: &Path, settings: &Value, guess: &mut Guess) {
