@@ -96,7 +96,7 @@ fn start_log() -> anyhow::Result<()> {
 pub fn main() -> ExitCode {
     let helper = match std::env::args_os().nth(1) {
         Some(first) if first == process::SUPERVISE => Some(process::supervise()),
-        Some(first) if first == process::confine::KEEP_VIEW => Some(process::confine::keep_view()),
+        Some(first) if first == process::confine::KEEP_VIEW => Some(process::os::keep_view()),
         _ => None,
     };
     if let Some(outcome) = helper {

@@ -132,9 +132,9 @@ impl Coverage {
 }
 
 /// Starts counting how often the schema's files are opened in a worker's copy.
-pub fn count_opens(worker: &Worker, schema: &Schema) -> OpenCounter {
-    let path = |file: &Arc<str>| worker.sandbox.path(&worker.plan.targets[file].path);
-    OpenCounter::new(&schema.files().map(path).collect::<Vec<_>>())
+pub fn count_opens(worker: &mut Worker, schema: &Schema) -> OpenCounter {
+    let targets = &worker.plan.targets;
+    worker.sandbox.count_opens(schema.files().map(|file| &targets[file].path))
 }
 
 /// The samples among events. Each belongs to the test that ends after it, unless it came before that test began.

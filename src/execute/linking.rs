@@ -4,10 +4,13 @@
 use std::path::Path;
 
 use object::read::archive::ArchiveFile;
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::language::has_extension;
 use crate::mutant::Mutant;
+
+/// The sections that list an object's constructors: that of ELF, and those of Mach-O.
+const CONSTRUCTOR_SECTIONS: [&str; 3] = [".init_array", "__mod_init_func", "__init_offsets"];
 
 /// A member of a static library that has constructors.
 pub struct LibraryObject {
@@ -29,12 +32,14 @@ pub fn library_objects(folder: &Path) -> Vec<LibraryObject> {
 
 fn describe(bytes: &[u8]) -> Option<LibraryObject> {
     let file = object::File::parse(bytes).ok()?;
-    file.sections().find(|section| section.name().is_ok_and(|name| name.starts_with(".init_array")))?;
+    let lists_constructors = |name: &str| CONSTRUCTOR_SECTIONS.iter().any(|section| name.starts_with(section));
+    file.sections().find(|section| section.name().is_ok_and(lists_constructors))?;
+    let prefix = if file.format() == BinaryFormat::MachO { "_" } else { "" };
     let source = file.symbols().find(|symbol| symbol.kind() == SymbolKind::File);
     let defined = file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition() && !symbol.is_weak());
     Some(LibraryObject {
         source_name: source.and_then(|symbol| symbol.name().ok()).unwrap_or_default().to_owned(),
-        symbols: defined.filter_map(|symbol| Some(symbol.name().ok()?.to_owned())).collect(),
+        symbols: defined.filter_map(|symbol| Some(symbol.name().ok()?.strip_prefix(prefix)?.to_owned())).collect(),
     })
 }
 
@@ -44,7 +49,11 @@ pub fn may_drop_object(objects: &[LibraryObject], mutant: &Mutant, source: &[u8]
     let is_defined = |name: &str| {
         // A symbol is the plain name in C, and holds it after its length in C++.
         let mangled = format!("{}{name}", name.len());
-        let others = objects.iter().filter(|object| !Path::new(&*mutant.file).ends_with(&object.source_name));
+        // A Mach-O object does not name its source.
+        let is_own = |object: &LibraryObject| {
+            !object.source_name.is_empty() && Path::new(&*mutant.file).ends_with(&object.source_name)
+        };
+        let others = objects.iter().filter(|object| !is_own(object));
         others.flat_map(|object| &object.symbols).any(|symbol| symbol == name || symbol.contains(&mangled))
     };
     // One use that is left may be the declaration.

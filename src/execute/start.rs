@@ -9,6 +9,7 @@ use tokio::sync::Semaphore;
 use super::{Baseline, Ledger, RunError, TRIES, Worker};
 use crate::config::cores;
 use crate::process::confine::{Attempts, Mechanism};
+use crate::process::os::OBSERVES_CONNECTIONS;
 use crate::sandbox::{Access, After, OutsideFiles};
 
 /// Quick tests may miss each other by chance, so they are run side by side this often.
@@ -161,7 +162,8 @@ async fn with_services(
     workers: &mut [Worker<'_>],
     attempts: &Attempts,
 ) -> Result<(Baseline, usize), RunError> {
-    let database = attempts.outside.iter().find(|place| is_database(place));
+    let unknown = (!OBSERVES_CONNECTIONS).then_some("an address that this system does not report");
+    let database = attempts.outside.iter().map(String::as_str).find(|place| is_database(place)).or(unknown);
     if let Some(place) = database.filter(|_| workers.len() > 1 && !ledger.plan.tells_workers_apart()) {
         let baseline = side_by_side(&mut workers[..1], false).await?;
         ledger.note(&format!(

@@ -10,10 +10,10 @@ use crate::sandbox::{After, OpenCounter};
 pub fn find(
     schema: &Schema,
     judge: &Judge,
-    markers: &mut OpenCounter,
+    markers: OpenCounter,
     mutants: Vec<usize>,
 ) -> Option<Vec<(usize, Verdict)>> {
-    let opens = markers.take();
+    let opens = markers.finish();
     // A compiler that has opened no marker may run where it cannot be watched.
     if !schema.has_markers || schema.keeps_lines || opens.iter().all(|&count| count == 0) {
         return None;
@@ -37,7 +37,7 @@ pub async fn check_undetected(judge: &Judge<'_>, worker: &mut Worker<'_>, schema
         return Ok(());
     }
     let switches = Switches::new(&worker.empty("switch")?, schema)?;
-    let mut markers = OpenCounter::new(&switches.markers);
+    let markers = OpenCounter::new(&switches.markers);
     instrument::install(worker, schema, &switches, false)?;
     let mut has_built = instrument::build(worker, schema).await?.0.succeeded();
     // The test command may compile more than the build has.
@@ -45,7 +45,7 @@ pub async fn check_undetected(judge: &Judge<'_>, worker: &mut Worker<'_>, schema
         has_built = matches!(judge.baseline.test(worker, Limit::Full, After::UnmutatedTests).await?, Outcome::Passed);
     }
     worker.restore()?;
-    for (index, verdict) in find(schema, judge, &mut markers, mutants).filter(|_| has_built).unwrap_or_default() {
+    for (index, verdict) in find(schema, judge, markers, mutants).filter(|_| has_built).unwrap_or_default() {
         ledger.revise(index, verdict)?;
     }
     Ok(())

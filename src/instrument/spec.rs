@@ -61,6 +61,9 @@ pub struct Spec {
     pub reflection: Option<Pattern>,
     /// For an interpreted language, the code that forks on request, by its path under `grammars/`.
     pub fork_runtime: Option<String>,
+    /// After each child, that code puts the offsets of its open files back.
+    #[serde(default)]
+    pub rewinds_files: bool,
 
     /// Which lines of a build's output to keep, and how to read them.
     pub diagnostic_lines: Option<Pattern>,

@@ -94,7 +94,8 @@ impl Switches {
         let [support, observer] = runtimes.map(|file| folder.join(Path::new(file).file_name().unwrap_or_default()));
         let markers = Vec::from_iter((0..schema.conditionals()).map(|number| folder.join(format!("marker-{number}"))));
         for marker in &markers {
-            fs::write(marker, "").doing("write", marker)?;
+            // An empty file might be opened and not read, which its access time would not show.
+            fs::write(marker, "\n").doing("write", marker)?;
         }
         let (units, counters) = ((schema.units() / CHUNK + 1) * CHUNK, schema.counters() + 1);
         let append = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND;

@@ -1,12 +1,13 @@
 //! Running the user's commands, with deadlines, memory caps and no process left behind.
 //!
-//! Each worker talks to a supervisor: this binary started again in a session of its own. It adopts
-//! every orphan of the commands that it runs, and ends them all when its input closes, which also
+//! Each worker talks to a supervisor: this binary started again in a session of its own. It keeps track
+//! of every process that its commands start, and ends them all when its input closes, which also
 //! happens when `mutate` is killed outright.
 
 mod capture;
 mod command;
 pub mod confine;
+pub mod os;
 mod parent;
 pub mod recording;
 mod sharing;
@@ -25,10 +26,10 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout};
 
 pub use command::CommandLine;
+pub use os::physical_memory;
 pub use sharing::Entanglement;
 pub use signals::Interrupt;
 pub use supervisor::{SUPERVISE, supervise};
-pub use tree::physical_memory;
 pub use usage::{Usage, free_bytes};
 
 use self::confine::{Attempts, Confinement};
@@ -70,8 +71,9 @@ pub struct Job {
 pub enum Role {
     #[default]
     Command,
-    /// A process that stays, and forks on request. It talks through FIFOs in this folder.
-    Server(PathBuf),
+    /// A process that stays, and forks on request. It talks through FIFOs in `folder`. Unless it `rewinds_files` after
+    /// each child, it is not forked again once a child has read on in one of its open files.
+    Server { folder: PathBuf, rewinds_files: bool },
     /// Lets the trunk run until it waits at a checkpoint or ends. The server forks one if there is none.
     Trunk,
     /// Ends the trunk, if there is one.
@@ -84,6 +86,11 @@ pub enum Role {
 impl Job {
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
         self.env.insert(name.to_owned(), Some(value.as_ref().to_string_lossy().into_owned()));
+    }
+
+    /// The program to start. A relative path begins at the job's folder, and a bare name is looked for on the `PATH`.
+    pub fn program(&self) -> PathBuf {
+        if self.argv[0].contains('/') { self.dir.join(&self.argv[0]) } else { self.argv[0].as_str().into() }
     }
 
     /// The value that the command will see.
@@ -178,7 +185,7 @@ impl Supervisor {
     pub fn start(confinement: Option<&Confinement>) -> Result<Self, SystemError> {
         let mut unsent = serde_json::to_vec(&confinement).doing("start", Path::new("mutate"))?;
         unsent.push(b'\n');
-        let program = tree::own_program().doing("find", Path::new("mutate"))?;
+        let program = os::own_program().doing("find", Path::new("mutate"))?;
         let mut child = tokio::process::Command::new(&program)
             .arg0("mutate")
             .arg(SUPERVISE)

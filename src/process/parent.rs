@@ -9,6 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 
 use super::sharing::Holdings;
+use super::{os, tree};
 
 /// A parent that takes longer than this over an answer is taken for dead.
 const ANSWER_TIME: Duration = Duration::from_secs(30);
@@ -23,8 +24,9 @@ pub struct Parents {
 }
 
 impl Parents {
-    pub fn new(folder: &Path, output: PipeReader) -> io::Result<Self> {
-        let (server, trunk) = (Parent::new(folder, "server")?, Parent::new(folder, "trunk")?);
+    pub fn new(folder: &Path, rewinds_files: bool, output: PipeReader) -> io::Result<Self> {
+        let (server, trunk) =
+            (Parent::new(folder, "server", rewinds_files)?, Parent::new(folder, "trunk", rewinds_files)?);
         Ok(Self { output, server, trunk, holdings: Holdings::default() })
     }
 
@@ -41,10 +43,14 @@ pub struct Parent {
     pub processes: Vec<Pid>,
     pub answers: File,
     requests: File,
+    /// The process puts the offsets of its open files back by itself.
+    rewinds_files: bool,
+    /// Otherwise, these are the descriptors of its files, and where each stood when it began to wait.
+    offsets: Vec<(i32, Option<u64>)>,
 }
 
 impl Parent {
-    fn new(folder: &Path, name: &str) -> io::Result<Self> {
+    fn new(folder: &Path, name: &str, rewinds_files: bool) -> io::Result<Self> {
         let open = |end: &str| {
             let path = folder.join(format!("{name}.{end}"));
             let text = std::ffi::CString::new(path.as_os_str().as_encoded_bytes())?;
@@ -53,7 +59,17 @@ impl Parent {
             // It is opened both ways, so that neither side waits for the other.
             File::options().read(true).write(true).open(path)
         };
-        Ok(Self { id: None, processes: Vec::new(), requests: open("ask")?, answers: open("answer")? })
+        let (requests, answers) = (open("ask")?, open("answer")?);
+        Ok(Self { id: None, processes: Vec::new(), requests, answers, rewinds_files, offsets: Vec::new() })
+    }
+
+    /// Records that the process `id` now waits for requests.
+    pub fn begin_waiting(&mut self, id: Pid, processes: Vec<Pid>) {
+        (self.id, self.processes) = (Some(id), processes);
+        if !self.rewinds_files {
+            let files = os::open_files(id).unwrap_or_default().into_iter().filter(|file| file.is_regular);
+            self.offsets = files.map(|file| (file.descriptor, os::offset(id, file.descriptor))).collect();
+        }
     }
 
     /// Drops whatever a process that has died did not read or was not heard to say.
@@ -76,13 +92,17 @@ impl Parent {
     }
 
     fn ask(&mut self, parent: Pid, request: &str) -> Option<Pid> {
+        // A child that reads on in an open file, such as a long script, moves the offset for all.
+        if self.offsets.iter().any(|&(descriptor, offset)| os::offset(parent, descriptor) != offset) {
+            return None;
+        }
         let started = Instant::now();
         self.requests.write_all(request.as_bytes()).ok()?;
         while started.elapsed() < ANSWER_TIME {
             if let Some(answer) = read_line(&self.answers, Duration::from_millis(20)) {
                 return Pid::from_raw(answer.parse().ok()?);
             }
-            if !matches!(rustix::process::waitpid(Some(parent), rustix::process::WaitOptions::NOHANG), Ok(None)) {
+            if !tree::is_running(parent) {
                 break;
             }
         }

@@ -1,11 +1,12 @@
 //! What a process holds that a fork does not copy. Its children would share it with each other, or lack it.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use procfs::process::{FDPermissions, FDTarget, MMPermissions, Process};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
+
+use super::os::{self, OpenFile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Entanglement {
@@ -29,8 +30,8 @@ impl Entanglement {
 #[derive(Default)]
 pub struct Holdings {
     /// It is zero if the process could not be examined.
-    threads: usize,
-    /// What its descriptors lead to. Files that it only reads are left out, since runtimes look after their offsets.
+    threads: u64,
+    /// What its descriptors lead to. Files that it only reads are left out, since their offsets are looked after.
     descriptors: BTreeSet<PathBuf>,
     /// The addresses of its shared, writable mappings.
     mappings: BTreeSet<u64>,
@@ -41,25 +42,13 @@ impl Holdings {
         Self::read(process).unwrap_or_default()
     }
 
-    fn read(id: Pid) -> procfs::ProcResult<Self> {
-        let process = Process::new(id.as_raw_pid())?;
-        let mut descriptors = BTreeSet::new();
-        for descriptor in process.fd()?.flatten() {
-            let link = PathBuf::from(format!("/proc/{}/fd/{}", id.as_raw_pid(), descriptor.fd));
-            let is_harmless = match &descriptor.target {
-                FDTarget::Path(path) if path.starts_with("/dev") => !path.starts_with("/dev/shm"),
-                FDTarget::Path(path) => {
-                    is_ours(path) || link.is_file() && !descriptor.mode().contains(FDPermissions::WRITE)
-                }
-                _ => false,
-            };
-            if !is_harmless {
-                descriptors.extend(link.read_link());
-            }
-        }
-        let shared = MMPermissions::SHARED | MMPermissions::WRITE;
-        let mappings = process.maps()?.into_iter().filter(|map| map.perms.contains(shared)).map(|map| map.address.0);
-        Ok(Self { threads: process.tasks()?.count(), descriptors, mappings: mappings.collect() })
+    fn read(process: Pid) -> Option<Self> {
+        let files = os::open_files(process)?.into_iter();
+        Some(Self {
+            threads: os::status(process)?.threads,
+            descriptors: files.filter(|file| !is_harmless(file)).map(|file| file.target).collect(),
+            mappings: os::shared_mappings(process)?.into_iter().collect(),
+        })
     }
 
     /// What a trunk holds that its server did not.
@@ -80,11 +69,14 @@ impl Holdings {
 
 /// Whether a process is still running, and is no child of the server.
 pub fn is_running_apart(process: Pid, server: Option<Pid>) -> bool {
-    let status = Process::new(process.as_raw_pid()).and_then(|process| process.stat());
-    status.is_ok_and(|status| !matches!(status.state, 'Z' | 'X') && Pid::from_raw(status.ppid) != server)
+    os::status(process).is_some_and(|status| status.is_running && status.parent != server)
 }
 
-/// Whether this is one of the FIFOs through which a trunk is asked to fork.
-fn is_ours(path: &Path) -> bool {
-    path.ends_with("trunk.ask") || path.ends_with("trunk.answer")
+fn is_harmless(file: &OpenFile) -> bool {
+    let path = &file.target;
+    if path.starts_with("/dev") {
+        return !path.starts_with("/dev/shm");
+    }
+    // A trunk is asked to fork through these two FIFOs.
+    path.ends_with("trunk.ask") || path.ends_with("trunk.answer") || file.is_regular && !file.is_writable
 }

@@ -1,29 +1,29 @@
 //! The process that runs one command at a time and ends all that it started.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, BufRead, PipeReader, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use regex::bytes::Regex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions};
 
 use super::capture::Capture;
-use super::confine::{Confinement, Monitor};
+use super::confine::Confinement;
+use super::os::{self, Monitor};
 use super::parent::{Parent, Parents};
 use super::sharing::{Holdings, is_running_apart};
+use super::tree::{self, descendants, end_all, freeze_and_kill};
 use super::usage::Meter;
-use super::{End, Finished, Job, Role, tree};
+use super::{End, Finished, Job, Role};
 
 /// The first argument that turns the binary into a supervisor.
 pub const SUPERVISE: &str = "__supervise";
 
 /// How often memory and the clock are read. Exits and output are noticed at once.
 const TICK: Duration = Duration::from_millis(20);
-/// The time between TERM and KILL.
-const GRACE: Duration = Duration::from_millis(250);
 
 /// A loop or a call must stay over its limit on work for this much processor time.
 const LEAST_OVERWORK: Duration = Duration::from_millis(250);
@@ -36,14 +36,15 @@ pub fn supervise() -> io::Result<()> {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     let confinement: Option<Confinement> = serde_json::from_str(&line)?;
-    if let Some(Err(error)) = confinement.as_ref().map(Confinement::enter) {
+    if let Some(Err(error)) = confinement.as_ref().map(os::enter) {
         // The error answers the first job.
         io::stdin().read_line(&mut line)?;
         return reply(&Finished::bare(End::Broken(error.to_string())));
     }
-    tree::adopt_orphans();
+    // This must be settled before the first command starts.
+    tree::adopts_orphans();
     let outcome = serve(confinement.as_ref());
-    end_all(None, &[]);
+    end_all(&[]);
     outcome
 }
 
@@ -64,16 +65,16 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
             }
         }
         let compiled = |pattern: &Option<String>| pattern.as_ref().map(|pattern| &patterns[pattern]);
-        let mut watch = Watch::new(&job, compiled(&job.marks), compiled(&job.stop));
-        let end = watch.run(&mut parents, confinement).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
+        let mut running = Supervision::new(&job, compiled(&job.marks), compiled(&job.stop));
+        let end = running.run(&mut parents, confinement).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
         let Some(end) = end else { break };
-        let (output, marks) = watch.capture.finish();
+        let (output, marks) = running.capture.finish();
         let finished = Finished {
             end,
-            elapsed: watch.elapsed,
-            peak_memory: watch.peak_memory,
-            usage: watch.meter.peak,
-            attempts: watch.monitor.as_ref().map(Monitor::attempts).unwrap_or_default(),
+            elapsed: running.elapsed,
+            peak_memory: running.peak_memory,
+            usage: running.meter.peak,
+            attempts: running.monitor.as_ref().map(Monitor::attempts).unwrap_or_default(),
             output,
             marks,
         };
@@ -82,7 +83,8 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
     Ok(())
 }
 
-struct Watch<'a> {
+/// One job while it runs.
+struct Supervision<'a> {
     job: &'a Job,
     capture: Capture<'a>,
     stop: Option<&'a Regex>,
@@ -102,7 +104,7 @@ struct Watch<'a> {
     overrun: Option<(Duration, u64)>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> Supervision<'a> {
     fn new(job: &'a Job, marks: Option<&'a Regex>, stop: Option<&'a Regex>) -> Self {
         let capture = Capture::new(marks);
         Self {
@@ -128,13 +130,13 @@ impl<'a> Watch<'a> {
             (Role::Trunk, Some(parents)) => self.run_trunk(parents),
             (Role::EndTrunk, Some(parents)) => {
                 (parents.trunk.id, self.spared) = (None, parents.server.processes.clone());
-                self.conclude(None, &parents.output);
+                self.conclude(&parents.output);
                 parents.trunk.clear();
                 Ok(Some(End::Ready))
             }
             (Role::Fork { .. }, Some(parents)) => self.run_fork(parents),
             (Role::Trunk | Role::EndTrunk | Role::Fork { .. }, None) => Ok(Some(End::Declined)),
-            (Role::Command | Role::Server(_), _) => self.run_command(parents, confinement),
+            (Role::Command | Role::Server { .. }, _) => self.run_command(parents, confinement),
         }
     }
 
@@ -143,7 +145,7 @@ impl<'a> Watch<'a> {
         let parent = if parents.trunk.id.is_some() { &mut parents.trunk } else { &mut parents.server };
         let Some(child) = parent.fork() else { return Ok(Some(End::Declined)) };
         let end = self.wait(child, &parents.output, None);
-        self.conclude(None, &parents.output);
+        self.conclude(&parents.output);
         end
     }
 
@@ -156,7 +158,7 @@ impl<'a> Watch<'a> {
         let Some(trunk) = trunk else { return Ok(Some(End::Declined)) };
         let mut end = self.wait(trunk, &parents.output, Some(&mut parents.trunk));
         if let Ok(Some(End::Ready)) = end {
-            (parents.trunk.id, parents.trunk.processes) = (Some(trunk), others(&self.spared));
+            parents.trunk.begin_waiting(trunk, descendants(&self.spared));
             self.spared = parents.processes();
             // The process between the server and the trunk may not have ended yet.
             let is_the_tests = |&process: &Pid| process != trunk && is_running_apart(process, parents.server.id);
@@ -164,7 +166,7 @@ impl<'a> Watch<'a> {
             let entanglement = Holdings::of(trunk).beyond(&parents.holdings, has_processes);
             end = Ok(Some(entanglement.map_or(End::Ready, End::Entangled)));
         }
-        self.conclude(None, &parents.output);
+        self.conclude(&parents.output);
         end
     }
 
@@ -174,12 +176,12 @@ impl<'a> Watch<'a> {
         confinement: Option<&Confinement>,
     ) -> io::Result<Option<End>> {
         if parents.take().is_some() {
-            end_all(None, &[]);
+            end_all(&[]);
         }
         let (output, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&output, true)?;
         let mut waiting = match &self.job.role {
-            Role::Server(folder) => Some(Parents::new(folder, output.try_clone()?)?),
+            Role::Server { folder, rewinds_files } => Some(Parents::new(folder, *rewinds_files, output.try_clone()?)?),
             _ => None,
         };
         let child = match spawn(self.job, writer, confinement) {
@@ -196,18 +198,18 @@ impl<'a> Watch<'a> {
         self.last_tick = Instant::now();
         let end = self.wait(child, &output, waiting.as_mut().map(|parents| &mut parents.server));
         if let (Ok(Some(End::Ready)), Some(mut ready)) = (&end, waiting) {
-            self.spared = tree::descendants();
-            (ready.server.id, ready.server.processes) = (Some(child), self.spared.clone());
+            self.spared = descendants(&[]);
+            ready.server.begin_waiting(child, self.spared.clone());
             ready.holdings = Holdings::of(child);
             *parents = Some(ready);
         }
-        self.conclude(Some(child), &output);
+        self.conclude(&output);
         end
     }
 
-    fn conclude(&mut self, group: Option<Pid>, output: &PipeReader) {
+    fn conclude(&mut self, output: &PipeReader) {
         self.elapsed += self.last_tick.elapsed().min(TICK * 4);
-        end_all(group, &self.spared);
+        end_all(&self.spared);
         if self.job.is_observed {
             self.meter.read(&[]);
         }
@@ -219,7 +221,7 @@ impl<'a> Watch<'a> {
     }
 
     fn wait(&mut self, child: Pid, output: &PipeReader, mut parent: Option<&mut Parent>) -> io::Result<Option<End>> {
-        let exit = tree::exit_notice(child);
+        let exit = os::Exit::watch(child);
         let pause = Timespec::try_from(if exit.is_some() { TICK } else { TICK / 100 }).expect("a short time");
         let orders = io::stdin();
         let mut output_is_open = true;
@@ -239,9 +241,8 @@ impl<'a> Watch<'a> {
             {
                 return Ok(Some(End::Exited(0)));
             }
-            // An orphan is no child of ours until the process between has gone.
-            if let Ok(Some((_, status))) = process::waitpid(Some(child), WaitOptions::NOHANG) {
-                return Ok(status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Signalled)));
+            if let Some(end) = end_of(child, exit.as_ref(), has_exited) {
+                return Ok(Some(end));
             }
             if parent.as_mut().is_some_and(|parent| parent.is_ready()) {
                 return Ok(Some(End::Ready));
@@ -269,7 +270,7 @@ impl<'a> Watch<'a> {
         // A long gap means that the whole machine, or this process, stood still.
         let passed = self.last_tick.elapsed().min(TICK * 4);
         self.last_tick = Instant::now();
-        let processes = others(&self.spared);
+        let processes = descendants(&self.spared);
         if self.job.stops_outside && self.monitor.as_ref().is_some_and(|monitor| !monitor.attempts().outside.is_empty())
         {
             return Some(End::Stopped);
@@ -283,7 +284,7 @@ impl<'a> Watch<'a> {
             freeze_and_kill(&self.spared);
             return Some(End::TooMuchWritten);
         }
-        let stalls: HashMap<Pid, Duration> = processes.iter().map(|&pid| (pid, tree::stalled(pid))).collect();
+        let stalls: HashMap<Pid, Duration> = processes.iter().map(|&pid| (pid, os::stalled(pid))).collect();
         let since_last =
             |(pid, total): (&Pid, &Duration)| total.saturating_sub(self.stalls.get(pid).copied().unwrap_or_default());
         let stalled = stalls.iter().map(since_last).max().unwrap_or_default();
@@ -294,7 +295,7 @@ impl<'a> Watch<'a> {
         if self.printed_stops() > self.job.doubtful_stops {
             return Some(End::Stopped);
         }
-        let memory = processes.iter().copied().map(tree::resident_bytes).sum();
+        let memory = processes.iter().copied().map(os::resident_bytes).sum();
         self.peak_memory = self.peak_memory.max(memory);
         if self.job.memory.is_some_and(|limit| memory > limit) {
             return Some(End::OutOfMemory);
@@ -320,16 +321,34 @@ impl<'a> Watch<'a> {
         if size == 0 || self.job.stops_at_overrun {
             return size > 0;
         }
-        let worked: Duration = processes.iter().copied().map(tree::worked).sum();
+        let worked: Duration = processes.iter().copied().map(os::worked).sum();
         let (first, last_size) = self.overrun.unwrap_or((worked, size));
         self.overrun = Some((first.min(worked), size));
         size > last_size && worked >= first + LEAST_OVERWORK
     }
 }
 
+/// How a process has ended, if it has.
+fn end_of(child: Pid, exit: Option<&os::Exit>, has_exited: bool) -> Option<End> {
+    let status = match process::waitpid(Some(child), WaitOptions::NOHANG) {
+        Ok(found) => ExitStatusExt::from_raw(found?.1.as_raw()),
+        // An orphan is no child of ours until the process between has gone.
+        Err(_) if tree::adopts_orphans() => return None,
+        Err(_) if !has_exited && (exit.is_some() || tree::is_running(child)) => return None,
+        Err(_) => match exit.and_then(os::Exit::status) {
+            Some(status) => status,
+            // Its status is lost, so its run shows nothing.
+            None => return Some(End::Declined),
+        },
+    };
+    status.code().map(End::Exited).or(status.signal().map(End::Signalled))
+}
+
 fn spawn(job: &Job, output: io::PipeWriter, confinement: Option<&Confinement>) -> io::Result<(Child, Option<Monitor>)> {
-    let program = &job.argv[0];
-    let mut command = Command::new(if program.contains('/') { job.dir.join(program) } else { program.into() });
+    let mut command = match confinement {
+        Some(confinement) => os::command(confinement, job)?,
+        None => Command::new(job.program()),
+    };
     command.args(&job.argv[1..]).current_dir(&job.dir).env("PWD", &job.dir).process_group(0);
     for (name, value) in &job.env {
         match value {
@@ -339,7 +358,7 @@ fn spawn(job: &Job, output: io::PipeWriter, confinement: Option<&Confinement>) -
     }
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
     match confinement {
-        Some(confinement) => confinement.spawn(&mut command, job.is_observed),
+        Some(confinement) => os::spawn(confinement, &mut command, job.is_observed),
         None => Ok((command.spawn()?, None)),
     }
 }
@@ -347,55 +366,4 @@ fn spawn(job: &Job, output: io::PipeWriter, confinement: Option<&Confinement>) -
 fn is_missing_program(error: &io::Error) -> bool {
     use rustix::io::Errno;
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::ACCESS | Errno::NOEXEC | Errno::NOTDIR))
-}
-
-fn others(spared: &[Pid]) -> Vec<Pid> {
-    tree::descendants().into_iter().filter(|pid| !spared.contains(pid)).collect()
-}
-
-/// Ends a runaway with no time of grace. All its processes are stopped first, so that none can fork meanwhile.
-fn freeze_and_kill(spared: &[Pid]) {
-    let mut stopped = HashSet::new();
-    loop {
-        let running: Vec<Pid> = others(spared).into_iter().filter(|pid| !stopped.contains(pid)).collect();
-        if running.is_empty() {
-            break;
-        }
-        for &pid in &running {
-            // A group is stopped in one step, which no fork can slip through. It exists only if this process made it.
-            let _ = process::kill_process_group(pid, Signal::STOP);
-            let _ = process::kill_process(pid, Signal::STOP);
-        }
-        stopped.extend(running);
-    }
-    for pid in others(spared) {
-        let _ = process::kill_process(pid, Signal::KILL);
-    }
-}
-
-/// Ends every descendant but the `spared`. Orphans come to this process, so none escapes.
-fn end_all(group: Option<Pid>, spared: &[Pid]) {
-    let started = Instant::now();
-    let mut warned = false;
-    if let Some(group) = group.filter(|_| !cfg!(target_os = "linux")) {
-        let _ = process::kill_process_group(group, Signal::KILL);
-    }
-    loop {
-        match process::wait(WaitOptions::NOHANG) {
-            Ok(Some(_)) => continue,
-            Ok(None) => {}
-            Err(_) => return,
-        }
-        let left = others(spared);
-        // A process of another user, or one stuck in the kernel, is beyond our reach.
-        if left.is_empty() && !spared.is_empty() || started.elapsed() > GRACE * 40 {
-            return;
-        }
-        let overdue = started.elapsed() > GRACE;
-        if overdue || !std::mem::replace(&mut warned, true) {
-            left.into_iter()
-                .for_each(|pid| _ = process::kill_process(pid, if overdue { Signal::KILL } else { Signal::TERM }));
-        }
-        std::thread::sleep(Duration::from_micros(100));
-    }
 }

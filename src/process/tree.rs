@@ -1,83 +1,108 @@
-//! What the system knows of this process's descendants. Only Linux can name them all.
+//! The descendants of a supervisor, and how they are ended.
 
-use std::os::fd::OwnedFd;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
-use rustix::process::Pid;
+use rustix::process::{self, Pid, Signal, WaitOptions};
 
-/// Makes orphans children of this process, not of init.
-pub fn adopt_orphans() {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+use super::os;
+
+/// The time between TERM and KILL.
+const GRACE: Duration = Duration::from_millis(250);
+
+static ADOPTS_ORPHANS: LazyLock<bool> = LazyLock::new(os::adopt_orphans);
+/// The descendants that the last search found, each with the time at which it started.
+static KNOWN: LazyLock<Mutex<HashMap<Pid, u64>>> = LazyLock::new(Mutex::default);
+
+/// Whether a descendant whose parent ends becomes a child of this process. The first call asks the system for that.
+pub fn adopts_orphans() -> bool {
+    *ADOPTS_ORPHANS
 }
 
-/// A descriptor that becomes readable when the process ends.
-#[cfg(target_os = "linux")]
-pub fn exit_notice(pid: Pid) -> Option<OwnedFd> {
-    rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok()
+pub fn is_running(pid: Pid) -> bool {
+    os::status(pid).is_some_and(|status| status.is_running)
 }
 
-#[cfg(not(target_os = "linux"))]
-pub fn exit_notice(_: Pid) -> Option<OwnedFd> {
-    None
+/// Every descendant but the `spared`.
+pub fn descendants(spared: &[Pid]) -> Vec<Pid> {
+    let mut found = if adopts_orphans() { with_offspring(vec![process::getpid()]) } else { search_all_processes() };
+    found.retain(|pid| *pid != process::getpid() && !spared.contains(pid));
+    found
 }
 
-/// This binary, even if it has been replaced on disk since it started.
-pub fn own_program() -> std::io::Result<PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
-}
-
-#[cfg(target_os = "linux")]
-pub fn physical_memory() -> u64 {
-    let system = rustix::system::sysinfo();
-    let installed = system.totalram as u64 * u64::from(system.mem_unit);
-    let allowed = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
-    allowed.and_then(|text| text.trim().parse().ok()).map_or(installed, |limit: u64| limit.min(installed))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn physical_memory() -> u64 {
-    8 << 30
-}
-
-fn threads(pid: Pid) -> impl Iterator<Item = PathBuf> {
-    let listing = std::fs::read_dir(format!("/proc/{}/task", pid.as_raw_pid()));
-    listing.into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-fn numbers(path: PathBuf) -> Vec<u64> {
-    let text = std::fs::read_to_string(path).unwrap_or_default();
-    text.split_whitespace().filter_map(|word| word.parse().ok()).collect()
-}
-
-pub fn descendants() -> Vec<Pid> {
-    let mut found = vec![rustix::process::getpid()];
+fn with_offspring(mut found: Vec<Pid>) -> Vec<Pid> {
+    let mut seen: HashSet<Pid> = found.iter().copied().collect();
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        let children = threads(parent).flat_map(|thread| numbers(thread.join("children")));
-        found.extend(children.filter_map(|child| Pid::from_raw(child as i32)));
+        found.extend(os::children(parent).into_iter().filter(|&child| seen.insert(child)));
         next += 1;
     }
-    found.split_off(1)
+    found
 }
 
-pub fn resident_bytes(pid: Pid) -> u64 {
-    let pages = numbers(format!("/proc/{}/statm", pid.as_raw_pid()).into());
-    pages.get(1).map_or(0, |resident| resident * rustix::param::page_size() as u64)
+/// An orphan that went to init is still in our session, or else it was seen before its parent ended.
+fn search_all_processes() -> Vec<Pid> {
+    let (own, mut known) = (process::getpid(), KNOWN.lock().expect("no panic"));
+    // Only a process that leads a session has given it its id, so the user's own session never matches.
+    let is_ours = |&pid: &Pid| {
+        // SAFETY: the call has no pointers. That of `rustix` cannot return the session 0 of a kernel's thread.
+        pid == own
+            || unsafe { libc::getsid(pid.as_raw_pid()) } == own.as_raw_pid()
+            || known.get(&pid).is_some_and(|&started| os::status(pid).is_some_and(|now| now.started == started))
+    };
+    let found = with_offspring(os::all_processes().into_iter().filter(is_ours).collect());
+    let running = |pid: Pid| os::status(pid).filter(|status| status.is_running).map(|status| (pid, status.started));
+    *known = found.into_iter().filter_map(running).collect();
+    known.keys().copied().collect()
 }
 
-/// The longest that any thread of the process has been ready to run without a processor.
-pub fn stalled(pid: Pid) -> Duration {
-    let waits = threads(pid).filter_map(|thread| numbers(thread.join("schedstat")).get(1).copied());
-    Duration::from_nanos(waits.max().unwrap_or(0))
+/// Ends a runaway with no time of grace. All its processes are stopped first, so that none can fork meanwhile.
+pub fn freeze_and_kill(spared: &[Pid]) {
+    let mut stopped = HashSet::new();
+    loop {
+        let running: Vec<Pid> = descendants(spared).into_iter().filter(|pid| !stopped.contains(pid)).collect();
+        if running.is_empty() {
+            break;
+        }
+        for &pid in &running {
+            // A group is stopped in one step, which no fork can slip through. It exists only if this process made it.
+            let _ = process::kill_process_group(pid, Signal::STOP);
+            let _ = process::kill_process(pid, Signal::STOP);
+        }
+        stopped.extend(running);
+    }
+    for pid in descendants(spared) {
+        let _ = process::kill_process(pid, Signal::KILL);
+    }
 }
 
-/// The processor time of the process, and of the children that it has waited for.
-pub fn worked(pid: Pid) -> Duration {
-    let status = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).unwrap_or_default();
-    // The name of the program comes before, in brackets, and may hold anything.
-    let fields = String::from_utf8_lossy(status.rsplit(|&byte| byte == b')').next().unwrap_or_default());
-    let ticks: u64 = fields.split_whitespace().skip(11).take(4).filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
-    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+/// Ends every descendant but the `spared`, and waits until they are gone.
+pub fn end_all(spared: &[Pid]) {
+    let started = Instant::now();
+    let mut has_warned = false;
+    loop {
+        let has_children = match process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => continue,
+            Ok(None) => true,
+            Err(_) => false,
+        };
+        if !has_children && adopts_orphans() {
+            return;
+        }
+        let left = descendants(spared);
+        let is_done = left.is_empty() && !(has_children && spared.is_empty());
+        // A process of another user, or one stuck in the kernel, is beyond our reach.
+        if is_done || started.elapsed() > GRACE * 40 {
+            return;
+        }
+        let is_overdue = started.elapsed() > GRACE;
+        if is_overdue || !has_warned {
+            for pid in left {
+                let _ = process::kill_process(pid, if is_overdue { Signal::KILL } else { Signal::TERM });
+            }
+            has_warned = true;
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
 }

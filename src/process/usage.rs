@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use procfs::process::Process;
-use rustix::process::Pid;
+use rustix::process::{Pid, getpid};
 use serde::{Deserialize, Serialize};
+
+use super::os;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
@@ -35,15 +36,14 @@ pub struct Meter {
 impl Meter {
     pub fn start(disks: &[PathBuf]) -> Self {
         let disks = disks.iter().filter_map(|folder| Some((folder.clone(), free_bytes(folder)?))).collect();
-        Self { disks, written_before: written(Process::myself().ok()), peak: Usage::default() }
+        Self { disks, written_before: os::written_bytes(getpid()), peak: Usage::default() }
     }
 
     /// Takes a reading of the processes that are left. Those that this one has waited for count as its own.
     pub fn read(&mut self, processes: &[Pid]) {
-        let open = |pid: &Pid| Process::new(pid.as_raw_pid()).ok();
-        let threads = processes.iter().filter_map(|pid| open(pid)?.stat().ok()).map(|stat| stat.num_threads as u64);
-        let written_bytes = processes.iter().map(|pid| written(open(pid))).sum::<u64>()
-            + written(Process::myself().ok()).saturating_sub(self.written_before);
+        let threads = processes.iter().filter_map(|&pid| os::status(pid)).map(|status| status.threads);
+        let written_bytes = processes.iter().copied().map(os::written_bytes).sum::<u64>()
+            + os::written_bytes(getpid()).saturating_sub(self.written_before);
         self.peak = self.peak.max(Usage { threads: threads.sum(), written_bytes });
     }
 
@@ -53,10 +53,6 @@ impl Meter {
             |(folder, before): &(PathBuf, u64)| free_bytes(folder).is_some_and(|now| now + bytes / 2 < *before);
         self.peak.written_bytes > bytes && self.disks.iter().any(has_shrunk)
     }
-}
-
-fn written(process: Option<Process>) -> u64 {
-    process.and_then(|process| process.io().ok()).map_or(0, |io| io.wchar.max(io.write_bytes))
 }
 
 pub fn free_bytes(folder: &std::path::Path) -> Option<u64> {

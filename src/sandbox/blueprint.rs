@@ -9,7 +9,8 @@ use walkdir::WalkDir;
 use super::originals::Originals;
 use super::snapshot::{Entry, Kind, Snapshot, Stamp};
 use super::{foreign, uncopied};
-use crate::process::confine::{Machine, Mechanism, can_overlay};
+use crate::process::confine::{Machine, Mechanism};
+use crate::process::os::{can_overlay, machine};
 use crate::source::{Doing, SystemError};
 
 /// The ending of a file in the cache, which records that a suite's commands call a service of the machine.
@@ -88,7 +89,7 @@ impl Blueprint {
         for path in &uncopied {
             let stamp = Stamp::at(path).unwrap_or_default();
             let kind = match (has_view, stamp.is_folder()) {
-                // Landlock lets commands read the original through a link, and refuses to write to it.
+                // Access rules let commands read the original through a link, and refuse to write to it.
                 (false, _) => Kind::Link(path.clone()),
                 (true, true) => Kind::Folder,
                 (true, false) => Kind::Made(Vec::new()),
@@ -116,7 +117,7 @@ impl Blueprint {
             writable: needs.writable,
             package_caches: needs.package_caches,
             layer_bytes: needs.layer_bytes,
-            machine: Machine::look(),
+            machine: machine(),
         };
         // A test may have left anything among the notes.
         super::remove(&blueprint.notes())?;

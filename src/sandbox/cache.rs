@@ -60,7 +60,12 @@ pub fn lock_folder(folder: &Path, on_wait: impl Fn()) -> Result<File, SystemErro
 impl Cache {
     pub fn open() -> Result<Self, SystemError> {
         let missing = || std::io::Error::other("neither XDG_CACHE_HOME nor HOME is set");
-        let folder = dirs::cache_dir().ok_or_else(missing).doing("find a cache folder for", Path::new("mutate"))?;
+        // On macOS, `dirs` passes over the variable.
+        let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let folder = chosen
+            .or_else(dirs::cache_dir)
+            .ok_or_else(missing)
+            .doing("find a cache folder for", Path::new("mutate"))?;
         let folder = folder.join("mutate");
         Ok(Self { folder: fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).doing("create", &folder)? })
     }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::backups::{Maker, Shelf};
+use super::change_log::ChangeLog;
 use super::foreign::is_cargo_profile;
 use super::snapshot::Stamp;
-use super::watch::Watch;
 
 /// An inventory as it is stored.
 pub type Saved = Vec<(OsString, Item)>;
@@ -40,7 +40,7 @@ pub struct Inventory {
     top: PathBuf,
     /// By path in the copy.
     pub items: BTreeMap<PathBuf, Item>,
-    watch: Watch,
+    change_log: ChangeLog,
     has_looked: bool,
     /// Changes that were only peeked at, and so must be found again.
     peeked: Vec<PathBuf>,
@@ -49,7 +49,7 @@ pub struct Inventory {
 impl Inventory {
     pub fn new(top: &Path, saved: Saved) -> Self {
         let items = saved.into_iter().map(|(path, item)| (path.into(), item)).collect();
-        Self { top: top.to_owned(), items, watch: Watch::new(), has_looked: false, peeked: Vec::new() }
+        Self { top: top.to_owned(), items, change_log: ChangeLog::new(), has_looked: false, peeked: Vec::new() }
     }
 
     pub fn saved(&self) -> Saved {
@@ -69,7 +69,7 @@ impl Inventory {
         };
         let is_opaque = stamp.is_folder() && is_cargo_profile(path);
         if stamp.is_folder() && !is_opaque {
-            self.watch.add(path);
+            self.change_log.add(path);
         }
         let new = Item { stamp, origin: None, maker: None, backup: None, is_opaque };
         let item = self.items.entry(path.to_owned()).or_insert(new);
@@ -79,7 +79,7 @@ impl Inventory {
 
     /// Forgets that we ourselves touched paths, all of which have been accepted.
     pub fn settle(&mut self) {
-        self.watch.touched();
+        self.change_log.touched();
     }
 
     /// The same as [`Self::changes`], for a caller that will neither accept nor undo them.
@@ -90,7 +90,7 @@ impl Inventory {
 
     /// The paths that were made, changed or removed, each folder before what it holds.
     pub fn changes(&mut self) -> Vec<PathBuf> {
-        let touched = self.watch.touched().filter(|_| self.has_looked).unwrap_or_else(|| vec![self.top.clone()]);
+        let touched = self.change_log.touched().filter(|_| self.has_looked).unwrap_or_else(|| vec![self.top.clone()]);
         self.has_looked = true;
         let mut changed = BTreeSet::new();
         let mut last_top: Option<PathBuf> = None;
@@ -108,7 +108,7 @@ impl Inventory {
                 if is_opaque {
                     walk.skip_current_dir();
                 } else if metadata.is_dir() {
-                    self.watch.add(&path);
+                    self.change_log.add(&path);
                 }
                 if self
                     .items

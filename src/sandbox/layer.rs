@@ -8,7 +8,7 @@ use super::checkpoint::{Change, Changes};
 use super::files::{duplicate, is_folder, is_inside, make_folder, original, remove};
 use super::inventory::Inventory;
 use super::snapshot::Stamp;
-use crate::process::confine::View;
+use crate::process::os::View;
 use crate::source::{SystemError, below};
 
 /// Where more than this would have to be copied back, a new view is quicker.

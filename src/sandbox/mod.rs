@@ -3,6 +3,7 @@
 mod backups;
 mod blueprint;
 pub mod cache;
+mod change_log;
 mod checkpoint;
 mod copy;
 mod files;
@@ -18,7 +19,6 @@ mod scratch;
 mod snapshot;
 mod uncopied;
 mod warm;
-mod watch;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -44,7 +44,8 @@ pub use relocate::Relocation;
 use scratch::Scratch;
 pub use snapshot::{Entry, Kind, Snapshot, Stamp};
 
-use crate::process::confine::{Confinement, Mechanism, View};
+use crate::process::confine::{Confinement, Mechanism};
+use crate::process::os::View;
 use crate::process::{CommandLine, Usage};
 use crate::source::{Doing, SystemError, write_atomically};
 
@@ -247,6 +248,20 @@ impl Sandbox {
 
     pub fn touch(&mut self, original: &Path) -> Result<(), SystemError> {
         self.copy.touch(original)
+    }
+
+    /// Starts to count how often commands open these files of the project.
+    pub fn count_opens(&mut self, originals: impl Iterator<Item = impl AsRef<Path>>) -> OpenCounter {
+        let paths = Vec::from_iter(originals.map(|original| self.path(original.as_ref())));
+        let inventory = &mut self.copy.inventory;
+        let is_unchanged = |path: &&PathBuf| inventory.items.get(*path).map(|item| item.stamp) == Stamp::at(path);
+        let unchanged = Vec::from_iter(paths.iter().filter(is_unchanged));
+        let counter = OpenCounter::new(&paths);
+        // The counter may have set their times, which must not be taken for a test's doing.
+        for path in unchanged {
+            inventory.accept(path);
+        }
+        counter
     }
 
     /// Gives a file a fixed time long ago, so that a cache of compiled scripts takes it for settled.

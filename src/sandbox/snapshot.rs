@@ -15,13 +15,18 @@ use super::foreign;
 use crate::source::{Doing, SystemError};
 
 /// Links into these folders name the system, not the project, and stay as they are.
-const SYSTEM: [&str; 14] = [
+const SYSTEM: [&str; 19] = [
+    "/Applications",
+    "/Library",
+    "/System",
     "/bin",
     "/dev",
     "/etc",
     "/lib",
     "/lib64",
     "/nix",
+    "/opt/homebrew",
+    "/private/etc",
     "/proc",
     "/run",
     "/sbin",

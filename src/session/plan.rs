@@ -12,8 +12,8 @@ use crate::execute::{Plan, RunError, Target, names_worker};
 use crate::framework;
 use crate::language::Language;
 use crate::language::spec::PackageCache;
-use crate::process::confine::{Mechanism, scopes_signals};
-use crate::process::physical_memory;
+use crate::process::confine::Mechanism;
+use crate::process::os::{physical_memory, scopes_signals};
 use crate::sandbox::{Blueprint, Needs, Stamp};
 use crate::source::{Diagnostic, Doing};
 use crate::store::{accepted, fingerprint};
@@ -35,7 +35,7 @@ pub fn find_mechanism(cache: &Path) -> Result<(Mechanism, Option<&'static str>),
             .help("set `confine = false` in mutate.toml to run them with your full rights, best in a container")
     })?;
     let gap = "this system forbids namespaces, and its Landlock is too old to keep mutants from signalling your other processes";
-    Ok((mechanism, (mechanism == Mechanism::Landlock && !scopes_signals()).then_some(gap)))
+    Ok((mechanism, (mechanism == Mechanism::AccessRules && !scopes_signals()).then_some(gap)))
 }
 
 impl Project {

@@ -25,6 +25,7 @@ mod native;
 mod order;
 mod own_rules;
 mod php_projects;
+mod portable;
 mod processes;
 mod r_projects;
 mod reading;

@@ -65,15 +65,19 @@ const NOBODY: u32 = 65534;
 
 /// What the system that `mutate` runs on allows, and who runs it.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(target_os = "macos", allow(dead_code))]
 pub struct System {
     pub has_namespaces: bool,
     pub has_landlock: bool,
+    /// macOS has neither of these two. Without them, Linux takes the paths that macOS does.
+    pub has_events: bool,
+    pub has_subreaper: bool,
     pub drops_root: bool,
 }
 
 impl Default for System {
     fn default() -> Self {
-        Self { has_namespaces: true, has_landlock: true, drops_root: false }
+        Self { has_namespaces: true, has_landlock: true, has_events: true, has_subreaper: true, drops_root: false }
     }
 }
 
@@ -97,21 +101,39 @@ impl System {
         [true, false].into_iter().map(|has_namespaces| Self { has_namespaces, ..Self::default() })
     }
 
-    /// Refuses the system calls that this system lacks, as Docker's default profile does.
     fn impose(self, command: &mut Command) {
-        use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-        let calls = [(libc::SYS_unshare, self.has_namespaces), (libc::SYS_landlock_create_ruleset, self.has_landlock)];
-        let refused: BTreeMap<_, _> =
+        #[cfg(target_os = "linux")]
+        self.refuse_calls(command);
+        if self.drops_root {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+    }
+
+    /// Refuses the system calls that this system lacks, as Docker's default profile does.
+    #[cfg(target_os = "linux")]
+    fn refuse_calls(self, command: &mut Command) {
+        use seccompiler::{
+            BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+        };
+        let calls = [
+            (libc::SYS_unshare, self.has_namespaces),
+            (libc::SYS_landlock_create_ruleset, self.has_landlock),
+            (libc::SYS_inotify_init1, self.has_events),
+            (libc::SYS_pidfd_open, self.has_events),
+        ];
+        let mut refused: BTreeMap<_, _> =
             calls.iter().filter(|(_, has)| !has).map(|&(call, _)| (call, Vec::new())).collect();
+        if !self.has_subreaper {
+            let option = libc::PR_SET_CHILD_SUBREAPER as u64;
+            let is_option = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, option).unwrap();
+            refused.insert(libc::SYS_prctl, vec![SeccompRule::new(vec![is_option]).unwrap()]);
+        }
         if !refused.is_empty() {
             let (refusal, machine) =
                 (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into().unwrap());
             let filter: BpfProgram =
                 SeccompFilter::new(refused, SeccompAction::Allow, refusal, machine).unwrap().try_into().unwrap();
             unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(std::io::Error::other)) };
-        }
-        if self.drops_root {
-            command.uid(NOBODY).gid(NOBODY);
         }
     }
 }

@@ -7,8 +7,8 @@
 #define MUTATE_TEXT_(x) #x
 #define MUTATE_TEXT(x) MUTATE_TEXT_(x)
 #define MUTATE_LIBC(name) __asm__(MUTATE_TEXT(__USER_LABEL_PREFIX__) #name)
-/* A program with exceptions is sure to be linked with the unwinder. */
-#ifdef __cpp_exceptions
+/* A program with exceptions is sure to be linked with the unwinder, and so is every program on macOS. */
+#if defined(__cpp_exceptions) || defined(__APPLE__)
 #define MUTATE_UNWINDER
 #else
 #define MUTATE_UNWINDER __attribute__((weak))
@@ -20,9 +20,19 @@ int mutate_open(const char*, int, ...) MUTATE_LIBC(open);
 long mutate_pread(int, void*, unsigned long, long) MUTATE_LIBC(pread);
 long mutate_write(int, const void*, unsigned long) MUTATE_LIBC(write);
 int mutate_close(int) MUTATE_LIBC(close);
+/* Apple's linker refuses even a weak reference that nothing defines, as `main` is in a shared library. */
+#ifdef __APPLE__
+int mutate_is_first_thread(void) MUTATE_LIBC(pthread_main_np);
+void* mutate_dlsym(void*, const char*) MUTATE_LIBC(dlsym);
+#define MUTATE_IN_OTHER_THREAD (!mutate_is_first_thread())
+#define MUTATE_MAIN mutate_dlsym((void*)-2 /* RTLD_DEFAULT */, "main")
+#else
 int mutate_getpid(void) MUTATE_LIBC(getpid);
 int mutate_gettid(void) MUTATE_LIBC(gettid) __attribute__((weak));
 int mutate_main(void) MUTATE_LIBC(main) __attribute__((weak));
+#define MUTATE_IN_OTHER_THREAD (mutate_gettid && mutate_gettid() != mutate_getpid())
+#define MUTATE_MAIN mutate_main
+#endif
 int mutate_backtrace(int (*)(void*, void*), void*) MUTATE_LIBC(_Unwind_Backtrace) MUTATE_UNWINDER;
 unsigned long mutate_function_of(void*) MUTATE_LIBC(_Unwind_GetRegionStart) MUTATE_UNWINDER;
 #ifdef __cplusplus
@@ -65,13 +75,13 @@ __attribute__((unused, noinline, cold)) static void mutate_grant(long counter) {
 }
 
 __attribute__((unused)) static int mutate_find_main(void* frame, void* is_found) {
-    if (mutate_function_of(frame) == (unsigned long)mutate_main) *(int*)is_found = 1;
+    if (mutate_function_of(frame) == (unsigned long)MUTATE_MAIN) *(int*)is_found = 1;
     return *(int*)is_found;
 }
 
 /* Whether this is another thread than the first, or `main` is on the stack. */
 __attribute__((unused, cold)) static int mutate_has_started(void) {
-    int is_found = mutate_gettid && mutate_gettid() != mutate_getpid();
+    int is_found = MUTATE_IN_OTHER_THREAD;
     if (!is_found && mutate_backtrace && mutate_function_of) mutate_backtrace(mutate_find_main, &is_found);
     return is_found;
 }

@@ -1,7 +1,7 @@
 # Forks on request: as the server, and as a trunk at its checkpoints. `docs/runtime.md` has the protocol.
 
 # A test may have mocked any of these when a hook calls.
-list2env(mget(c("cat", "file", "close", "readLines", "writeLines", "list.files", "getwd", "setwd", "Sys.time"), baseenv()), environment())
+list2env(mget(c("cat", "file", "close", "readLines", "writeLines", "getwd", "setwd", "Sys.time"), baseenv()), environment())
 folder <- Sys.getenv("MUTATE_SERVER")
 runtime <- eval(parse(Sys.getenv("MUTATE_SWITCH_RUNTIME")), baseenv())
 jit <- compiler::enableJIT(0L)
@@ -71,11 +71,6 @@ reach_checkpoint <- function() {
 
 # Returns in a child, or in a trunk that is to go on.
 answer_requests <- function(role, prepare = function() NULL) {
-  # A child that reads on in an open file, such as a long script, moves the offset for all. R cannot put it back.
-  open_files <- list.files("/proc/self/fd")
-  open_files <- open_files[grepl("^/(?!dev/|proc/)", Sys.readlink(file.path("/proc/self/fd", open_files)), perl = TRUE)]
-  offsets <- function() lapply(file.path("/proc/self/fdinfo", open_files), readLines, n = 1L)
-  at_first <- offsets()
   here <- getwd()
   ask <- file(file.path(folder, paste0(role, ".ask")), "r", raw = TRUE)
   answers <- file(file.path(folder, paste0(role, ".answer")), "w", raw = TRUE)
@@ -92,11 +87,7 @@ answer_requests <- function(role, prepare = function() NULL) {
     lines <- readLines(file.path(folder, "request"), encoding = "UTF-8")
     request <<- split(sub("^[a-z]+\t?", "", lines), sub("\t.*", "", lines))
     prepare()
-    if (!identical(offsets(), at_first)) {
-      answer("no")
-    } else if (order == "resume" || fork()) {
-      break
-    }
+    if (order == "resume" || fork()) break
   }
   answer(Sys.getpid())
   close(ask)

@@ -105,11 +105,12 @@ impl<'a> Forks<'a> {
         job.set("MUTATE_SWITCH_RUNTIME", &forks.switches.runtime);
         job.set("MUTATE_PRELOAD", worker.plan.blueprint.notes().join("preload"));
         job.set("MUTATE_COPY", worker.sandbox.seen_top());
-        let server = Job { role: Role::Server(folder.clone()), timeout: Some(baseline.limit * 2), ..job.clone() };
+        let role = Role::Server { folder: folder.clone(), rewinds_files: schema.switching.spec.rewinds_files };
+        let server = Job { role, timeout: Some(baseline.limit * 2), ..job.clone() };
         let supervisor = worker.start_supervisor(worker.access)?;
-        let mut opens = coverage::count_opens(worker, schema);
+        let opens = coverage::count_opens(worker, schema);
         let started = worker.server.insert(supervisor).run(&server).await?;
-        forks.opened_before_server = coverage::read_files(worker, schema, opens.take(), &[]);
+        forks.opened_before_server = coverage::read_files(worker, schema, opens.finish(), &[]);
         forks.hits_before_server = units_in(&forks.events()?);
         worker.tidy(After::UnmutatedTests)?;
         if started.end != End::Ready {

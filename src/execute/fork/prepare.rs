@@ -204,14 +204,14 @@ async fn cover_afresh(
     }
     let mut attempt = async || {
         switches.start_trace()?;
-        let mut opens = coverage::count_opens(worker, schema);
+        let opens = coverage::count_opens(worker, schema);
         let job = Job { timeout: Some(judge.baseline.limit * 4), ..worker.test_job(true)? };
         let trial = worker.test(&job, After::UnmutatedTests).await?;
         match judge.baseline.outcome(worker, trial, judge.baseline.endings) {
             Outcome::Passed => {}
             other => return Ok(Err(other.into_failure())),
         }
-        let (opens, events) = (opens.take(), switches.events()?);
+        let (opens, events) = (opens.finish(), switches.events()?);
         let mut coverage = Coverage::new(Vec::new(), units_in(&events), worker, schema);
         coverage.observations = coverage::read_observations(events.iter());
         if schema.switching.spec.traces_loads && !events.is_empty() {

@@ -53,7 +53,11 @@ impl Forks<'_> {
             other => return Ok(Err(other.into_failure())),
         };
         // Where loads are not traced, whatever is opened before the first test is taken to be loaded.
-        let loads = if schema.switching.spec.traces_loads { Vec::new() } else { opens.take() };
+        let mut loads = Vec::new();
+        if !schema.switching.spec.traces_loads {
+            loads = opens.finish();
+            opens = coverage::count_opens(worker, schema);
+        }
         let mut limits = self.switches.measured_limits(schema)?;
         let (ending, events, time) = self.move_trunk(worker, None, "survey\n").await?;
         let (tests, groups) = read_tests(&events);
@@ -63,7 +67,7 @@ impl Forks<'_> {
         limits.iter_mut().zip(self.switches.measured_limits(schema)?).for_each(|(limit, more)| *limit += more);
         let at_load_time = &units_in(&loading) | &self.hits_before_server;
         let mut coverage = Coverage::new(tests, &units_in(&events) | &at_load_time, worker, schema);
-        let opens = opens.take();
+        let opens = opens.finish();
         let opened = schema.files().zip(&loads).chain(schema.files().zip(&opens)).filter(|(_, count)| **count > 0);
         self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
         coverage.read_files = coverage::read_files(worker, schema, opens, &events);

@@ -91,12 +91,12 @@ impl<'a> Switched<'a> {
     /// Runs the whole suite with every unit traced and all work counted. False if it does not pass.
     pub async fn trace_suite(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
         let mut attempt = async || {
-            let mut opens = coverage::count_opens(worker, self.schema);
+            let opens = coverage::count_opens(worker, self.schema);
             self.switches.clear_limits()?;
             self.switches.start_trace()?;
             let ran = self.run_tests(worker, &Run::unmutated(None), &[]).await?;
             Ok(match ran.outcome {
-                Outcome::Passed => Ok(Ran { opens: opens.take(), ..ran }),
+                Outcome::Passed => Ok(Ran { opens: opens.finish(), ..ran }),
                 other => Err(other.into_failure()),
             })
         };

@@ -13,6 +13,7 @@ use crate::engine::Stage;
 use crate::execute::{Judge, RunError, Worker, instrument, share, uncompiled, viability};
 use crate::instrument::{Schema, Switches};
 use crate::mutant::Method;
+use crate::process::os::CAN_PATCH_PROGRAMS;
 use crate::sandbox::OpenCounter;
 
 /// Builds that may fail before switching is given up.
@@ -81,7 +82,7 @@ async fn judge_one_build(
 ) -> Result<Attempt, RunError> {
     let all_switches = workers.iter().map(|worker| Switches::new(&worker.empty("switch")?, schema));
     let mut all_switches = all_switches.collect::<Result<Vec<_>, _>>()?;
-    let (began, mut markers) = (SystemTime::now(), OpenCounter::new(&all_switches[0].markers));
+    let (began, markers) = (SystemTime::now(), OpenCounter::new(&all_switches[0].markers));
     if !fit(judge, &mut workers[0], schema, &all_switches[0]).await? {
         return Ok(Attempt::BuildFails);
     }
@@ -99,7 +100,7 @@ async fn judge_one_build(
         schema.keep_const_at(&initialisers);
         return Ok(Attempt::Again);
     }
-    let outcome = run_stage(judge, workers, schema, executors, &placed, &build_hits, &mut markers).await?;
+    let outcome = run_stage(judge, workers, schema, executors, &placed, &build_hits, markers).await?;
     if matches!(outcome, Attempt::Done { .. }) {
         placed.into_iter().for_each(|index| schema.remove(index));
     }
@@ -183,7 +184,7 @@ async fn open<'a>(
     let mut are_copies = vec![false];
     for (worker, switches) in others.iter_mut().zip(all_switches) {
         instrument::install(worker, schema, &switches, true)?;
-        let copied = match first.relocation(worker).filter(|_| worker.plan.can_share_build) {
+        let copied = match first.relocation(worker).filter(|_| worker.plan.can_share_build && CAN_PATCH_PROGRAMS) {
             Some(relocation) => executors[0].copy_to(worker, &relocation, began, switches)?,
             None => Err(switches),
         };
@@ -232,7 +233,7 @@ async fn run_stage(
     mut executors: Vec<Switched<'_>>,
     placed: &[usize],
     build_hits: &[usize],
-    markers: &mut OpenCounter,
+    markers: OpenCounter,
 ) -> Result<Attempt, RunError> {
     let ledger = judge.ledger;
     let replayed = executors[0].reached();

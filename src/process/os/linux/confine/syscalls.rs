@@ -4,18 +4,16 @@
 //! The monitor also refuses what Landlock cannot: changes to a file's metadata, and calls to the machine's
 //! servers, which Landlock cannot tell from a test's own.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 
 use libc::{c_long, seccomp_notif, seccomp_notif_resp, sock_filter};
 use rustix::event::{PollFd, PollFlags, poll};
-use serde::{Deserialize, Serialize};
 
-use super::Confinement;
 use super::calls::{Address, Call, METADATA_CHANGES, WRITES, WRITING};
 use super::machine::{is_name_service, is_socket};
+use crate::process::confine::{Attempts, Confinement};
 
 /// No more than this many places of each kind are noted.
 const MOST: usize = 20;
@@ -23,39 +21,6 @@ const MOST: usize = 20;
 const LOGS: [&str; 2] = ["/dev/log", "/run/systemd/journal"];
 /// These only look up the names of hosts, and port 53 does the same.
 const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/avahi-daemon"];
-
-/// What a command tried beyond its confinement.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Attempts {
-    /// Addresses on the network, and of the machine's services.
-    pub outside: BTreeSet<String>,
-    /// The first of them that is a service on this machine, and so can open the files that it is told of.
-    pub service: Option<String>,
-    /// It was observed, and connected to nothing at all.
-    pub is_silent: bool,
-    pub refused_writes: BTreeSet<String>,
-}
-
-impl Attempts {
-    pub fn add(&mut self, other: &Self) {
-        self.outside.extend(other.outside.iter().cloned());
-        self.refused_writes.extend(other.refused_writes.iter().cloned());
-        self.service = self.service.take().or(other.service.clone());
-        self.is_silent &= other.is_silent;
-    }
-
-    /// What to tell the user of the refused writes, if there were any.
-    pub fn refusal(&self) -> Option<String> {
-        let paths: Vec<&str> = self.refused_writes.iter().take(5).map(String::as_str).collect();
-        (!paths.is_empty()).then(|| {
-            format!(
-                "This system forbids namespaces, so writes outside the copy are refused: {}. \
-                 To let every mutant change such a place, add its folder to `writable` in mutate.toml",
-                paths.join(", ")
-            )
-        })
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Watched {

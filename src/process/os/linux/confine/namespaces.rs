@@ -9,16 +9,16 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
-use super::Confinement;
+use super::machine::socket_files;
 use super::mounts::{bind, bind_read_only};
-use super::view::Address;
+use crate::process::confine::{Confinement, ViewAddress};
 use crate::source::below;
 
 /// Root could change the kernel's settings through these parts of `/proc`.
 const KERNEL_SETTINGS: [&str; 5] = ["sys", "sysrq-trigger", "irq", "bus", "fs"];
 
 /// Returns in a new process. The one that called it waits for that, and exits.
-pub fn enter(view: &Address, confinement: &Confinement) -> io::Result<()> {
+pub fn enter(view: &ViewAddress, confinement: &Confinement) -> io::Result<()> {
     let names = if confinement.has_network { &["user", "mnt"][..] } else { &["user", "mnt", "net"] };
     let open = |name| File::open(format!("/proc/{}/ns/{name}", view.keeper));
     for namespace in names.iter().map(open).collect::<io::Result<Vec<File>>>()? {
@@ -59,7 +59,7 @@ fn mount_real_paths(root: &Path, confinement: &Confinement) -> io::Result<()> {
         }
         bind(&shown, &place)?;
     }
-    for socket in confinement.machine.socket_files(confinement.has_network) {
+    for socket in socket_files(&confinement.machine, confinement.has_network) {
         // A service may have ended since, or begun after the view was made.
         let _ = bind(&socket, &below(root, &socket));
     }

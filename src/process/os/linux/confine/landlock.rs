@@ -5,8 +5,8 @@ use landlock::{
     path_beneath_rules,
 };
 
-use super::Confinement;
 use super::mounts::devices;
+use crate::process::confine::Confinement;
 
 /// Restricts this thread, and all that it starts.
 pub fn restrict(confinement: &Confinement) -> Result<(), RulesetError> {

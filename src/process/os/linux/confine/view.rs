@@ -21,21 +21,12 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 use serde::{Deserialize, Serialize};
 
 use super::mounts::{Mounts, bind, bind_read_only, devices};
-use crate::process::tree;
+use crate::process::confine::{KEEP_VIEW, ViewAddress};
+use crate::process::os::own_program;
 use crate::source::{Doing, SystemError, below};
-
-/// The first argument that turns the binary into a keeper.
-pub const KEEP_VIEW: &str = "__keep-view";
 
 /// In a rebuilt folder, files up to this size are copied and larger ones are read-only.
 const LARGEST_COPY: u64 = 256 << 10;
-
-/// How a supervisor finds a view.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Address {
-    pub keeper: u32,
-    pub root: PathBuf,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -54,7 +45,7 @@ impl View {
     pub fn start(stage: &Path, written: &[PathBuf], bytes: u64) -> Result<Self, SystemError> {
         let start = || {
             fs::create_dir_all(stage)?;
-            let mut command = Command::new(tree::own_program()?);
+            let mut command = Command::new(own_program()?);
             command.arg0("mutate").arg(KEEP_VIEW).process_group(0).current_dir("/");
             let keeper = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
             let mut view = Self { keeper, stage: stage.to_owned() };
@@ -69,8 +60,8 @@ impl View {
         start().doing("set up namespaces in", stage)
     }
 
-    pub fn address(&self) -> Address {
-        Address { keeper: self.keeper.id(), root: self.stage.join("root") }
+    pub fn address(&self) -> ViewAddress {
+        ViewAddress { keeper: self.keeper.id(), root: self.stage.join("root") }
     }
 
     /// Where this process can read the changes.

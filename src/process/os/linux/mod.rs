@@ -1,0 +1,5 @@
+//! Linux.
+
+pub mod confine;
+pub mod files;
+pub mod processes;
