@@ -91,6 +91,7 @@ impl Status {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub status: Status,
+    /// It was not reached now, but in an unfinished run or in an earlier round of `--watch`.
     #[serde(default)]
     pub cached: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

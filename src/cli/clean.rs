@@ -25,7 +25,7 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
     let (store, cache, limit) =
         (Store::new(&project_folder(config.as_deref())?), cache::Cache::open()?, cache::limit()?);
     let on_wait = || note("another run is using this project; waiting for it to end");
-    let _lock = (!args.dry_run).then(|| cache::lock_folder(&store.project, on_wait)).transpose()?;
+    let _lock = (!args.dry_run).then(|| store.lock(on_wait)).transpose()?;
     let (mut freed, mut kept) = (0, 0);
     for stored in cache.list()? {
         let is_chosen = !args.dry_run && (args.all || stored.folder == cache.folder_of(&store.project));

@@ -12,6 +12,7 @@ mod report;
 mod rules;
 mod run;
 mod show;
+mod watch;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -116,8 +117,7 @@ pub fn main() -> ExitCode {
         return Exit::System.into();
     };
     let exit = outcome.unwrap_or_else(|error| {
-        let red = anstyle::AnsiColor::Red.on_default().bold();
-        let _ = writeln!(anstream::stderr(), "{red}error:{red:#} {error}");
+        print_error(&error);
         match error.downcast_ref::<RunError>() {
             Some(RunError::Untrusted { .. } | RunError::NeedsCopies(_)) => Exit::Untrusted,
             Some(RunError::Usage(_)) => Exit::Usage,
@@ -166,6 +166,11 @@ fn write_out(mut out: impl Write, bytes: &[u8]) -> Result<(), SystemError> {
         }
         _ => Ok(()),
     }
+}
+
+fn print_error(error: &dyn std::fmt::Display) {
+    let red = anstyle::AnsiColor::Red.on_default().bold();
+    let _ = writeln!(anstream::stderr(), "{red}error:{red:#} {error}");
 }
 
 fn note(text: &str) {

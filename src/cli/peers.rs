@@ -23,16 +23,19 @@ pub struct Loggers {
 
 impl Loggers {
     /// Puts these in place of the configured reports of the same formats.
-    pub fn apply(self, reports: &mut Vec<(Format, Option<PathBuf>)>) {
+    pub fn apply(&self, reports: &mut Vec<(Format, Option<PathBuf>)>) {
         if let Some(is_wanted) = self.logger_github {
             reports.retain(|(format, file)| *format != Format::Github || file.is_some());
             reports.extend(is_wanted.then_some((Format::Github, None)));
         }
-        let files =
-            [(Format::Html, self.logger_html), (Format::Gitlab, self.logger_gitlab), (Format::Text, self.logger_text)];
+        let files = [
+            (Format::Html, &self.logger_html),
+            (Format::Gitlab, &self.logger_gitlab),
+            (Format::Text, &self.logger_text),
+        ];
         for (format, file) in files.into_iter().filter(|(_, file)| file.is_some()) {
             reports.retain(|(other, _)| *other != format);
-            reports.push((format, file.filter(|file| !file.starts_with("php://"))));
+            reports.push((format, file.clone().filter(|file| !file.starts_with("php://"))));
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::config::Time;
 use crate::discover::ready::{Sieve, Sound, reply};
 use crate::discover::{Subject, files};
 use crate::execute::RunError;
-use crate::process::{End, Interrupt, Job, Supervisor};
+use crate::process::{End, Interrupt, Job, Supervisor, scheduler};
 use crate::report::text;
 use crate::select::PathScope;
 use crate::session::{Overrides, Project, current_folder};
@@ -100,7 +100,7 @@ fn ask(args: &Args, prompt: &str) -> Result<Result<String, Exit>> {
     let argv = ["sh", "-c", script, &args.with, &input.to_string_lossy(), &errors.to_string_lossy()].map(str::to_owned);
     let job = Job { argv: argv.into(), dir: current_folder()?, timeout: Some(args.timeout.0), ..Job::default() };
     let interrupt = Interrupt::listen()?;
-    let finished = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    let finished = scheduler()?.block_on(async {
         let mut supervisor = Supervisor::start(None)?;
         let finished = interrupt.guard(supervisor.run(&job)).await;
         supervisor.stop().await;

@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use super::options::Output;
 use super::{Exit, note, print, print_data};
 use crate::config::Settings;
+use crate::execute::RunError;
 use crate::report::{Format, Report};
 use crate::session::project_folder;
 use crate::source::{Diagnostic, Doing};
@@ -50,29 +51,35 @@ pub fn write_all(
     reports: Vec<(Format, Option<PathBuf>)>,
     output: Output,
     lists_all: bool,
-) -> Result<()> {
+) -> Result<(), RunError> {
     for (format, file) in reports {
         match (file, output) {
             (None, _) if format == Format::Text => {}
             // Stdout must hold the JSON alone, and GitHub reads its commands from either stream.
-            (None, Output::Json) => note(&String::from_utf8_lossy(&render(store, results, format, lists_all)?)),
+            (None, Output::Json) => note(&String::from_utf8_lossy(&render(store, results, format, lists_all))),
             (file, _) => write(store, results, format, file.as_deref(), lists_all)?,
         }
     }
     Ok(())
 }
 
-fn render(store: &Store, results: &Results, format: Format, lists_all: bool) -> Result<Vec<u8>> {
+fn render(store: &Store, results: &Results, format: Format, lists_all: bool) -> Vec<u8> {
     let sources = store.sources(results);
     let mut report = Report::new(results, &sources);
     report.lists_all = lists_all;
     let top = store.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&store.project);
-    report.prefix = store.project.strip_prefix(top)?.to_owned();
-    Ok(report.render(format))
+    report.prefix = store.project.strip_prefix(top).unwrap_or(Path::new("")).to_owned();
+    report.render(format)
 }
 
-fn write(store: &Store, results: &Results, format: Format, file: Option<&Path>, lists_all: bool) -> Result<()> {
-    let content = render(store, results, format, lists_all)?;
+fn write(
+    store: &Store,
+    results: &Results,
+    format: Format,
+    file: Option<&Path>,
+    lists_all: bool,
+) -> Result<(), RunError> {
+    let content = render(store, results, format, lists_all);
     let Some(file) = file else {
         return Ok(if format == Format::Text {
             print(&String::from_utf8_lossy(&content))

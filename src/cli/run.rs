@@ -6,12 +6,13 @@ use anyhow::Result;
 
 use super::options::{Gates, Output, Which};
 use super::peers::{Loggers, Needless};
+use super::watch::Terminal;
 use super::{Exit, note, print, print_data, report};
 use crate::config::{Jobs, Time};
 use crate::process::{CommandLine, Interrupt};
 use crate::report::progress::Progress;
 use crate::report::{Format, Report, gate, text};
-use crate::session::{Given, Needs, Overrides, Project, RunOptions};
+use crate::session::{Given, Needs, Overrides, Project, RunOptions, watch};
 use crate::source::Diagnostic;
 use crate::store::accepted::Accepted;
 
@@ -23,6 +24,9 @@ pub struct Args {
     /// List every undetected mutant in the text, and not findings
     #[arg(long)]
     all: bool,
+    /// Keep running, and judge what each save concerns
+    #[arg(short, long, conflicts_with_all = ["budget", "matrix", "shard", "in_diff"])]
+    watch: bool,
     /// How many mutants to test at once [default: all cores]
     #[arg(short, long, visible_alias = "threads", value_name = "N|max")]
     jobs: Option<Jobs>,
@@ -98,11 +102,6 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
         timeout: args.timeout.map(|time| time.0),
         suites: args.which.suites,
     };
-    let project = Project::open(&overrides, &selection.paths)?;
-    let interrupt = Interrupt::listen()?;
-    let mut reports = report::configured(&project.settings)?;
-    args.loggers.apply(&mut reports);
-    project.assumed.iter().for_each(|assumed| note(assumed));
     let options = RunOptions {
         plain: args.plain,
         no_cache: args.no_cache,
@@ -111,6 +110,22 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
         budget: args.budget.map(|time| time.0),
         thresholds: (&args.gates).into(),
     };
+    let interrupt = Interrupt::listen()?;
+    if args.watch {
+        let (overrides, selection, loggers) = (&overrides, &selection, &args.loggers);
+        let (format, lists_all, progress) = (args.format, args.all, Default::default());
+        watch(
+            &Terminal { overrides, selection, loggers, format, lists_all, progress },
+            selection,
+            &options,
+            &interrupt,
+        )?;
+        return Ok(interrupt.exit_code().map_or(Exit::Success, Exit::Interrupted));
+    }
+    let project = Project::open(&overrides, &selection.paths)?;
+    let mut reports = report::configured(&project.settings)?;
+    args.loggers.apply(&mut reports);
+    project.assumed.iter().for_each(|assumed| note(assumed));
     let accepted = Accepted::read(&project.settings.dir)?.entries.into_iter().map(|entry| entry.id).collect();
     // A survivor may yet turn out to be equivalent, so none is shown before the end.
     let progress = Progress::new(args.format == Output::Text && !args.prove_equivalent, accepted);

@@ -50,12 +50,23 @@ fn glob_set<'a>(globs: impl IntoIterator<Item = &'a str>) -> Result<GlobSet, glo
 
 /// The files at or below `base` that are neither hidden, ignored by git, nor build output.
 pub fn walk(base: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_wanted = |entry: &ignore::DirEntry| {
+        entry.depth() == 0 || !entry.file_type().is_some_and(|kind| kind.is_dir()) || !is_build_folder(entry.path())
+    };
+    walker(base)
+        .filter_entry(is_wanted)
+        .build()
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| path.is_file())
+}
+
+/// A walk that passes over what is hidden, and what the project has git ignore.
+pub fn walker(base: &Path) -> ignore::WalkBuilder {
     let mut builder = ignore::WalkBuilder::new(base);
     // A user's global ignore file would make one machine's mutants differ from another's.
-    builder.require_git(false).git_global(false).ignore(false).filter_entry(|entry| {
-        entry.depth() == 0 || !entry.file_type().is_some_and(|kind| kind.is_dir()) || !is_build_folder(entry.path())
-    });
-    builder.build().flatten().map(ignore::DirEntry::into_path).filter(|path| path.is_file())
+    builder.require_git(false).git_global(false).ignore(false);
+    builder
 }
 
 pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, Diagnostic> {

@@ -52,6 +52,8 @@ pub struct Assignment {
     pub mutant: MutantId,
     /// The tests that are known to run the mutated code, in order. With a trunk, no earlier test runs it.
     pub covering: Arc<[TestId]>,
+    /// The code runs before the first test too, so any test may meet what it has made.
+    pub runs_at_load_time: bool,
     /// The names of the tests that killed it in an earlier run.
     pub history: Vec<Arc<str>>,
     /// The text of its line, whose words may point to a test.
@@ -63,7 +65,14 @@ pub struct Assignment {
 impl Assignment {
     /// An assignment with nothing known about the mutant.
     pub fn new(mutant: MutantId) -> Self {
-        Self { mutant, covering: Arc::new([]), history: Vec::new(), line: String::new(), doubt: None }
+        Self {
+            mutant,
+            covering: Arc::new([]),
+            runs_at_load_time: false,
+            history: Vec::new(),
+            line: String::new(),
+            doubt: None,
+        }
     }
 }
 

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::worker::GIT_VARIABLES;
-use crate::process::{CommandLine, Finished, Job, Supervisor};
+use crate::process::{CommandLine, Finished, Job, Supervisor, scheduler};
 use crate::sandbox::{Access, Blueprint, Sandbox};
-use crate::source::{Doing, SystemError};
+use crate::source::SystemError;
 
 pub struct Bench {
     pub sandbox: Sandbox,
@@ -15,9 +15,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn open(blueprint: Blueprint) -> Result<Self, SystemError> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.doing("start a scheduler for", &blueprint.folder)?;
-        Ok(Self { sandbox: Sandbox::open(Arc::new(blueprint), 1, "")?, runtime })
+        Ok(Self { sandbox: Sandbox::open(Arc::new(blueprint), 1, "")?, runtime: scheduler()? })
     }
 
     /// Runs a command in the copy of `dir`, with the rights that `setup` has.

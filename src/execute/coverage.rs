@@ -24,6 +24,8 @@ pub struct Coverage {
     pub tests: Vec<Test>,
     /// The units that the suite runs, in a test or outside.
     pub reached: HashSet<usize>,
+    /// Those of them that an interpreter runs before the first test.
+    pub at_load_time: HashSet<usize>,
     by_unit: HashMap<usize, Arc<[TestId]>>,
     /// The files and the functions whose text the tests read.
     pub read_files: HashSet<Arc<str>>,
@@ -43,6 +45,7 @@ impl Coverage {
         Self {
             tests: tests.into_iter().map(|(test, _)| test).collect(),
             reached,
+            at_load_time: HashSet::new(),
             by_unit: by_unit.into_iter().map(|(unit, tests)| (unit, tests.into())).collect(),
             read_files: HashSet::new(),
             observations: Observations::default(),
@@ -124,6 +127,7 @@ impl Coverage {
         Assignment {
             mutant: MutantId(index),
             covering: self.covering(schema, index),
+            runs_at_load_time: schema.placements[&index].probe.is_some_and(|probe| self.at_load_time.contains(&probe)),
             history: history.unwrap_or_default(),
             line: source.text(source.line_span(mutant.line)).into_owned(),
             doubt: self.doubt(judge.ledger, index),
@@ -174,7 +178,7 @@ fn read_functions(worker: &Worker, schema: &Schema) -> HashSet<String> {
     };
     let extensions = &worker.plan.targets[file].subject.language.spec.extensions;
     let mut names = HashSet::new();
-    for path in worker.plan.blueprint.snapshot.entries.keys().filter(|path| has_extension(path, extensions)) {
+    for path in worker.sandbox.blueprint.snapshot.entries.keys().filter(|path| has_extension(path, extensions)) {
         let code = std::fs::read(path).unwrap_or_default();
         let named = pattern.captures_iter(&code).filter_map(|found| found.get(1));
         names.extend(named.map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned()));

@@ -1,7 +1,8 @@
 //! Joins the engine to the ledger and to the workers.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,9 @@ use futures_util::future::try_join_all;
 use tokio::sync::Notify;
 
 use super::baseline::{self, Baseline};
-use super::{Executor, Ledger, RunError, TRIES, Worker};
+use super::{Executor, Focus, Ledger, RunError, TRIES, Worker, focus};
 use crate::engine::{
-    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Stage, Task, WorkerId, culprits,
+    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Settings, Stage, Task, WorkerId, culprits,
 };
 use crate::mutant::{Event, Method, Status, Verdict};
 use crate::source::SystemError;
@@ -28,13 +29,37 @@ fn activity(task: &Task, outcome: &Outcome) -> &'static str {
 
 pub struct Judge<'a> {
     pub ledger: &'a Ledger<'a>,
-    pub baseline: &'a Baseline,
+    pub baseline: Rc<Baseline>,
     /// The mutants of this run, in the order in which to judge them.
     pub order: &'a [usize],
+    /// What a round of `--watch` is about, unless it is the first.
+    pub focus: Option<&'a Focus>,
+    /// The mutants that keep an earlier round's verdict.
+    skipped: RefCell<HashSet<usize>>,
     pub engine: RefCell<Engine<'a>>,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    pub fn new(
+        ledger: &'a Ledger<'a>,
+        baseline: Rc<Baseline>,
+        order: &'a [usize],
+        focus: Option<&'a Focus>,
+        workers: usize,
+    ) -> Self {
+        let settings = Settings {
+            workers,
+            budget: ledger.deadline.map(|deadline| deadline.saturating_duration_since(ledger.started)),
+            has_outside_access: baseline.has_outside_access,
+            wants_all_killers: ledger.plan.matrix,
+        };
+        let mut engine = Engine::new(ledger.mutants, settings);
+        for test in &baseline.flaky_tests {
+            engine.mark_flaky(test.clone());
+        }
+        Self { ledger, baseline, order, focus, skipped: RefCell::default(), engine: RefCell::new(engine) }
+    }
+
     /// Runs one stage: each worker does the engine's tasks with its executor until there are no more.
     pub(super) async fn run_stage(
         &self,
@@ -43,6 +68,7 @@ impl Judge<'_> {
         workers: &mut [Worker<'_>],
         executors: &mut [impl Executor],
     ) -> Result<(), RunError> {
+        let assignments = focus::narrow(self, &stage, assignments, workers, executors).await?;
         let (ledger, progress) = (self.ledger, Notify::new());
         tracing::debug!(method = ?stage.method, mutants = assignments.len(), tests = stage.tests.len(), ?stage.startup, ?stage.whole, "a stage begins");
         (ledger.observer)(Event::Judging);
@@ -95,7 +121,11 @@ impl Judge<'_> {
     }
 
     pub fn is_pending(&self, index: usize) -> bool {
-        self.engine.borrow().is_pending(MutantId(index))
+        self.engine.borrow().is_pending(MutantId(index)) && !self.skipped.borrow().contains(&index)
+    }
+
+    pub fn skip(&self, index: usize) {
+        self.skipped.borrow_mut().insert(index);
     }
 
     pub fn propose(&self, index: usize, method: Method, report: Report) -> Result<(), SystemError> {

@@ -149,6 +149,14 @@ impl Ledger<'_> {
         }
     }
 
+    /// Forgets the last round's verdicts, so that the ledger holds only what the next one reaches.
+    pub fn begin_round(&self) -> Result<(), SystemError> {
+        self.drop_all();
+        self.counted.take();
+        self.journal.replace(Journal::open(&self.store.dir)?);
+        Ok(())
+    }
+
     /// Takes back all verdicts but those that needed no run.
     pub fn drop_all(&self) {
         for verdict in self.verdicts.borrow_mut().iter_mut().filter(|verdict| verdict.status != Status::Ignored) {

@@ -10,6 +10,7 @@ mod diagnosis;
 mod equivalence;
 mod explain;
 mod fault;
+mod focus;
 mod fork;
 mod instrument;
 mod judge;
@@ -17,6 +18,7 @@ mod ledger;
 mod linking;
 mod plain;
 mod plan;
+mod standby;
 mod start;
 mod switched;
 mod uncompiled;
@@ -26,26 +28,28 @@ mod worker;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::{OptionFuture, join_all, try_join_all};
 use rayon::prelude::*;
 
 use baseline::Baseline;
 pub use bench::Bench;
+pub use focus::Focus;
 use judge::Judge;
 pub use ledger::{Ledger, Observer};
 use plan::write_script;
 pub use plan::{Plan, RunError, Target, names_worker};
+pub use standby::{Retest, Rounds};
 use worker::Worker;
 
 use crate::discover::Subject;
-use crate::engine::{Engine, MutantId, Outcome, Settings, Task};
+use crate::engine::{MutantId, Outcome, Task};
 use crate::instrument::{Instrumenter, Schema};
 use crate::mutant::{Mutant, Status, Tally, Verdict};
-use crate::process::Interrupt;
-use crate::source::SystemError;
+use crate::process::{Interrupt, scheduler};
 
 /// Instrumenting begins with about so many runs of the tests, which matters if one takes this long.
 const PREPARATION_RUNS: u32 = 3;
@@ -59,39 +63,73 @@ trait Executor {
     async fn perform(&mut self, worker: &mut Worker<'_>, task: &Task) -> Result<Outcome, RunError>;
 }
 
-/// Judges the mutants at `order`. Those that an interrupt or the budget leaves stay pending.
-/// The `resumed` verdicts, from an unfinished run, count once the baseline has passed again.
-pub fn run(
-    ledger: &Ledger,
-    order: Vec<usize>,
-    resumed: Vec<(usize, Verdict)>,
-    interrupt: &Interrupt,
-) -> Result<(), RunError> {
+/// What a suite's run is to do.
+pub struct Work<'a> {
+    /// The mutants to judge, in this order.
+    pub order: Vec<usize>,
+    /// Verdicts from an unfinished run, which count once the baseline has passed again.
+    pub resumed: Vec<(usize, Verdict)>,
+    /// Under `--watch`, these are what the round is about, and who takes its verdicts.
+    pub focus: Option<&'a Focus>,
+    pub rounds: Option<&'a dyn Rounds>,
+}
+
+/// Judges a suite's mutants. Those that an interrupt or the budget leaves stay pending.
+pub fn run(ledger: &Ledger, work: Work, interrupt: &Interrupt) -> Result<(), RunError> {
     let plan = ledger.plan;
     ledger.phase("copying the project");
     let open = |index| Worker::open_sandbox(plan, index + 1);
-    let sandboxes: Vec<_> =
-        (0..plan.suite.jobs.min(order.len().max(1))).into_par_iter().map(open).collect::<Result<_, _>>()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|cause| SystemError { action: "start the scheduler".into(), cause })?;
-    let outcome = runtime.block_on(async {
+    // The workers of a watcher stay for later rounds, which may have more to do.
+    let count = if work.rounds.is_some() { ledger.mutants.len() } else { work.order.len() }.clamp(1, plan.suite.jobs);
+    let sandboxes: Vec<_> = (0..count).into_par_iter().map(open).collect::<Result<_, _>>()?;
+    scheduler()?.block_on(async {
         let mut workers: Vec<Worker> = (1..)
             .zip(sandboxes)
             .map(|(number, sandbox)| Worker::new(plan, number, sandbox))
             .collect::<Result<_, _>>()?;
         ledger.lap("copying");
-        let outcome = interrupt.guard(judge_all(ledger, &mut workers, order, resumed)).await;
+        let quick = Vec::from_iter(plan.languages.iter().filter(|_| !plan.plain).filter_map(Instrumenter::of));
+        let rounds = work.rounds;
+        let judging = async {
+            tokio::select! {
+                outcome = judge_all(ledger, &mut workers, &quick, work) => outcome,
+                Some(()) = OptionFuture::from(rounds.map(Rounds::overtaken)) => Err(RunError::Overtaken),
+            }
+        };
+        let outcome = interrupt.guard(judging).await.transpose();
         // Whatever broke the run may have spoilt a build too, or the user's own build may have been at fault.
-        let is_suspect = matches!(outcome, Some(Err(_))) && (ledger.has_had_failures() || workers[0].sandbox.is_seeded);
+        let is_suspect = matches!(&outcome, Err(error) if !matches!(error, RunError::Overtaken))
+            && (ledger.has_had_failures() || workers[0].sandbox.is_seeded);
+        let mut outcome = keep_or_retract(ledger, outcome, interrupt);
+        if let (Ok(Some((baseline, count))), Some(rounds)) = (&outcome, rounds) {
+            match rounds.publish(ledger) {
+                Ok(mutants) => {
+                    let standby = standby::stand_by(ledger, &mut workers[..*count], baseline, &quick, mutants, rounds);
+                    let outcome = interrupt.guard(standby).await;
+                    tracing::debug!(?outcome, "the standby has ended");
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
         join_all(workers.into_iter().map(|worker| worker.close(is_suspect))).await;
-        outcome.unwrap_or(Ok(()))
-    });
-    let outcome = match plan.blueprint.changed_part() {
+        outcome.map(drop)
+    })
+}
+
+/// Takes the stored verdicts back if the run has failed, or if a part that was not copied has changed during it.
+fn keep_or_retract<T>(
+    ledger: &Ledger,
+    outcome: Result<Option<T>, RunError>,
+    interrupt: &Interrupt,
+) -> Result<Option<T>, RunError> {
+    let outcome = match ledger.plan.blueprint.changed_part() {
         Some(part) if interrupt.exit_code().is_some() => {
             ledger.note(&format!("{} changed during the run, so its verdicts are dropped", part.display()));
             ledger.drop_all();
-            return Ok(ledger.journal.borrow_mut().retract()?);
+            ledger.journal.borrow_mut().retract()?;
+            return Ok(None);
         }
+        Some(_) if matches!(outcome, Err(RunError::Overtaken)) => outcome,
         Some(part) => Err(RunError::NeedsCopies(format!(
             "{} is too large to have been copied, and changed during the run",
             part.display()
@@ -105,20 +143,20 @@ pub fn run(
 }
 
 /// The stages in their order: the baseline, the quick executors of each language, and the plain loop for the rest.
+/// Returns the baseline, and how many of the workers it allows.
 async fn judge_all(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
-    mut order: Vec<usize>,
-    resumed: Vec<(usize, Verdict)>,
-) -> Result<(), RunError> {
+    quick: &[Instrumenter<'_>],
+    Work { mut order, resumed, focus, .. }: Work<'_>,
+) -> Result<(Rc<Baseline>, usize), RunError> {
     let plan = ledger.plan;
     ledger.phase("building and testing the unmutated code");
-    let quick = Vec::from_iter(plan.languages.iter().filter(|_| !plan.plain).filter_map(Instrumenter::of));
     let mut early = None;
     let survey = async |worker: &mut Worker<'_>| {
         // A foreign edit has yet to be checked for breaking out of its switch.
         let is_foreign = |&index: &usize| plan.foreign_rules.contains(&ledger.mutants[index].rule);
-        if let [instrumenter] = &quick[..]
+        if let [instrumenter] = quick
             && instrumenter.switching.spec.fork_runtime.is_some()
             && plan.may_fork()
             && !order.iter().any(is_foreign)
@@ -136,25 +174,18 @@ async fn judge_all(
     };
     ledger.lap("the baseline");
     let workers = &mut workers[..count];
-    let settings = Settings {
-        workers: count,
-        budget: ledger.deadline.map(|deadline| deadline.saturating_duration_since(ledger.started)),
-        has_outside_access: baseline.has_outside_access,
-        wants_all_killers: plan.matrix,
-    };
-    let mut engine = Engine::new(ledger.mutants, settings);
-    baseline.flaky_tests.iter().for_each(|test| engine.mark_flaky(test.clone()));
+    let baseline = Rc::new(baseline);
+    order.extend(resumed.iter().map(|(index, _)| index));
+    let judge = Judge::new(ledger, baseline.clone(), &order, focus, count);
     for (index, verdict) in resumed {
-        engine.resume(MutantId(index), verdict);
-        order.push(index);
+        judge.engine.borrow_mut().resume(MutantId(index), verdict);
     }
-    let judge = Judge { ledger, baseline: &baseline, order: &order, engine: RefCell::new(engine) };
     judge.store_updates()?;
 
     // The early survey was isolated, so it has missed whatever tests need more than that.
     early.take_if(|_| baseline.has_outside_access);
     let (mut unmarked, mut has_switched) = (Vec::from_iter(&plan.languages), false);
-    for instrumenter in &quick {
+    for instrumenter in quick {
         let Some(schema) = schema(ledger, instrumenter, &judge.pending()) else { continue };
         if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time()
         {
@@ -185,7 +216,7 @@ async fn judge_all(
     if plan.proves_equivalence {
         equivalence::run(ledger, workers, &order).await?;
     }
-    Ok(())
+    Ok((baseline, count))
 }
 
 /// The schema for those of the mutants that are in a language, if any are.

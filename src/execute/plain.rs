@@ -18,11 +18,15 @@ const NOT_LOADED: &str = "the tests never load this file: they pass when it is b
 /// Judges all that is left.
 pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>]) -> Result<(), RunError> {
     judge_some(judge, workers, judge.pending()).await?;
-    require_loaded(judge.ledger, &mut workers[0], judge.baseline).await
+    // A later round of `--watch` may be about a few mutants that no test reaches.
+    if judge.focus.is_some() {
+        return Ok(());
+    }
+    require_loaded(judge.ledger, &mut workers[0], &judge.baseline).await
 }
 
 pub async fn judge_some(judge: &Judge<'_>, workers: &mut [Worker<'_>], mutants: Vec<usize>) -> Result<(), RunError> {
-    let (ledger, baseline) = (judge.ledger, judge.baseline);
+    let (ledger, baseline) = (judge.ledger, &*judge.baseline);
     // A control run has to undo the last edit's build too.
     let build = ledger.plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
     let stage =

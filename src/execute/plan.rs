@@ -29,6 +29,8 @@ pub enum RunError {
     NeedsCopies(String),
     #[error("the commands call a service, which must not be given the project's path")]
     NeedsOwnPath,
+    #[error("a file was saved during the round")]
+    Overtaken,
     #[error(transparent)]
     System(#[from] SystemError),
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::advice;
 use super::rank::weight;
 use crate::mutant::{Cause, Judged, Mutant, Status};
-use crate::store::Results;
+use crate::store::{FindingPlace, Results};
 
 /// Outside functions, mutants belong together if at most so many lines lie between them.
 const NEAR_LINES: usize = 10;
@@ -108,6 +108,22 @@ pub fn findings(results: &Results) -> Vec<Finding<'_>> {
         (finding.is_accepted, Reverse(weight(finding)), &finding.first().file, finding.line())
     });
     findings
+}
+
+/// The findings that have gone between two results, and those that are new. One that has only grown or shrunk is neither.
+pub fn changed_findings(before: &Results, after: &Results) -> [Vec<FindingPlace>; 2] {
+    [(before, after), (after, before)].map(|(results, other)| {
+        let undetected = other.mutants.iter().filter(|judged| judged.status().is_undetected());
+        let in_other: HashSet<&str> = undetected.map(|judged| &*judged.mutant.id).collect();
+        let is_only_here = |finding: &&Finding| !finding.mutants().any(|judged| in_other.contains(&*judged.mutant.id));
+        let place = |finding: &Finding| FindingPlace {
+            file: finding.first().file.clone(),
+            line: finding.line(),
+            function: finding.first().function.clone(),
+            mutants: finding.mutants().map(|judged| judged.mutant.id.clone()).collect(),
+        };
+        findings(results).iter().filter(is_only_here).map(place).collect()
+    })
 }
 
 fn lacks_input(judged: &Judged) -> bool {

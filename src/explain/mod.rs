@@ -10,7 +10,7 @@ mod seen;
 
 pub use advice::Explainer;
 pub use difference::is_proved_same;
-pub use findings::{Finding, Step, findings};
+pub use findings::{Finding, Step, changed_findings, findings};
 pub use request::advice;
 pub use secrets::Secrets;
 

@@ -29,6 +29,10 @@ impl Selector for Libtest {
         true
     }
 
+    fn keeps_programs(&self) -> bool {
+        true
+    }
+
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
         let (doctests, others): (Vec<PathBuf>, Vec<PathBuf>) =
             notes(first).into_iter().partition(|note| note.join("program").exists());

@@ -16,6 +16,7 @@ pub mod phpunit;
 pub mod places;
 pub mod r;
 pub mod rscript;
+pub mod saved;
 pub mod selector;
 mod testthat;
 mod tinytest;

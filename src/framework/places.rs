@@ -23,6 +23,12 @@ impl Naming {
     pub const NONE: Self = Self { name: r"$.", definition: r"$." };
 }
 
+/// The runner's own naming, and those of the frameworks that its programs may have.
+pub fn namings(runner: &dyn Runner) -> Vec<Naming> {
+    let inner = linked::ALL.iter().map(|framework| framework.naming).filter(|_| runner.starts_programs());
+    [runner.naming()].into_iter().chain(inner).collect()
+}
+
 /// `FILE:LINE` for each of the tests that is defined below `dir`, in a file that `is_code`.
 pub fn test_places<'a>(
     runner: &dyn Runner,
@@ -31,8 +37,7 @@ pub fn test_places<'a>(
     tests: impl Iterator<Item = &'a Arc<str>>,
 ) -> BTreeMap<Arc<str>, String> {
     let (mut tests, mut places) = (Vec::from_iter(tests), BTreeMap::new());
-    let inner = linked::ALL.iter().map(|framework| framework.naming).filter(|_| runner.starts_programs());
-    for naming in [runner.naming()].into_iter().chain(inner) {
+    for naming in namings(runner) {
         if !tests.is_empty() {
             places.extend(find(naming, dir, &is_code, &tests));
             tests.retain(|test| !places.contains_key(*test));

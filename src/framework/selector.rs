@@ -93,6 +93,11 @@ pub trait Selector {
         false
     }
 
+    /// Whether the same programs, built again, still run all the tests after one has been added to an old file.
+    fn keeps_programs(&self) -> bool {
+        false
+    }
+
     /// Turns the test command's job into one that runs no test, and describes them all in `folder`.
     fn describe(&self, _test: &CommandLine, _job: Job, _folder: &Path) -> Option<Job> {
         None

@@ -173,6 +173,12 @@ impl Finished {
     }
 }
 
+/// The workers only wait for processes, so one thread runs them all.
+pub fn scheduler() -> Result<tokio::runtime::Runtime, SystemError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|cause| SystemError { action: "start the scheduler".into(), cause })
+}
+
 pub struct Supervisor {
     child: Child,
     replies: BufReader<ChildStdout>,

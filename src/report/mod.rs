@@ -9,6 +9,7 @@ mod json;
 mod junit;
 mod markdown;
 pub mod progress;
+pub mod round;
 pub mod rules;
 mod sarif;
 mod stryker;

@@ -117,8 +117,17 @@ impl Progress {
         }
     }
 
-    pub fn finish(&self) {
+    /// Whether there is a terminal to draw on.
+    pub fn is_drawn(&self) -> bool {
+        !self.bar.is_hidden()
+    }
+
+    pub fn clear(&self) {
         self.bar.finish_and_clear();
+    }
+
+    pub fn finish(&self) {
+        self.clear();
         let total = self.tally.borrow().total();
         if total > 0 {
             let reused = if self.reused.get() > 0 {

@@ -11,14 +11,14 @@ use crate::mutant::{Judged, Status, Tally, show_score};
 use crate::source::{Diff, counted, printable, printable_line};
 use crate::store::Results;
 
-const BOLD: Style = Style::new().bold();
+pub const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
-const RED: Style = AnsiColor::Red.on_default();
-const GREEN: Style = AnsiColor::Green.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 /// Entries of a list in the summary; the JSON and the page have them all.
-const LISTED: usize = 8;
+pub const LISTED: usize = 8;
 /// The text stays within 12 kB, with room for the first survivor, which a run has printed before.
 const MAX_BYTES: usize = 11_400;
 
@@ -104,7 +104,7 @@ pub fn shown(report: &Report, judged: &Judged, log: Option<&str>) -> String {
     text
 }
 
-fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
+pub fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
     if !entries.is_empty() {
         let _ = writeln!(text, "\n{BOLD}{title}{BOLD:#}");
         entries.iter().take(limit).for_each(|entry| _ = writeln!(text, "  {}", printable_line(entry)));
@@ -115,7 +115,7 @@ fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
 }
 
 /// Where, why, which test to write, and the test to start from.
-fn finding(report: &Report, finding: &Finding) -> String {
+pub fn finding(report: &Report, finding: &Finding) -> String {
     let first = finding.first();
     let function = first.function.as_ref().map_or(String::new(), |name| format!("  {}", printable_line(name)));
     let style = style_of(finding.steps[0].mutants[0].status());

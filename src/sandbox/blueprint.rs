@@ -1,5 +1,6 @@
 //! What all the sandboxes of a suite are made from.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,8 @@ use crate::source::{Doing, SystemError};
 
 /// The ending of a file in the cache, which records that a suite's commands call a service of the machine.
 const CALLS_SERVICE: &str = "calls-service";
+
+type ChangedFiles = BTreeMap<PathBuf, Option<Entry>>;
 
 /// What a suite asks of its sandboxes. All paths are canonical.
 pub struct Needs<'a> {
@@ -39,6 +42,7 @@ pub struct Needs<'a> {
     pub layer_bytes: u64,
 }
 
+#[derive(Clone)]
 pub struct Blueprint {
     pub folder: PathBuf,
     pub mechanism: Mechanism,
@@ -52,6 +56,9 @@ pub struct Blueprint {
     /// Those of them that the user has not named in `no_copy`, each with a hash of its state at the start.
     pub watched: Vec<(PathBuf, u64)>,
     ignored: Vec<(u64, u64)>,
+    left_out: Vec<PathBuf>,
+    /// All that commands read from the project itself, with a view or without.
+    in_place: Vec<PathBuf>,
     /// A view shows the copy at the project's path, and commands start there.
     pub starts_in_project: bool,
     /// Folders in which commands are likely to write.
@@ -98,6 +105,7 @@ impl Blueprint {
             let stamp = if kind == Kind::Folder { stamp } else { Stamp::default() };
             snapshot.entries.insert(path.clone(), Entry { kind, stamp });
         }
+        let in_place = uncopied.clone();
         uncopied.retain(|_| has_view);
 
         let tops = uncopied::outermost(snapshot.trees.clone());
@@ -111,6 +119,8 @@ impl Blueprint {
             uncopied,
             watched,
             ignored,
+            left_out: needs.left_out,
+            in_place,
             starts_in_project,
             open_folders: if has_view { open_folders() } else { Vec::new() },
             has_no_build: needs.has_no_build,
@@ -154,6 +164,42 @@ impl Blueprint {
     /// start at the copy's own path.
     pub fn note_service(&self) -> Result<(), SystemError> {
         std::fs::write(self.folder.with_extension(CALLS_SERVICE), "").doing("write", &self.folder)
+    }
+
+    pub fn is_read_in_place(&self, path: &Path) -> bool {
+        uncopied::is_among(&self.in_place, path)
+    }
+
+    /// The files and links that are not as the snapshot has them, each as it is now. A removed one has no entry.
+    pub fn changed_files(&self, is_irrelevant: impl Fn(&Path) -> bool) -> Result<ChangedFiles, SystemError> {
+        let is_skipped = |path: &Path| self.is_read_in_place(path) || super::is_version_control(path);
+        let (before, now) =
+            (&self.snapshot.entries, Snapshot::take(&self.snapshot.trees, &self.left_out, &is_skipped)?.entries);
+        let stamp = |entry: Option<&Entry>| entry.filter(|entry| entry.kind != Kind::Folder).map(|entry| entry.stamp);
+        let is_ours = |path: &Path| now.get(path).is_some_and(|entry| self.ignored.contains(&entry.stamp.inode));
+        let changed = before.keys().chain(now.keys()).filter(|path| stamp(before.get(*path)) != stamp(now.get(*path)));
+        let relevant = changed.filter(|path| !is_skipped(path) && !is_irrelevant(path) && !is_ours(path));
+        Ok(relevant.map(|path| (path.clone(), now.get(path).cloned())).collect())
+    }
+
+    /// Whether a file holds what it did when the snapshot was taken, as after a save with no edit.
+    pub fn has_same_content(&self, path: &Path) -> bool {
+        let kept =
+            self.snapshot.entries.get(path).and_then(|entry| std::fs::read(self.originals.path(path, entry)).ok());
+        kept.is_some() && kept == std::fs::read(path).ok()
+    }
+
+    /// The same blueprint with these changes.
+    pub fn with_files(&self, changed: ChangedFiles) -> Result<Self, SystemError> {
+        let mut snapshot = self.snapshot.clone();
+        for (path, entry) in changed {
+            match entry {
+                Some(entry) => snapshot.entries.insert(path, entry),
+                None => snapshot.entries.remove(&path),
+            };
+        }
+        let originals = Originals::keep(self.folder.with_extension("originals"), &snapshot)?;
+        Ok(Self { snapshot, originals, ..self.clone() })
     }
 
     /// A part that was read from the project itself, and has changed since the run began.

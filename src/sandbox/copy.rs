@@ -69,6 +69,18 @@ impl ProjectCopy {
         below(&self.mirror, original)
     }
 
+    /// Takes a later blueprint, and from it these files. They are newer than anything built so far.
+    pub fn update(&mut self, blueprint: Arc<Blueprint>, files: &[PathBuf]) -> Result<(), SystemError> {
+        self.blueprint = blueprint.clone();
+        for file in files {
+            let entry = blueprint.snapshot.entries.get(file).ok_or(std::io::ErrorKind::NotFound).doing("copy", file)?;
+            self.require_inside(&self.path(file))?;
+            self.place(file, entry, now())?;
+            self.touch(file)?;
+        }
+        Ok(())
+    }
+
     /// Leaves only the project's unchanged files, and what CMake or Cargo made of the unmutated code. A
     /// Makefile may not know all that its objects depend on. Returns the times that project files had before a command replaced them.
     fn drop_leftovers(&mut self, backups: &Backups) -> Result<BTreeMap<PathBuf, (i64, i64)>, SystemError> {

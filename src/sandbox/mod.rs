@@ -241,6 +241,12 @@ impl Sandbox {
         Ok(())
     }
 
+    /// Takes a later blueprint, and from it these files. No test may be running.
+    pub fn update(&mut self, blueprint: Arc<Blueprint>, files: &[PathBuf]) -> Result<(), SystemError> {
+        self.blueprint = blueprint.clone();
+        self.copy.update(blueprint, files)
+    }
+
     /// Replaces a file of the project with one that is newer than anything built so far.
     pub fn write(&mut self, original: &Path, content: &[u8]) -> Result<(), SystemError> {
         self.copy.write(original, content)

@@ -11,6 +11,7 @@ use super::files::remove;
 use super::snapshot::{Entry, Kind, Snapshot, Stamp, is_unavailable};
 use crate::source::{Doing, SystemError};
 
+#[derive(Clone)]
 pub struct Originals {
     folder: PathBuf,
 }

@@ -93,6 +93,7 @@ pub struct Entry {
     pub stamp: Stamp,
 }
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub began: SystemTime,
     /// The folders and files that are copied: the root first, then what it links to or depends on.

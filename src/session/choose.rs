@@ -65,6 +65,13 @@ pub struct SuitePart<'a> {
     pub mutants: Vec<Judged>,
 }
 
+impl SuitePart<'_> {
+    /// How many of its mutants are to be tested.
+    pub fn pending(&self) -> usize {
+        self.mutants.iter().filter(|judged| judged.status() == Status::Pending).count()
+    }
+}
+
 pub struct Chosen<'a> {
     pub parts: Vec<SuitePart<'a>>,
     pub facts: RunFacts,

@@ -8,6 +8,7 @@ mod plan;
 mod probe;
 mod run;
 mod scopes;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,7 @@ pub use assume::{Given, guess};
 pub use choose::{Chosen, Selection};
 pub use merge::merge;
 pub use run::RunOptions;
+pub use watch::{Viewer, watch};
 
 use path_clean::PathClean;
 

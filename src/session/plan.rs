@@ -14,6 +14,7 @@ use crate::language::Language;
 use crate::language::spec::PackageCache;
 use crate::process::confine::Mechanism;
 use crate::process::os::{physical_memory, scopes_signals};
+use crate::process::scheduler;
 use crate::sandbox::{Blueprint, Needs, Stamp};
 use crate::source::{Diagnostic, Doing};
 use crate::store::{accepted, fingerprint};
@@ -28,9 +29,7 @@ pub struct Site<'a> {
 
 /// The mechanism for the suites that are confined, and a note if it has gaps.
 pub fn find_mechanism(cache: &Path) -> Result<(Mechanism, Option<&'static str>), RunError> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start a scheduler for", cache)?;
-    let mechanism = runtime.block_on(Mechanism::find(&cache.join("stage"))).map_err(|cause| {
+    let mechanism = scheduler()?.block_on(Mechanism::find(&cache.join("stage"))).map_err(|cause| {
         Diagnostic::new(format!("mutants cannot be confined on this system: {cause}"))
             .help("set `confine = false` in mutate.toml to run them with your full rights, best in a container")
     })?;
@@ -171,7 +170,7 @@ fn may_build_in_worker(suite: &Suite, languages: &[&Language], blueprint: &Bluep
 }
 
 /// The files that our stdout and stderr go to, which are no part of the project even if they lie in it.
-fn own_outputs() -> Vec<(u64, u64)> {
+pub(super) fn own_outputs() -> Vec<(u64, u64)> {
     let files = ["/dev/stdout", "/dev/stderr"].iter().filter_map(|path| std::fs::metadata(path).ok());
     files.map(|file| Stamp::of(&file).inode).collect()
 }

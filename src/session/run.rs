@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 
 use super::choose::SuitePart;
 use super::plan::{Site, find_mechanism};
-use super::{Project, Selection};
+use super::{Chosen, Project, Selection};
 use crate::config::Suite;
-use crate::execute::{self, Ledger, Observer, RunError};
+use crate::execute::{self, Focus, Ledger, Observer, Rounds, RunError, Work};
 use crate::mutant::{Event, Judged, Status, Verdict};
 use crate::process::Interrupt;
 use crate::process::confine::Mechanism;
 use crate::sandbox::cache::{self, Cache};
 use crate::source::Source;
 use crate::store::accepted::Accepted;
-use crate::store::{Gate, Journal, Results, RunFacts, Thresholds, Timings};
+use crate::store::{Gate, Journal, Results, Thresholds, Timings};
 use crate::{explain, framework, select};
 
 #[derive(Default)]
@@ -31,14 +31,33 @@ pub struct RunOptions {
 }
 
 /// What the suites of one run share.
-struct Run<'a> {
+pub(super) struct Run<'a> {
     options: &'a RunOptions,
+    /// Verdicts from an unfinished run may be taken over.
     reuses: bool,
     deadline: Option<Instant>,
-    observer: Observer<'a>,
-    interrupt: &'a Interrupt,
+    pub observer: Observer<'a>,
+    pub interrupt: &'a Interrupt,
     timings: Timings,
     site: Site<'a>,
+}
+
+/// What has come of one suite.
+pub(super) struct SuiteResult {
+    /// In the order of the suite's mutants.
+    pub verdicts: Vec<Verdict>,
+    flaky_tests: Vec<Arc<str>>,
+}
+
+impl SuiteResult {
+    pub fn unjudged(part: &SuitePart) -> Self {
+        Self { verdicts: part.mutants.iter().map(|judged| judged.verdict.clone()).collect(), flaky_tests: Vec::new() }
+    }
+
+    pub fn of(ledger: &Ledger) -> Self {
+        let flaky_tests = ledger.flaky_tests.take().iter().map(|test| ledger.without_secrets(test)).collect();
+        Self { verdicts: ledger.verdicts.borrow().clone(), flaky_tests }
+    }
 }
 
 impl Project {
@@ -50,17 +69,45 @@ impl Project {
         observer: Observer,
         interrupt: &Interrupt,
     ) -> Result<(Results, Vec<Arc<Source>>), RunError> {
+        let reuses = !(options.plain || options.no_cache || options.matrix || selection.retests());
+        self.with_run(options, reuses, observer, interrupt, |run| {
+            let chosen = self.choose(selection, observer)?;
+            observer(Event::Planned(chosen.parts.iter().map(SuitePart::pending).sum()));
+            let judge = |part: &SuitePart| {
+                if interrupt.exit_code().is_some() || part.pending() == 0 {
+                    return Ok(SuiteResult::unjudged(part));
+                }
+                self.run_suite(part, run, None, None)
+            };
+            let of_suites = chosen.parts.iter().map(judge).collect::<Result<_, _>>()?;
+            let (results, sources) = self.assemble(&chosen, of_suites, run)?;
+            self.keep(&results, &sources, selection, run)?;
+            Ok((results, sources))
+        })
+    }
+
+    /// Does `work` while the project and its folder in the cache are locked.
+    pub(super) fn with_run<T>(
+        &self,
+        options: &RunOptions,
+        reuses: bool,
+        observer: Observer,
+        interrupt: &Interrupt,
+        work: impl Fn(&Run) -> Result<T, RunError>,
+    ) -> Result<T, RunError> {
         if let Some(suite) = self.settings.suites.iter().find(|suite| suite.test.is_none()) {
             return Err(self.missing(suite, "test", "\"make check\"").into());
         }
         let _lock =
             self.store.lock(|| observer(Event::Note("another run is using this project; waiting for it to end")))?;
+        // A broken file is reported before the run, and not after it.
+        Accepted::read(&self.settings.dir)?;
         let (cache, limit) = (Cache::open()?, cache::limit()?);
         let claim = cache.claim(&self.settings.dir)?;
         cache.prune(limit)?;
         let mut run = Run {
             options,
-            reuses: !(options.plain || options.no_cache || options.matrix || selection.retests()),
+            reuses,
             deadline: options.budget.map(|budget| Instant::now() + budget),
             observer,
             interrupt,
@@ -72,11 +119,11 @@ impl Project {
             gap.into_iter().for_each(|gap| observer(Event::Note(gap)));
             run.site.mechanism = mechanism;
         }
-        let mut outcome = self.run_all(selection, &run);
+        let mut outcome = work(&run);
         if let Err(RunError::NeedsCopies(cause)) = &outcome {
             observer(Event::Note(&format!("starting again with whole copies, since {cause}")));
             run.site.copies_all = true;
-            outcome = self.run_all(selection, &run);
+            outcome = work(&run);
         }
         // The verdicts stand even if the cache cannot be tidied.
         match claim.release().and_then(|size| cache.prune(limit).map(|()| size)) {
@@ -89,27 +136,21 @@ impl Project {
         outcome
     }
 
-    fn run_all(&self, selection: &Selection, run: &Run) -> Result<(Results, Vec<Arc<Source>>), RunError> {
-        let Run { options, observer, interrupt, .. } = *run;
-        let accepted = Accepted::read(&self.settings.dir)?;
-        let chosen = self.choose(selection, observer)?;
-        observer(Event::Planned(chosen.mutants().filter(|judged| judged.status() == Status::Pending).count()));
-
+    /// Joins the suites' verdicts. Returns the sources as they were tested too.
+    pub(super) fn assemble(
+        &self,
+        chosen: &Chosen,
+        of_suites: Vec<SuiteResult>,
+        run: &Run,
+    ) -> Result<(Results, Vec<Arc<Source>>), RunError> {
         let sources: Vec<Arc<Source>> =
             chosen.parts.iter().flat_map(|part| &part.subjects).map(|subject| subject.source.clone()).collect();
-        let mut results = Results { mutants: Vec::new(), run: chosen.facts };
-        for part in chosen.parts {
-            if interrupt.exit_code().is_some() || part.mutants.iter().all(|judged| judged.status() != Status::Pending) {
-                results.mutants.extend(part.mutants);
-            } else {
-                let verdicts = match self.run_suite(&part, run, &mut results.run) {
-                    // The first try has left a note that the second goes by.
-                    Err(RunError::NeedsOwnPath) => self.run_suite(&part, run, &mut results.run)?,
-                    outcome => outcome?,
-                };
-                let judged = part.mutants.into_iter().zip(verdicts);
-                results.mutants.extend(judged.map(|(judged, verdict)| Judged { verdict, ..judged }));
-            }
+        let mut results = Results { mutants: Vec::new(), run: chosen.facts.clone() };
+        for (part, SuiteResult { verdicts, flaky_tests }) in chosen.parts.iter().zip(of_suites) {
+            results.run.count(&verdicts, run.options.matrix);
+            results.run.flaky_tests.extend(flaky_tests);
+            let judged = part.mutants.iter().zip(verdicts);
+            results.mutants.extend(judged.map(|(judged, verdict)| Judged { mutant: judged.mutant.clone(), verdict }));
         }
         results.sort();
         results.run.files = sources.iter().map(|source| (source.path.clone(), source.hash())).collect();
@@ -119,24 +160,34 @@ impl Project {
             min_covered_score: suite.min_covered_score,
         };
         results.run.gates = self.settings.suites.iter().map(gate).collect();
-        results.run.impose(options.thresholds);
-        let accepted: HashSet<_> = accepted.entries.into_iter().map(|entry| entry.id).collect();
+        results.run.impose(run.options.thresholds);
+        let accepted: HashSet<_> =
+            Accepted::read(&self.settings.dir)?.entries.into_iter().map(|entry| entry.id).collect();
         results.run.accepted =
             results.mutants.iter().map(|judged| judged.mutant.id.clone()).filter(|id| accepted.contains(id)).collect();
         results.run.test_places = self.test_places(&results)?;
+        Ok((results, sources))
+    }
 
+    /// Stores the results as the last run.
+    pub(super) fn keep(
+        &self,
+        results: &Results,
+        sources: &[Arc<Source>],
+        selection: &Selection,
+        run: &Run,
+    ) -> Result<(), RunError> {
         // A run with nothing to do leaves the survivors that it may have pointed to.
         let is_finished = results.tally().count(Status::Pending) == 0;
         let amends = selection.retests() || results.mutants.is_empty() || !is_finished;
         self.store.save_survivors(&results.mutants, amends)?;
-        self.store.save(&results, &sources)?;
+        self.store.save(results, sources)?;
         self.given.keep(&self.store)?;
         if is_finished {
             Journal::close(&self.store.dir, &results.mutants)?;
         }
         run.timings.lap("saving");
-        self.store.save_timings(&run.timings.laps.borrow())?;
-        Ok((results, sources))
+        Ok(self.store.save_timings(&run.timings.laps.take())?)
     }
 
     /// Where the tests that findings name are written.
@@ -154,7 +205,28 @@ impl Project {
         Ok(places)
     }
 
-    fn run_suite(&self, part: &SuitePart, run: &Run, facts: &mut RunFacts) -> Result<Vec<Verdict>, RunError> {
+    /// Under `--watch`, the `rounds` take the verdicts, and a later round has a `focus`.
+    pub(super) fn run_suite(
+        &self,
+        part: &SuitePart,
+        run: &Run,
+        focus: Option<&Focus>,
+        rounds: Option<&dyn Rounds>,
+    ) -> Result<SuiteResult, RunError> {
+        match self.try_suite(part, run, focus, rounds) {
+            // The first try has left a file in the cache that the second goes by.
+            Err(RunError::NeedsOwnPath) => self.try_suite(part, run, focus, rounds),
+            outcome => outcome,
+        }
+    }
+
+    fn try_suite(
+        &self,
+        part: &SuitePart,
+        run: &Run,
+        focus: Option<&Focus>,
+        rounds: Option<&dyn Rounds>,
+    ) -> Result<SuiteResult, RunError> {
         (run.observer)(Event::Phase(
             &part
                 .suite
@@ -173,8 +245,8 @@ impl Project {
             journal: RefCell::new(Journal::open(&self.store.dir)?),
             store: &self.store,
             plan: &plan,
-            // The plain loop does not tell survived from uncovered.
-            fingerprint: (!plan.plain).then_some(&*fingerprint),
+            // The plain loop does not tell survived from uncovered, and a watcher's files do not stay as they are.
+            fingerprint: (!plan.plain && rounds.is_none()).then_some(&*fingerprint),
             observer: run.observer,
             started: Instant::now(),
             deadline: run.deadline,
@@ -182,7 +254,8 @@ impl Project {
             timings: &run.timings,
         };
         let (mut order, mut resumed) = (Vec::new(), Vec::new());
-        for index in (0..mutants.len()).filter(|&index| ledger.status(index) == Status::Pending) {
+        let due = focus.map_or_else(|| (0..mutants.len()).collect(), |focus| focus.due.clone());
+        for index in due.into_iter().filter(|&index| ledger.status(index) == Status::Pending) {
             match ledger.journal.borrow().reusable(&mutants[index], &fingerprint).filter(|_| run.reuses) {
                 Some(verdict) => resumed.push((index, verdict)),
                 None => order.push(index),
@@ -199,11 +272,8 @@ impl Project {
         }
         ledger.lap("finding mutants");
         if !resumed.is_empty() || !ledger.is_out_of_time() {
-            execute::run(&ledger, order, resumed, run.interrupt)?;
+            execute::run(&ledger, Work { order, resumed, focus, rounds }, run.interrupt)?;
         }
-        let verdicts = ledger.verdicts.take();
-        facts.count(&verdicts, plan.matrix);
-        facts.flaky_tests.extend(ledger.flaky_tests.take().iter().map(|test| ledger.without_secrets(test)));
-        Ok(verdicts)
+        Ok(SuiteResult::of(&ledger))
     }
 }

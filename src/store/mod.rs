@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use journal::Journal;
-pub use results::{Gate, Results, RunFacts, Sample, Shard, SkipCause, Skipped, TestRecord, Thresholds, VERSION};
+pub use results::{
+    FindingPlace, Gate, Results, Round, RunFacts, Sample, Shard, SkipCause, Skipped, TestRecord, Thresholds, VERSION,
+};
 pub use timings::Timings;
 
 use crate::mutant::Judged;
@@ -20,6 +22,7 @@ use crate::source::{Diagnostic, Doing, Source, SystemError, write_atomically};
 
 /// The end of a log says why the tests failed; the rest would only fill the disk.
 const LOG_BYTES: usize = 32 << 10;
+const WAITING: &str = "waiting";
 
 #[derive(Clone)]
 pub struct Store {
@@ -34,9 +37,20 @@ impl Store {
 
     /// Keeps other runs out of the project until the file is dropped.
     pub fn lock(&self, on_wait: impl Fn()) -> Result<File, SystemError> {
-        let lock = crate::sandbox::cache::lock_folder(&self.project, on_wait)?;
+        let ask_for_it = || {
+            // A watcher keeps the lock while it stands by, and gives it up when it sees this file.
+            let _ = fs::write(self.dir.join(WAITING), "");
+            on_wait();
+        };
+        let lock = crate::sandbox::cache::lock_folder(&self.project, ask_for_it)?;
+        crate::sandbox::remove(&self.dir.join(WAITING))?;
         self.make_folders()?;
         Ok(lock)
+    }
+
+    /// Whether another command waits for the lock.
+    pub fn is_awaited(&self) -> bool {
+        self.dir.join(WAITING).exists() || !self.dir.exists()
     }
 
     /// The user may remove the folder at any time, as `git clean` does.

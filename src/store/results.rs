@@ -52,6 +52,30 @@ pub struct RunFacts {
     /// With `--matrix`, what each test did.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tests: BTreeMap<Arc<str>, TestRecord>,
+    /// With `--watch`, how this result differs from the one before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<Round>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    /// From 1.
+    pub number: usize,
+    /// The files that have changed since the last result.
+    pub saved: Vec<String>,
+    /// The ids of the mutants that were undetected in that result, and are detected now.
+    pub killed: Vec<Arc<str>>,
+    pub gone: Vec<FindingPlace>,
+    pub new: Vec<FindingPlace>,
+}
+
+/// Where a finding is or was, and the ids of its mutants.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FindingPlace {
+    pub file: Arc<str>,
+    pub line: usize,
+    pub function: Option<Arc<str>>,
+    pub mutants: Vec<Arc<str>>,
 }
 
 /// Neighbouring lines that were left alone.

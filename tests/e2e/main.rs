@@ -38,3 +38,4 @@ mod state;
 mod switch;
 mod timeouts;
 mod true_kills;
+mod watch;

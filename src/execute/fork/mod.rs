@@ -4,6 +4,7 @@
 //! their beginning. One child may be the trunk, which runs the unmutated suite and is forked at checkpoints.
 
 mod prepare;
+mod standby;
 mod survey;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use prepare::{judge, survey_early};
+pub use standby::stand_by;
 pub use survey::Survey;
 
 use super::baseline::Baseline;
@@ -34,6 +36,8 @@ const OTHER_TESTS: &str = "the tests are not the same in every run";
 const OTHER_COVERAGE: &str = "the tests do not run the same code in every run";
 const UNSAVED_FILES: &str = "the tests leave files that cannot be brought back after a fork";
 
+type Texts<'a> = BTreeMap<&'a Arc<str>, Arc<[u8]>>;
+
 struct Trunk {
     checkpoint: usize,
     /// The units that it has run so far.
@@ -42,12 +46,14 @@ struct Trunk {
 
 struct Forks<'a> {
     ledger: &'a Ledger<'a>,
-    baseline: &'a Baseline,
+    baseline: Rc<Baseline>,
     schema: &'a Schema<'a>,
     survey: Rc<Survey>,
     switches: Switches,
     /// The instrumented text of each file that has one.
-    texts: BTreeMap<&'a Arc<str>, Arc<[u8]>>,
+    texts: Texts<'a>,
+    /// The text stays for many runs, so a cache of compiled scripts may keep it.
+    is_text_settled: bool,
     folder: PathBuf,
     /// What all forks are run with.
     job: Job,
@@ -64,23 +70,22 @@ impl<'a> Forks<'a> {
     async fn start(
         worker: &mut Worker<'_>,
         ledger: &'a Ledger<'a>,
-        baseline: &'a Baseline,
+        baseline: &Rc<Baseline>,
         schema: &'a Schema<'a>,
         observes: bool,
     ) -> Result<Result<Self, String>, RunError> {
         worker.stop_server().await;
         let (switches, folder) = (Switches::new(&worker.empty("switch")?, schema)?, worker.empty("server")?);
         worker.restore()?;
-        let rendered = schema.files().zip(schema.render(&switches, observes));
-        let texts = rendered.filter_map(|(file, text)| Some((file, text?.text.into()))).collect();
-        let (survey, job, trunk, opened_before_server, hits_before_server, evidence) = Default::default();
+        let (survey, texts, job, trunk, opened_before_server, hits_before_server, evidence) = Default::default();
         let mut forks = Self {
             ledger,
-            baseline,
+            baseline: baseline.clone(),
             schema,
             survey,
             switches,
             texts,
+            is_text_settled: true,
             folder,
             job,
             trunk,
@@ -88,6 +93,7 @@ impl<'a> Forks<'a> {
             hits_before_server,
             evidence,
         };
+        forks.render(observes);
         forks.put_in_place(worker, None)?;
 
         let mut job = worker.test_job(!worker.plan.matrix)?;
@@ -122,6 +128,15 @@ impl<'a> Forks<'a> {
         Ok(Ok(forks))
     }
 
+    /// Makes the instrumented texts anew, and returns the old ones.
+    fn render(&mut self, observes: bool) -> Texts<'a> {
+        let rendered = self.schema.files().zip(self.schema.render(&self.switches, observes));
+        std::mem::replace(
+            &mut self.texts,
+            rendered.filter_map(|(file, text)| Some((file, text?.text.into()))).collect(),
+        )
+    }
+
     /// Why a mutant must be put in place by editing its file, and not by a switch.
     fn needs_edit(&self, index: usize) -> Option<&'static str> {
         let doubt = self.survey.coverage.doubt(self.ledger, index);
@@ -142,7 +157,11 @@ impl<'a> Forks<'a> {
         let is_edited = |file: &Arc<str>| mutant.is_some_and(|mutant| mutant.file == *file);
         worker.restore_others(|file| is_edited(file) || self.texts.contains_key(file))?;
         for (file, text) in self.texts.iter().filter(|(file, _)| !is_edited(file)) {
-            worker.edit_for_good(&plan.targets[*file], text)?;
+            if self.is_text_settled {
+                worker.edit_for_good(&plan.targets[*file], text)?;
+            } else {
+                worker.edit(&plan.targets[*file], text.clone())?;
+            }
         }
         let Some((MutantId(index), mutant)) = edited.zip(mutant) else { return Ok(()) };
         let target = &plan.targets[&mutant.file];
@@ -304,7 +323,7 @@ impl<'a> Forks<'a> {
         worker.tidy(After::MutatedTests)?;
         worker.build_unmutated().await?;
         self.trunk = None;
-        match Self::start(worker, self.ledger, self.baseline, self.schema, false).await? {
+        match Self::start(worker, self.ledger, &self.baseline, self.schema, false).await? {
             Ok(new) => *self = Self { survey: self.survey.clone(), ..new },
             Err(_) => self.switches = Switches::new(&worker.empty("switch")?, self.schema)?,
         }

@@ -27,13 +27,13 @@ const NO_SERVER: &str = "the test command cannot be forked";
 /// survey will then find the cause.
 pub async fn survey_early(ledger: &Ledger<'_>, worker: &mut Worker<'_>, mut schema: Schema<'_>) -> Option<Survey> {
     schema.arrange();
-    survey_with_values(ledger, &Baseline::unknown(ledger.plan), worker, &schema).await.ok()?
+    survey_with_values(ledger, &Baseline::unknown(ledger.plan).into(), worker, &schema).await.ok()?
 }
 
 /// A survey that also observes values. It has a server of its own, so that no mutant is run with that code.
 async fn survey_with_values(
     ledger: &Ledger<'_>,
-    baseline: &Baseline,
+    baseline: &Rc<Baseline>,
     worker: &mut Worker<'_>,
     schema: &Schema<'_>,
 ) -> Result<Option<Survey>, RunError> {
@@ -101,16 +101,16 @@ async fn try_forks(
 ) -> Result<Option<String>, RunError> {
     let observed = match early {
         Some(survey) => Some(survey),
-        None => survey_with_values(judge.ledger, judge.baseline, &mut workers[0], schema).await?,
+        None => survey_with_values(judge.ledger, &judge.baseline, &mut workers[0], schema).await?,
     };
-    let mut survey = observed.and_then(|survey| survey.compared_with(judge.baseline, &workers[0]));
-    let start = async |worker: &mut Worker| Forks::start(worker, judge.ledger, judge.baseline, schema, false).await;
+    let mut survey = observed.and_then(|survey| survey.compared_with(&judge.baseline, &workers[0]));
+    let start = async |worker: &mut Worker| Forks::start(worker, judge.ledger, &judge.baseline, schema, false).await;
     let refusal = match in_each(workers, start).await?.into_iter().collect::<Result<Vec<_>, String>>() {
         Ok(mut executors) => {
             // A test may notice that values are observed, by the text of an error for one.
             if survey.is_none() {
                 let made = judge.insist(async || executors[0].survey(&mut workers[0]).await).await?;
-                survey = made.and_then(|survey| survey.compared_with(judge.baseline, &workers[0]));
+                survey = made.and_then(|survey| survey.compared_with(&judge.baseline, &workers[0]));
             }
             match survey.map(Rc::new) {
                 Some(survey) => {
@@ -134,7 +134,7 @@ async fn try_forks(
 }
 
 /// First the trunk takes all that it can. Then the server takes the rest, and what the trunk has declined.
-async fn run_stages(
+pub async fn run_stages(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],
     executors: &mut [Forks<'_>],
@@ -152,8 +152,7 @@ async fn run_stages(
     let mut for_trunk = Vec::new();
     for index in members(judge, schema) {
         let assignment = coverage.assignment(judge, schema, index);
-        let runs_early = schema.placements[&index].probe.is_some_and(|probe| survey.at_load_time.contains(&probe));
-        let too_early = (runs_early || assignment.covering.is_empty()).then_some(AT_LOAD_TIME);
+        let too_early = (assignment.runs_at_load_time || assignment.covering.is_empty()).then_some(AT_LOAD_TIME);
         match executors[0].needs_edit(index).or(too_early).or(survey.no_trunk) {
             Some(reason) => judge.decline([index], reason),
             None => for_trunk.push(assignment),

@@ -18,8 +18,6 @@ pub struct Survey {
     pub coverage: Coverage,
     /// For each test, the class or the file whose fixtures it shares.
     pub groups: Vec<String>,
-    /// The units that run before the first test.
-    pub at_load_time: HashSet<usize>,
     /// Why a trunk cannot be forked.
     pub no_trunk: Option<&'static str>,
     pub limits: Vec<f64>,
@@ -44,7 +42,7 @@ impl Survey {
 impl Forks<'_> {
     /// The inner error is how the tests failed.
     pub async fn survey(&mut self, worker: &mut Worker<'_>) -> Result<Result<Survey, Report>, RunError> {
-        let (schema, baseline) = (self.schema, self.baseline);
+        let (schema, baseline) = (self.schema, self.baseline.clone());
         let mut opens = coverage::count_opens(worker, schema);
         let (arrival, loading, load_time) = self.move_trunk(worker, Some(0), "survey\n").await?;
         let no_trunk = match arrival {
@@ -67,6 +65,7 @@ impl Forks<'_> {
         limits.iter_mut().zip(self.switches.measured_limits(schema)?).for_each(|(limit, more)| *limit += more);
         let at_load_time = &units_in(&loading) | &self.hits_before_server;
         let mut coverage = Coverage::new(tests, &units_in(&events) | &at_load_time, worker, schema);
+        coverage.at_load_time = at_load_time;
         let opens = opens.finish();
         let opened = schema.files().zip(&loads).chain(schema.files().zip(&opens)).filter(|(_, count)| **count > 0);
         self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
@@ -74,7 +73,7 @@ impl Forks<'_> {
         coverage.observations = coverage::read_observations(loading.iter().chain(&events));
         let pace = baseline.pace(worker, load_time, load_time + time);
         let evidence = std::mem::take(&mut self.evidence);
-        Ok(Ok(Survey { coverage, groups, at_load_time, no_trunk, limits, pace, needs_compiler: false, evidence }))
+        Ok(Ok(Survey { coverage, groups, no_trunk, limits, pace, needs_compiler: false, evidence }))
     }
 
     /// A fork of the trunk for one quick test shows what any fork costs, in copied pages above all.

@@ -3,11 +3,14 @@
 mod observe;
 mod open;
 mod prepare;
+mod standby;
 mod survey;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 pub use prepare::judge;
+pub use standby::stand_by;
 
 use super::baseline::Pace;
 use super::worker::Trial;
@@ -28,7 +31,7 @@ const LEAST_LARGE_STACK: u64 = 96 << 20;
 
 pub struct Switched<'a> {
     schema: &'a Schema<'a>,
-    baseline: &'a Baseline,
+    baseline: Rc<Baseline>,
     switches: Switches,
     selector: Option<&'static dyn Selector>,
     /// If there are none, the test command is run as it is.
@@ -44,6 +47,8 @@ pub struct Switched<'a> {
     pace: Pace,
     /// What each test takes with no mutant, where that is known.
     costs: Vec<Duration>,
+    /// What its programs try beyond their confinement is to be recorded.
+    is_observed: bool,
 }
 
 /// What came of running the programs.
@@ -96,7 +101,7 @@ impl Switched<'_> {
                 continue;
             }
             let (mut program, is_one_test) = self.program(worker, number, tests)?;
-            program.job.stops_at_once = run.is_first;
+            (program.job.stops_at_once, program.job.is_observed) = (run.is_first, self.is_observed);
             self.pace.impose(run, usual, &self.switches, &mut program.job);
             if let Some(limit) = program.limit.filter(|_| run.mutant.is_some()) {
                 program.job.timeout = program.job.timeout.min(Some(limit));

@@ -17,13 +17,13 @@ impl<'a> Switched<'a> {
     pub async fn open(
         worker: &mut Worker<'_>,
         schema: &'a Schema<'a>,
-        judge: &'a Judge<'_>,
+        judge: &Judge<'_>,
         switches: Switches,
     ) -> Result<Self, RunError> {
-        let baseline = judge.baseline;
+        let baseline = &judge.baseline;
         let mut switched = Self {
             schema,
-            baseline,
+            baseline: baseline.clone(),
             switches,
             selector: worker.plan.runner.and_then(|runner| runner.selector()),
             programs: Vec::new(),
@@ -33,6 +33,7 @@ impl<'a> Switched<'a> {
             startup: Duration::ZERO,
             pace: baseline.pace(worker, Duration::ZERO, baseline.time * 4),
             costs: Vec::new(),
+            is_observed: false,
         };
         let Some(selector) = switched.selector else { return Ok(switched) };
         let (test, folder) = (&worker.test_command().value, worker.empty("programs")?);
@@ -85,7 +86,16 @@ impl<'a> Switched<'a> {
     /// Holds the switches of a worker that has yet to make its own build.
     pub fn without_programs(&self, switches: Switches) -> Self {
         let (programs, tests, costs) = Default::default();
-        Self { switches, programs, tests, command_hits: None, suite: None, costs, ..*self }
+        Self {
+            switches,
+            programs,
+            tests,
+            command_hits: None,
+            suite: None,
+            costs,
+            baseline: self.baseline.clone(),
+            ..*self
+        }
     }
 
     /// Runs the whole suite with every unit traced and all work counted. False if it does not pass.
@@ -141,7 +151,7 @@ impl<'a> Switched<'a> {
         })
     }
 
-    async fn list(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
+    pub async fn list(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
         for (number, program) in self.programs.iter_mut().enumerate() {
             let mut listed = None;
             if let Some((lister, selector)) = program.lister.as_ref().zip(program.selector(self.selector)) {

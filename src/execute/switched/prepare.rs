@@ -15,6 +15,7 @@ use crate::instrument::{Schema, Switches};
 use crate::mutant::Method;
 use crate::process::os::CAN_PATCH_PROGRAMS;
 use crate::sandbox::OpenCounter;
+use crate::source::SystemError;
 
 /// Builds that may fail before switching is given up.
 const MAX_ROUNDS: usize = 24;
@@ -63,7 +64,7 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
     Ok(is_marked)
 }
 
-enum Attempt {
+pub enum Attempt {
     Done {
         has_markers: bool,
     },
@@ -80,8 +81,7 @@ async fn judge_one_build(
     workers: &mut [Worker<'_>],
     schema: &mut Schema<'_>,
 ) -> Result<Attempt, RunError> {
-    let all_switches = workers.iter().map(|worker| Switches::new(&worker.empty("switch")?, schema));
-    let mut all_switches = all_switches.collect::<Result<Vec<_>, _>>()?;
+    let mut all_switches = new_switches(workers, schema)?;
     let (began, markers) = (SystemTime::now(), OpenCounter::new(&all_switches[0].markers));
     if !fit(judge, &mut workers[0], schema, &all_switches[0]).await? {
         return Ok(Attempt::BuildFails);
@@ -92,23 +92,28 @@ async fn judge_one_build(
     let build_hits = all_switches[0].hits()?;
     let placed: Vec<usize> =
         judge.pending().into_iter().filter(|index| schema.placements.contains_key(index)).collect();
-    let opened = open(judge, workers, schema, all_switches, began).await?;
+    let first = Switched::open(&mut workers[0], schema, judge, all_switches.remove(0)).await?;
+    let opened = open(judge, workers, first, all_switches, began).await?;
     judge.ledger.lap("building");
-    let Some(executors) = opened else { return Ok(Attempt::TestsFail) };
+    let Some(mut executors) = opened else { return Ok(Attempt::TestsFail) };
     let initialisers = schema.const_initialisers(&executors[0].switches.early_hits);
     if !initialisers.is_empty() {
         schema.keep_const_at(&initialisers);
         return Ok(Attempt::Again);
     }
-    let outcome = run_stage(judge, workers, schema, executors, &placed, &build_hits, markers).await?;
+    let outcome = run_stage(judge, workers, &mut executors, &placed, &build_hits, Some(markers)).await?;
     if matches!(outcome, Attempt::Done { .. }) {
         placed.into_iter().for_each(|index| schema.remove(index));
     }
     Ok(outcome)
 }
 
+pub fn new_switches(workers: &[Worker], schema: &Schema) -> Result<Vec<Switches>, SystemError> {
+    workers.iter().map(|worker| Switches::new(&worker.empty("switch")?, schema)).collect()
+}
+
 /// Builds in the first worker, dropping what the compiler refuses, until the build succeeds.
-async fn fit(
+pub async fn fit(
     judge: &Judge<'_>,
     worker: &mut Worker<'_>,
     schema: &mut Schema<'_>,
@@ -172,17 +177,18 @@ async fn check_const_edits(
 
 /// Gives each worker the build that the first has made since `began`, or else has it make its own.
 /// `None` if the tests fail with the switch in place.
-async fn open<'a>(
-    judge: &'a Judge<'_>,
+pub async fn open<'a>(
+    judge: &Judge<'_>,
     workers: &mut [Worker<'_>],
-    schema: &'a Schema<'a>,
-    mut all_switches: Vec<Switches>,
+    first_executor: Switched<'a>,
+    other_switches: Vec<Switches>,
     began: SystemTime,
 ) -> Result<Option<Vec<Switched<'a>>>, RunError> {
     let (first, others) = workers.split_first_mut().expect("at least one worker");
-    let mut executors = vec![Switched::open(first, schema, judge, all_switches.remove(0)).await?];
+    let schema = first_executor.schema;
+    let mut executors = vec![first_executor];
     let mut are_copies = vec![false];
-    for (worker, switches) in others.iter_mut().zip(all_switches) {
+    for (worker, switches) in others.iter_mut().zip(other_switches) {
         instrument::install(worker, schema, &switches, true)?;
         let copied = match first.relocation(worker).filter(|_| worker.plan.can_share_build && CAN_PATCH_PROGRAMS) {
             Some(relocation) => executors[0].copy_to(worker, &relocation, began, switches)?,
@@ -226,16 +232,16 @@ async fn open<'a>(
     Ok(Some(executors))
 }
 
-async fn run_stage(
+/// `markers` have counted since before the build, if it is the first with this schema.
+pub async fn run_stage(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],
-    schema: &Schema<'_>,
-    mut executors: Vec<Switched<'_>>,
+    executors: &mut [Switched<'_>],
     placed: &[usize],
     build_hits: &[usize],
-    markers: OpenCounter,
+    markers: Option<OpenCounter>,
 ) -> Result<Attempt, RunError> {
-    let ledger = judge.ledger;
+    let (ledger, schema) = (judge.ledger, executors[0].schema);
     let replayed = executors[0].reached();
     let command_hits = executors[0].command_hits.clone().unwrap_or_else(|| executors[0].suite_hits().collect());
     if command_hits.is_empty() && ledger.plan.suite.build.is_none() {
@@ -243,13 +249,13 @@ async fn run_stage(
     }
 
     ledger.phase("finding the tests that reach each mutant");
-    let coverage = survey(judge, workers, &mut executors, placed.len()).await?;
+    let coverage = survey(judge, workers, executors, placed.len()).await?;
     ledger.lap("reach");
     let pace = executors[0].pace;
     ledger.timings.add("(one run of the tests)", judge.baseline.time);
     ledger.timings.add("(one run with the switch)", pace.whole);
 
-    let uncompiled = uncompiled::find(schema, judge, markers, judge.pending());
+    let uncompiled = markers.and_then(|markers| uncompiled::find(schema, judge, markers, judge.pending()));
     let mut has_markers = uncompiled.is_some();
     for (index, verdict) in uncompiled.into_iter().flatten() {
         // Code that is not compiled may still be read as text. It is then judged, and looked at again if it survives.
@@ -284,8 +290,8 @@ async fn run_stage(
     let assignments = covered.into_iter().map(|index| coverage.assignment(judge, schema, index)).collect();
     let stage =
         Stage { method: Method::Switch, tests: coverage.tests.clone(), startup: pace.startup, whole: pace.whole };
-    judge.run_stage(stage, assignments, workers, &mut executors).await?;
+    judge.run_stage(stage, assignments, workers, executors).await?;
     ledger.lap("tests");
-    observe(judge, workers, &mut executors, coverage, &placed).await?;
+    observe(judge, workers, executors, coverage, &placed).await?;
     Ok(Attempt::Done { has_markers })
 }
