@@ -59,6 +59,8 @@ enum Command {
     Clean(clean::Args),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
 }
 
 #[derive(Clone, Copy)]
@@ -144,6 +146,11 @@ fn dispatch(Cli { config, command }: Cli) -> Result<Exit> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "mutate", &mut script);
             print_data(&script)?;
+            Ok(Exit::Success)
+        }
+        Command::Man { folder } => {
+            std::fs::create_dir_all(&folder).doing("create", &folder)?;
+            clap_mangen::generate_to(Cli::command(), &folder).doing("write the man pages into", &folder)?;
             Ok(Exit::Success)
         }
     }

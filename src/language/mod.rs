@@ -3,6 +3,8 @@
 mod conditionals;
 mod grammar;
 mod inherit;
+#[cfg(target_os = "linux")]
+mod loader;
 mod query;
 pub mod spec;
 
