@@ -20,6 +20,9 @@ inputs:
   sha256:
     description: The checksum that the archive must have. The default is the one in SHA256SUMS.
     default: ""
+  install-only:
+    description: If true, mutate is put on the PATH of the later steps, and is not run.
+    default: "false"
 
 # Inputs reach the scripts as variables alone, so that no shell takes them for code.
 runs:
@@ -33,7 +36,8 @@ runs:
         MUTATE_DOWNLOAD_URL: ${{ inputs.download-url }}
         MUTATE_SHA256: ${{ inputs.sha256 }}
         MUTATE_REPOSITORY: ${{ github.action_repository }}
-    - shell: bash
+    - if: inputs.install-only != 'true'
+      shell: bash
       working-directory: ${{ inputs.working-directory }}
       run: bash "$GITHUB_ACTION_PATH/packaging/action/run"
       env:

@@ -26,7 +26,9 @@ sha256() {
 
 # pack FILE FOLDER writes a .tar.gz of the folder, with no trace of the user who built it.
 pack() {
-  COPYFILE_DISABLE=1 tar -c -f - --format ustar --owner 0 --group 0 --numeric-owner -C "$(dirname "$2")" "$(basename "$2")" |
+  local owner=(--owner 0 --group 0)
+  [ "$(uname -s)" != Darwin ] || owner=(--uid 0 --gid 0)
+  COPYFILE_DISABLE=1 tar -c -f - --format ustar "${owner[@]}" --numeric-owner -C "$(dirname "$2")" "$(basename "$2")" |
     gzip -n "-${COMPRESSION:-9}" >"$1"
 }
 

@@ -7,15 +7,10 @@ jobs:
   mutate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # the merge base must be in the clone
       # Install your project's toolchain here.
-      - run: cargo install --locked --git "$MUTATE_REPOSITORY" mutate-cli
-        env:
-          MUTATE_REPOSITORY: ${{ vars.MUTATE_REPOSITORY }}
-      - run: mutate run --changed --base "origin/$GITHUB_BASE_REF" --no-new-survivors
-      - if: ${{ !cancelled() }}
-        run: |
-          mutate report github
-          mutate report markdown >>"$GITHUB_STEP_SUMMARY"
+      - uses: OWNER/mutate@VERSION # the repository that holds mutate, and the tag of a release
+        with:
+          args: --no-new-survivors

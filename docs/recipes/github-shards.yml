@@ -6,8 +6,6 @@ on:
     - cron: "0 3 * * 1"
 permissions:
   contents: read
-env:
-  MUTATE_REPOSITORY: ${{ vars.MUTATE_REPOSITORY }}
 jobs:
   shard:
     runs-on: ubuntu-latest
@@ -16,11 +14,13 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # Install your project's toolchain here.
-      - run: cargo install --locked --git "$MUTATE_REPOSITORY" mutate-cli
+      - uses: OWNER/mutate@VERSION # the repository that holds mutate, and the tag of a release
+        with:
+          install-only: true
       - run: mutate run --shard ${{ matrix.shard }}/4 --format json >"$RUNNER_TEMP/shard-${{ matrix.shard }}.json"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: shard-${{ matrix.shard }}
           path: ${{ runner.temp }}/shard-${{ matrix.shard }}.json
@@ -28,9 +28,11 @@ jobs:
     needs: shard
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - run: cargo install --locked --git "$MUTATE_REPOSITORY" mutate-cli
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: OWNER/mutate@VERSION # the repository that holds mutate, and the tag of a release
+        with:
+          install-only: true
+      - uses: actions/download-artifact@v7
         with:
           path: ${{ runner.temp }}/shards
           merge-multiple: true

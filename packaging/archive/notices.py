@@ -53,7 +53,8 @@ def main() -> None:
     for crate in linked_crates():
         name = f"{crate['name']} {crate['version']} ({crate['license']}), from {crate['repository'] or 'crates.io'}"
         authors = ", ".join(crate["authors"]) or "its authors"
-        for text in licence_texts(crate) or [f"Copyright {authors}. The crate holds no licence file."]:
+        no_file = f"Copyright {authors}. The crate has no licence file; the terms are those of its licence in this file."
+        for text in licence_texts(crate) or [no_file]:
             crates_by_text.setdefault(text, []).append(name)
     sections += ["\n".join(names) + "\n\n" + text for text, names in crates_by_text.items()]
     sys.stdout.buffer.write((f"\n\n{'=' * 79}\n\n".join(sections) + "\n").encode())
