@@ -17,7 +17,7 @@ On Linux it holds the GNU C Library ({version}), copyright the Free Software Fou
 GNU Lesser General Public License 2.1 or later, which follows. You may modify that library and link mutate with your
 version. All of mutate's source is in the mutate-cli crate that comes with these packages, and this command links it:
 
-    cargo rustc --release --bin mutate -- -C target-feature=+crt-static
+    cargo rustc --profile dist --bin mutate -- -C target-feature=+crt-static
 
 It also holds parts of GCC's runtime library, under the GPL 3 with the GCC Runtime Library Exception."""
 

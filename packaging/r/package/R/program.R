@@ -41,21 +41,36 @@ call_program <- function(arguments, folder, output) {
   )
   # R_SESSION_TMPDIR differs in each session, which would keep a later one from resuming the run.
   command <- paste(shQuote(c("env", "-u", "R_SESSION_TMPDIR", variables, find_program(), arguments)), collapse = " ")
-  # The shell first prints its process id, which the program then takes over.
-  child <- pipe(paste("echo $$; exec 2>&1; cd", shQuote(folder), "&& exec", command, ">", shQuote(output)), "r")
-  pid <- as.integer(readLines(child, n = 1))
+  log <- tempfile()
+  file.create(log)
+  start <- paste("(cd", shQuote(folder), "|| exit 2; exec", command, ") >", shQuote(output), "2>", shQuote(log))
+  shell <- pipe(paste(start, "& echo $!; wait $!"), "r")
+  pid <- as.integer(readLines(shell, n = 1))
   # If R is interrupted, the program must end too.
   on.exit({
-    tools::pskill(pid, tools::SIGINT)
-    close(child)
+    tools::pskill(pid, tools::SIGTERM)
+    close(shell)
   })
-  notes <- character()
-  while (length(line <- readLines(child, n = 1, encoding = "UTF-8", warn = FALSE)) > 0) {
-    message(line)
-    notes <- c(notes, line)
-  }
+  notes <- follow(log, pid)
   on.exit()
-  # The status holds the exit code in its upper byte, or else the number of a fatal signal.
-  status <- close(child)
-  list(code = if (status %% 256 == 0) status %/% 256 else 128 + status %% 128, notes = notes)
+  # The upper byte of the status is the exit code.
+  list(code = close(shell) %/% 256, notes = notes)
+}
+
+# Shows and returns the lines that are added to `log` until the process ends. R can be interrupted while it sleeps,
+# which it cannot while it waits for a pipe.
+follow <- function(log, pid) {
+  input <- file(log, "r", blocking = FALSE)
+  on.exit(close(input))
+  notes <- character()
+  repeat {
+    is_running <- tools::pskill(pid, 0L)
+    lines <- readLines(input, encoding = "UTF-8")
+    for (line in lines) message(line)
+    notes <- c(notes, lines)
+    if (!is_running) {
+      return(notes)
+    }
+    Sys.sleep(0.05)
+  }
 }
