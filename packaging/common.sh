@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2034
 # What the scripts in this folder share. The version is read from Cargo.toml, and is written nowhere else.
 
+# With CDPATH set, cd would print the folder too.
+unset CDPATH
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 version=$(sed -n '/^version = /{s/.*"\(.*\)".*/\1/p;q;}' "$repository/Cargo.toml")
 

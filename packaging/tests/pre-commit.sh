@@ -26,6 +26,7 @@ said 'neither in vendor/bin nor on the PATH'
 unpack_mutate
 PATH=$(dirname "$mutate"):$PATH
 exits 0 git commit -m settings
+exits 0 pre-commit run --all-files
 
 change_line
 exits 1 git commit --all -m change

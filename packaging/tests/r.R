@@ -23,6 +23,10 @@ stopifnot(
   grepl("gate", warned)
 )
 
+# A run with no mutants has the same columns.
+none <- ending("bonus.R:1", "--rule", "boundary")
+stopifnot(identical(nrow(none), 0L), identical(lapply(none, class), lapply(mutants, class)))
+
 odd <- "it's \"no\" $file"
 stopifnot(grepl("exit code 2", ending(odd)), grepl(odd, ending(odd), fixed = TRUE))
 stopifnot(grepl("exit code 3", ending("--test", "false")))
