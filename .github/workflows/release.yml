@@ -54,7 +54,11 @@ jobs:
       - run: brew install php composer phpunit r meson
       - run: Rscript -e 'install.packages(c("testthat", "tinytest", "pkgbuild"), repos = "https://cloud.r-project.org")'
       # Without the variable CI, a test whose tools only Debian has says that it is skipped, and does not fail.
-      - run: env -u CI cargo test --locked --no-fail-fast
+      - run: env -u CI cargo test --locked --lib
+      # The other end-to-end tests are about Linux's namespaces, Landlock or /proc, or about Debian's packages.
+      - run: >-
+          env -u CI cargo test --locked --test e2e --
+          examples:: catalogue:: changed:: gates:: order:: flaky:: switch:: true_kills:: watch::each_save watch::a_switched
 
   gather:
     needs: [build, test-on-macos]
@@ -78,9 +82,9 @@ jobs:
         run: |
           rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
           sudo apt-get update
-          sudo apt-get install -y --no-install-recommends phpunit composer r-base-core r-cran-testthat
+          sudo apt-get install -y --no-install-recommends phpunit composer r-base-core r-cran-testthat libgtest-dev
           .ci/install-packaging
-          packaging/test "$RUNNER_TEMP/out" crate r composer archive grammar wheel deb action pre-commit
+          packaging/test "$RUNNER_TEMP/out" crate tutorials r composer archive grammar wheel deb action pre-commit
       - uses: actions/upload-artifact@v6
         with:
           name: packages
