@@ -50,10 +50,10 @@ impl Viewer for Terminal<'_> {
         let again = if stopped.is_some() { ", so the round starts again" } else { "" };
         match saved {
             [] => {}
-            [file] => note(&format!("\n{} was saved{again}.", printable_line(file))),
+            [file] => note(&format!("\n{} has changed{again}.", printable_line(file))),
             [file, others @ ..] => {
                 note(&format!(
-                    "\n{} and {} were saved{again}.",
+                    "\n{} and {} have changed{again}.",
                     printable_line(file),
                     counted(others.len(), "other file")
                 ));

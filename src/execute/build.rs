@@ -80,6 +80,10 @@ impl Worker<'_> {
 
     /// Runs `setup`, which must never see a mutant. Returns the cause if the machine failed it.
     async fn set_up(&mut self) -> Result<Option<String>, RunError> {
+        self.reading_early(Self::run_setup).await
+    }
+
+    async fn run_setup(&mut self) -> Result<Option<String>, RunError> {
         let (edits, wrapper) = (std::mem::take(&mut self.edits), self.wrapper.take());
         self.rewrite(self.plan.targets.values())?;
         // A stale build folder that the commands never use must not stop the run.

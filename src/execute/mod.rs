@@ -90,6 +90,7 @@ pub fn run(ledger: &Ledger, work: Work, interrupt: &Interrupt) -> Result<(), Run
         ledger.lap("copying");
         let quick = Vec::from_iter(plan.languages.iter().filter(|_| !plan.plain).filter_map(Instrumenter::of));
         let rounds = work.rounds;
+        workers[0].replaceable = rounds.map(Rounds::test_files).unwrap_or_default();
         let judging = async {
             tokio::select! {
                 outcome = judge_all(ledger, &mut workers, &quick, work) => outcome,

@@ -44,6 +44,7 @@ pub trait Rounds {
 /// A round for saved tests.
 pub struct Retest {
     pub focus: Focus,
+    /// The saved files. Once the copies have been updated, these are the files that were replaced in them.
     pub files: Vec<PathBuf>,
 }
 
@@ -153,15 +154,19 @@ fn update_copies(
     // A round that failed may have put files in the copies that have since been changed back.
     let files = Vec::from_iter(changed.keys().filter(|path| !old.has_same_content(path)).cloned());
     retest.files.extend(files.iter().filter(|path| updated.contains(*path)).cloned());
+    let is_new = |path: &PathBuf| !workers[0].plan.blueprint.snapshot.entries.contains_key(path);
+    let is_replaceable =
+        |path: &PathBuf| (is_new(path) || workers[0].replaceable.contains(path)) && !old.is_read_in_place(path);
     let is_usable = files.iter().all(|path| retest.files.contains(path))
-        && !retest.files.iter().any(|path| old.is_read_in_place(path))
+        && retest.files.iter().all(is_replaceable)
         && old.changed_part().is_none();
     if is_usable {
         let new = Arc::new(old.with_files(changed)?);
         for worker in workers {
             worker.sandbox.update(new.clone(), &files)?;
         }
-        updated.extend(files);
+        updated.extend(files.iter().cloned());
+        retest.files = files;
     }
     Ok(is_usable)
 }

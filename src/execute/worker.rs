@@ -69,6 +69,9 @@ pub struct Worker<'a> {
     pub failed_unmutated: Option<Vec<Arc<str>>>,
     /// Those of them that the runner has named.
     pub failed_names: Vec<Arc<str>>,
+    /// Under `--watch`, the files of tests that `setup` and the fork server have not read. Only those can be replaced
+    /// between two rounds.
+    pub replaceable: Vec<PathBuf>,
 }
 
 impl<'a> Worker<'a> {
@@ -98,6 +101,7 @@ impl<'a> Worker<'a> {
             tracks_headers: None,
             failed_unmutated: None,
             failed_names: Vec::new(),
+            replaceable: Vec::new(),
         };
         worker.empty("tmp")?;
         Ok(worker)
@@ -163,6 +167,18 @@ impl<'a> Worker<'a> {
             self.attempts.add(&finished.attempts);
         }
         Ok(finished)
+    }
+
+    /// Does `work`, after which the files that it has opened are no longer replaceable.
+    pub async fn reading_early<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> T) -> T {
+        if self.replaceable.is_empty() {
+            return work(self).await;
+        }
+        let counter = self.sandbox.count_opens(self.replaceable.iter());
+        let outcome = work(self).await;
+        let mut opens = counter.finish().into_iter();
+        self.replaceable.retain(|_| opens.next() == Some(0));
+        outcome
     }
 
     /// This worker's share of the room on its fullest disk.

@@ -5,12 +5,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
 use super::places::namings;
 use super::{Runner, regex};
+
+/// An added line with one of these may keep the rest of a test from running.
+static SKIPS: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)skip|ignore|incomplete|should_panic|\b(?:return|exit|quit|if|try|cfg)\b|^/\*[^*]*$"));
 
 /// The first and the last line of a definition, from 1.
 pub type Lines = RangeInclusive<usize>;
@@ -22,8 +26,6 @@ pub struct SavedTests {
     names: Vec<Regex>,
     definitions: Vec<Regex>,
     files: Vec<SavedFile>,
-    /// The definitions that are gone, or have lost a line.
-    weakened: BTreeSet<String>,
     /// A line has gone outside the definitions, or a file of data has changed. Any test may then check less.
     pub may_have_lost_checks: bool,
 }
@@ -34,6 +36,8 @@ struct SavedFile {
     /// The names of all its definitions, and of those that are new or changed.
     defined: BTreeSet<String>,
     changed: BTreeSet<String>,
+    /// The definitions that are gone, or that may check less than they did.
+    weakened: BTreeSet<String>,
     /// Something has changed outside the definitions, such as an import or a fixture.
     has_other_changes: bool,
     /// It holds mutants, so a definition that is no test is no helper of tests either.
@@ -64,24 +68,38 @@ impl SavedTests {
     /// Takes a file that is not mutated. It may hold tests, their helpers or their data.
     pub fn add_file(&mut self, path: &Path, old: &str, new: &str) {
         let (before, after) = (self.split(old), self.split(new));
-        self.may_have_lost_checks |= !is_kept(&before.rest, &after.rest) || new.is_empty();
+        self.may_have_lost_checks |= is_weaker(&before.rest, &after.rest) || new.is_empty();
         let has_other_changes = before.rest != after.rest || after.definitions.is_empty();
         self.add(path, before, after, has_other_changes, false);
     }
 
-    /// Takes a source, whose definitions may be tests as long as they hold no mutant.
-    pub fn add_source(&mut self, path: &Path, old: &str, new: &str, holds_mutant: impl Fn(&Lines) -> bool) {
+    /// Takes a change that may matter to any test.
+    pub fn add_unknown_change(&mut self) {
+        self.add(Path::new(""), Parts::default(), Parts::default(), true, false);
+    }
+
+    /// Takes a source, whose definitions may be tests as long as they hold no mutant. Returns their lines.
+    pub fn add_source(
+        &mut self,
+        path: &Path,
+        old: &str,
+        new: &str,
+        holds_mutant: impl Fn(&Lines) -> bool,
+    ) -> Vec<Lines> {
         let (mut before, mut after) = (self.split(old), self.split(new));
         for (name, _) in after.definitions.extract_if(.., |_, (lines, _)| holds_mutant(lines)) {
             before.definitions.remove(&name);
         }
+        let lines = after.definitions.values().map(|(lines, _)| lines.clone()).collect();
         self.add(path, before, after, false, true);
+        lines
     }
 
     fn add(&mut self, path: &Path, before: Parts, after: Parts, has_other_changes: bool, is_source: bool) {
+        let mut weakened = BTreeSet::new();
         for (name, (_, old)) in &before.definitions {
-            if !after.definitions.get(name).is_some_and(|(_, new)| is_kept(old, new)) {
-                self.weakened.insert(name.clone());
+            if after.definitions.get(name).is_none_or(|(_, new)| is_weaker(old, new)) {
+                weakened.insert(name.clone());
             }
         }
         let mut changed = BTreeSet::new();
@@ -90,46 +108,63 @@ impl SavedTests {
                 changed.insert(name.clone());
             }
         }
-        if has_other_changes || !changed.is_empty() {
+        if has_other_changes || !changed.is_empty() || !weakened.is_empty() {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let defined = after.definitions.into_keys().collect();
-            self.files.push(SavedFile { stem, defined, changed, has_other_changes, is_source });
+            self.files.push(SavedFile { stem, defined, changed, weakened, has_other_changes, is_source });
         }
     }
 
     /// Whether no test can do anything that it did not do before.
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty()
+        self.files.iter().all(|file| file.changed.is_empty() && !file.has_other_changes)
     }
 
     pub fn has_changes_outside_tests(&self) -> bool {
         self.files.iter().any(|file| file.has_other_changes)
     }
 
-    /// Whether a test is gone, or may check less than it did.
-    pub fn is_weakened(&self, test: &str) -> bool {
-        self.parts_of(test, "name").any(|name| self.weakened.contains(name))
+    /// For each of some known tests, whether it is gone or may check less than it did.
+    pub fn weakened_among(&self, tests: &[Arc<str>]) -> Vec<bool> {
+        let names = self.names_of(tests);
+        let mut is_weakened = vec![false; tests.len()];
+        for file in &self.files {
+            // Any test of the file may use a helper or a provider of data.
+            let has_helper = !file.is_source && !are_tests(&file.weakened, &names);
+            for (test, is_weakened) in is_weakened.iter_mut().enumerate() {
+                *is_weakened |= is_among(&names[test], &file.weakened) || has_helper && self.is_in(file, &tests[test]);
+            }
+        }
+        is_weakened
     }
 
     /// For each test of a suite, whether the save may have changed what it does.
     pub fn among(&self, tests: &[Arc<str>]) -> Vec<bool> {
-        let names = Vec::from_iter(tests.iter().map(|test| Vec::from_iter(self.parts_of(test, "name"))));
-        let known: BTreeSet<&str> = names.iter().flatten().copied().collect();
+        let names = self.names_of(tests);
         let mut is_saved = vec![false; tests.len()];
         for file in &self.files {
-            let is_named = |test: usize, set: &BTreeSet<String>| names[test].iter().any(|&name| set.contains(name));
-            let is_in_file = |test: usize| {
-                is_named(test, &file.defined) || self.parts_of(&tests[test], "group").any(|group| group == file.stem)
-            };
-            let are_all_tests = file.changed.iter().all(|name| known.contains(name.as_str()));
-            let is_exact = file.is_source || are_all_tests && !file.has_other_changes;
+            let is_exact = file.is_source || are_tests(&file.changed, &names) && !file.has_other_changes;
             // A helper beside tests serves those. Any other change may be meant for any test.
-            let is_local = !file.changed.is_empty() && (0..tests.len()).any(is_in_file);
+            let is_local = !is_exact && !file.changed.is_empty() && tests.iter().any(|test| self.is_in(file, test));
             for (test, is_saved) in is_saved.iter_mut().enumerate() {
-                *is_saved |= if is_exact { is_named(test, &file.changed) } else { !is_local || is_in_file(test) };
+                *is_saved |= if is_exact {
+                    is_among(&names[test], &file.changed)
+                } else {
+                    !is_local || self.is_in(file, &tests[test])
+                };
             }
         }
         is_saved
+    }
+
+    /// The names under which each test may be defined.
+    fn names_of<'t>(&self, tests: &'t [Arc<str>]) -> Vec<Vec<&'t str>> {
+        tests.iter().map(|test| self.parts_of(test, "name").collect()).collect()
+    }
+
+    fn is_in(&self, file: &SavedFile, test: &str) -> bool {
+        self.parts_of(test, "name").any(|name| file.defined.contains(name))
+            || self.parts_of(test, "group").any(|group| group == file.stem)
     }
 
     /// One named part of a test's name, by each way to read the name.
@@ -175,10 +210,24 @@ fn extent(lines: &[&str], at: usize) -> RangeInclusive<usize> {
     first..=last
 }
 
-/// Whether all the old lines are still there, in their order.
-fn is_kept(old: &[&str], new: &[&str]) -> bool {
-    let mut new = new.iter();
-    old.iter().all(|line| new.any(|other| other == line))
+fn is_among(names: &[&str], definitions: &BTreeSet<String>) -> bool {
+    names.iter().any(|&name| definitions.contains(name))
+}
+
+/// Whether each of the definitions is that of a test with one of these names.
+fn are_tests(definitions: &BTreeSet<String>, names: &[Vec<&str>]) -> bool {
+    definitions.iter().all(|definition| names.iter().flatten().any(|name| name == definition))
+}
+
+/// Whether an old line is gone, or a new one may skip it.
+fn is_weaker(old: &[&str], new: &[&str]) -> bool {
+    let mut old = old.iter().peekable();
+    for line in new {
+        if old.next_if_eq(&line).is_none() && SKIPS.is_match(line) {
+            return true;
+        }
+    }
+    old.peek().is_some()
 }
 
 #[cfg(test)]
@@ -193,7 +242,8 @@ mod tests {
         let mut saved = SavedTests::new(crate::framework::named("phpunit"));
         saved.add_file("tests/ATest.php".as_ref(), OLD, &OLD.replace(old, new));
         let tests = ["ATest::testA", "ATest::testB with data set #1", "ATest::testNew", "BTest::testC"];
-        (saved.among(&tests.map(Arc::from)), saved.is_weakened(tests[0]))
+        let tests = tests.map(Arc::from);
+        (saved.among(&tests), saved.weakened_among(&tests)[0])
     }
 
     #[test]
@@ -201,8 +251,9 @@ mod tests {
         let added = "    /** Why. */\n    function testNew() {\n        three();\n    }\n    function testB";
         assert_eq!(after("    function testB", added), (vec![false, false, true, false], false));
         assert_eq!(after("one();", "one();\n        more();"), (vec![true, false, false, false], false));
+        assert_eq!(after("one();", "markTestSkipped();\n        one();"), (vec![true, false, false, false], true));
         assert_eq!(after("one();", "other();"), (vec![true, false, false, false], true));
-        assert_eq!(after("return [];", "return [1];"), (vec![true, true, true, false], false));
+        assert_eq!(after("return [];", "return [1];"), (vec![true, true, true, false], true));
         assert_eq!(after("class ATest {", "class ATest extends B {"), (vec![true; 4], false));
         assert_eq!(after("\n", "\r\n\r\n"), (vec![false; 4], false));
     }

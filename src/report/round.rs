@@ -23,13 +23,13 @@ pub fn text(report: &Report, round: &Round) -> String {
     };
     section(&mut output, &format!("{GREEN}Gone{GREEN:#}"), round.gone.iter().map(gone).collect(), LISTED);
 
-    let new_mutants: HashSet<&str> = round.new.iter().flat_map(|finding| &finding.mutants).map(|id| &**id).collect();
-    let (new, old): (Vec<&Finding>, Vec<&Finding>) =
-        report.new_findings().iter().partition(|finding| new_mutants.contains(&*finding.first().id));
+    let new_mutants: HashSet<&str> = round.newly_undetected.iter().map(|id| &**id).collect();
+    let has_grown = |finding: &&Finding| finding.mutants().any(|judged| new_mutants.contains(&*judged.mutant.id));
+    let (new, old): (Vec<&Finding>, Vec<&Finding>) = report.new_findings().iter().partition(has_grown);
     let (earlier, again): (Vec<&Finding>, Vec<&Finding>) =
         old.into_iter().partition(|finding| finding.mutants().all(|judged| judged.verdict.cached));
     let limit = if report.lists_all { usize::MAX } else { LISTED };
-    for (heading, findings) in [(format!("{RED}New{RED:#}"), new), ("Still open".into(), again)] {
+    for (heading, findings) in [(format!("{RED}New, or with more mutants{RED:#}"), new), ("Still open".into(), again)] {
         if !findings.is_empty() {
             let _ = writeln!(output, "\n{BOLD}{heading}{BOLD:#}");
             output += &Vec::from_iter(findings.iter().take(limit).map(|one| text::finding(report, one))).join("\n");
@@ -48,12 +48,11 @@ pub fn text(report: &Report, round: &Round) -> String {
     let kept = judged().filter(|judged: &&Judged| judged.verdict.cached).count();
     let _ = writeln!(
         output,
-        "\n{BOLD}{}{BOLD:#}\nRound {}: {} newly detected, {} gone, {} new. Judged {}, and kept {}.",
+        "\n{BOLD}{}{BOLD:#}\nRound {}: {} newly detected, and {} newly undetected. Judged {}, and kept {}.",
         text::headline(report),
         round.number,
-        counted(round.killed.len(), "mutant"),
-        counted(round.gone.len(), "finding"),
-        round.new.len(),
+        counted(round.newly_detected.len(), "mutant"),
+        round.newly_undetected.len(),
         counted(judged().count() - kept, "mutant"),
         counted(kept, "earlier verdict"),
     );

@@ -179,9 +179,10 @@ fn summary(report: &Report) -> String {
     );
     let _ = write!(text, "\n{}\n{BOLD}{}{BOLD:#}\n", table(report), headline(report));
     if !report.new_findings().is_empty() {
+        let retest = if results.run.round.is_some() { "" } else { "After adding tests: mutate run --survivors. " };
         let _ = writeln!(
             text,
-            "{DIM}After adding tests: mutate run --survivors. For a mutant that no test can kill, comment `mutate: ignore RULE -- reason`.{DIM:#}"
+            "{DIM}{retest}For a mutant that no test can kill, comment `mutate: ignore RULE -- reason`.{DIM:#}"
         );
     }
     let accepted = report.undetected().filter(|judged| report.is_accepted(&judged.mutant)).count();

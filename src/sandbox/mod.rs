@@ -35,7 +35,7 @@ pub use blueprint::{Blueprint, Needs};
 use checkpoint::{Changes, Checkpoint};
 use copy::ProjectCopy;
 pub use files::remove;
-pub use foreign::is_build_folder;
+pub use foreign::{is_binary, is_build_folder};
 use inventory::Saved;
 use layer::Layer;
 pub use opens::OpenCounter;

@@ -180,7 +180,10 @@ impl Project {
         // A run with nothing to do leaves the survivors that it may have pointed to.
         let is_finished = results.tally().count(Status::Pending) == 0;
         let amends = selection.retests() || results.mutants.is_empty() || !is_finished;
-        self.store.save_survivors(&results.mutants, amends)?;
+        // A watcher of the survivors goes by this list in every round, and a killed one may come back.
+        if !(selection.survivors && results.run.round.is_some()) {
+            self.store.save_survivors(&results.mutants, amends)?;
+        }
         self.store.save(results, sources)?;
         self.given.keep(&self.store)?;
         if is_finished {

@@ -64,7 +64,9 @@ pub struct Round {
     /// The files that have changed since the last result.
     pub saved: Vec<String>,
     /// The ids of the mutants that were undetected in that result, and are detected now.
-    pub killed: Vec<Arc<str>>,
+    pub newly_detected: Vec<Arc<str>>,
+    /// The ids of the undetected mutants that were detected in that result, or were not in it.
+    pub newly_undetected: Vec<Arc<str>>,
     pub gone: Vec<FindingPlace>,
     pub new: Vec<FindingPlace>,
 }

@@ -151,7 +151,7 @@ fn a_save_during_a_round_restarts_it() {
         "  price.php:3  price   1 mutant",
         "",
         "Score 100.0%: 1 of 1 mutant detected",
-        "Round 2: 1 mutant newly detected, 1 finding gone, 0 new. Judged 1 mutant, and kept 0 earlier verdicts.",
+        "Round 2: 1 mutant newly detected, and 0 newly undetected. Judged 1 mutant, and kept 0 earlier verdicts.",
     ];
     assert_eq!(text[text.len() - 5..], expected);
     drop(watcher);

@@ -1,6 +1,5 @@
 //! Fork servers that stay between rounds. They hold nothing of the project, so their children load the saved tests.
 
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::prepare::run_stages;
@@ -11,8 +10,6 @@ use crate::instrument::Schema;
 
 struct Servers<'a> {
     executors: Vec<Forks<'a>>,
-    /// The test files that the servers had opened before they began to wait.
-    loaded: Vec<PathBuf>,
 }
 
 pub async fn stand_by(
@@ -26,12 +23,13 @@ pub async fn stand_by(
     }
     schema.arrange();
     in_each(workers, Worker::build_unmutated).await?;
-    let files = rounds.test_files();
-    let opens = workers[0].sandbox.count_opens(files.iter());
-    let start = async |worker: &mut Worker| Forks::start(worker, judge.ledger, &judge.baseline, &schema, false).await;
+    let start = async |worker: &mut Worker| {
+        worker
+            .reading_early(async |worker| Forks::start(worker, judge.ledger, &judge.baseline, &schema, false).await)
+            .await
+    };
     let Ok(executors) = in_each(workers, start).await?.into_iter().collect() else { return Ok(()) };
-    let loaded = files.into_iter().zip(opens.finish()).filter(|(_, opens)| *opens > 0).map(|(file, _)| file).collect();
-    serve(judge, workers, Servers { executors, loaded }, rounds).await
+    serve(judge, workers, Servers { executors }, rounds).await
 }
 
 impl Standby for Servers<'_> {
@@ -40,9 +38,6 @@ impl Standby for Servers<'_> {
         round: &'r Round<'_>,
         workers: &mut [Worker<'_>],
     ) -> Result<Option<Judge<'r>>, RunError> {
-        if round.retest.files.iter().any(|file| self.loaded.contains(file)) {
-            return Ok(None);
-        }
         let measure = async |worker: &mut Worker| {
             worker.restore()?;
             round.measure(worker).await

@@ -23,7 +23,10 @@ pub async fn stand_by(
     mut schema: Schema<'_>,
     rounds: &dyn Rounds,
 ) -> Result<(), RunError> {
-    if judge.ledger.plan.suite.build.is_none() {
+    // One file of tests may include another, which a build notices only if it records such dependencies.
+    let plan = judge.ledger.plan;
+    let has_includes = plan.languages.iter().any(|language| !language.spec.headers.is_empty());
+    if plan.suite.build.is_none() || has_includes && !workers[0].sandbox.tracks_headers() {
         return Ok(());
     }
     loop {
@@ -54,8 +57,13 @@ impl Standby for Builds<'_> {
         // New tests may work harder than the old limits allow, and have yet to show what they run.
         switches.clear_limits()?;
         switches.start_trace()?;
+        let opens = worker.sandbox.count_opens(round.retest.files.iter());
         let (built, complaints) = instrument::build(worker, self.schema).await?;
         self.build_hits.extend(switches.hits()?);
+        if built.succeeded() && opens.finish().contains(&0) {
+            // The build has not noticed a saved file.
+            return Ok(None);
+        }
         if built.succeeded() {
             return Ok(self.judge_new_build(round, workers).await.unwrap_or(None));
         }

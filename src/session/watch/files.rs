@@ -10,18 +10,28 @@ use crate::config::FILE_NAME;
 use crate::discover::{MAX_FILE_BYTES, files};
 use crate::framework::regex;
 use crate::language::{Language, has_extension};
-use crate::sandbox::{Stamp, is_build_folder};
+use crate::sandbox::{Stamp, is_binary, is_build_folder};
 use crate::session::Project;
 use crate::store::accepted;
 
-/// The names of what editors write beside a file as they save it, and of what tests leave when the user runs them.
+/// The names of what editors write beside a file, and of what test frameworks keep for themselves. No test reads these.
 static TEMPORARY: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?x) ~$ | ^\.?\# | ^4913$ | ___jb_\w+___$ | ^sed\w{6}$ | \.tmp\b | ^\.goutputstream- | ^\.DS_Store$
-        | \.(?:sw[a-px]|kate-swp|crswap|bak|orig|save|log|o|d|gcda|gcno|pyc)$
+        r"(?x) ~$ | ^\.?\# | ^4913$ | ___jb_\w+___$ | ^sed\w{6}$ | \.tmp\.\d | ^\.goutputstream- | ^\.DS_Store$
+        | \.(?:sw[a-px]|kate-swp|crswap)$
         | ^\.phpunit\.(?:result\.)?cache$ | ^\.Rhistory$ | ^Rplots\.pdf$ | ^testthat-problems\.rds$ | \.snap\.new$",
     )
 });
+/// Files with these extensions are mostly backups and by-products, so they start no round. A test may still read one.
+const BY_PRODUCTS: [&str; 11] = ["tmp", "bak", "orig", "save", "log", "o", "d", "a", "gcda", "gcno", "pyc"];
+/// A line that only `mutate` prints. A file that holds one is where the user sends our output, as with `tee`.
+static OWN_OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r#"(?m)^(?:\{"version":1,"summary":|Score [\d.]+%: \d+ of |No score: |No mutants to test|reading the project|There is no mutate\.toml)"#,
+    )
+});
+/// The name of a file at the end of a string in code.
+static FILE_IN_CODE: LazyLock<Regex> = LazyLock::new(|| regex(r#"[/"']([\w.-]+\.\w+)["']"#));
 /// The folders in which editors keep their state.
 const EDITOR_FOLDERS: [&str; 5] = [".idea", ".vscode", ".Rproj.user", ".cache", ".phpunit.cache"];
 /// The folders that hold other people's code.
@@ -74,6 +84,10 @@ impl Scope {
         !self.named.contains(path) && (is_temporary || is_editors || self.outputs.iter().any(|output| output == path))
     }
 
+    pub fn holds_own_output(&self, path: &Path) -> bool {
+        !self.is_code(path) && read(path).is_some_and(|bytes| OWN_OUTPUT.is_match(&String::from_utf8_lossy(&bytes)))
+    }
+
     fn below_root<'p>(&self, path: &'p Path) -> &'p Path {
         self.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path)
     }
@@ -82,16 +96,16 @@ impl Scope {
         self.languages.iter().any(|language| has_extension(path, &language.spec.extensions) || language.is_header(path))
     }
 
-    /// Other files are left out, since they may be where the user sends our output.
-    fn is_watched(&self, path: &Path) -> bool {
+    /// Whether a file is watched even if no code names it.
+    fn is_input(&self, path: &Path) -> bool {
         let mut folders = self.below_root(path).parent().into_iter().flatten();
-        let is_input = self.is_code(path)
+        self.named.contains(path)
+            || self.is_code(path)
             || SETTINGS.is_match(&path.file_name().unwrap_or_default().to_string_lossy())
-            || folders.any(|folder| TEST_FOLDER.is_match(&folder.to_string_lossy()));
-        is_input && !self.is_irrelevant(path)
+            || folders.any(|folder| TEST_FOLDER.is_match(&folder.to_string_lossy()))
     }
 
-    /// The watched files, and the folders in which one may be saved.
+    /// The files that may be watched, and the folders in which one may be saved.
     pub fn list(&self) -> (BTreeSet<PathBuf>, BTreeSet<PathBuf>) {
         let mut found = self.named.clone();
         let mut folders = BTreeSet::from_iter(found.iter().filter_map(|file| Some(file.parent()?.to_owned())));
@@ -101,10 +115,10 @@ impl Scope {
                 let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
                 entry.depth() == 0 || !is_folder || !(is_foreign() || is_build_folder(entry.path()))
             };
-            for entry in files::walker(root).filter_entry(is_own).build().flatten() {
+            for entry in files::walker(root).follow_links(true).filter_entry(is_own).build().flatten() {
                 if entry.file_type().is_some_and(|kind| kind.is_dir()) {
                     folders.insert(entry.into_path());
-                } else if self.is_watched(entry.path()) {
+                } else if !self.is_irrelevant(entry.path()) && !has_extension(entry.path(), &BY_PRODUCTS) {
                     found.insert(entry.into_path());
                 }
             }
@@ -119,6 +133,26 @@ struct File {
     hash: blake3::Hash,
     /// Only the text of code is kept, to tell what a save has changed in it.
     text: Option<Arc<str>>,
+    /// The names of the files that this code mentions.
+    mentions: Arc<[String]>,
+}
+
+impl File {
+    fn read(path: &Path, stamp: Stamp, scope: &Scope) -> Option<Self> {
+        // A file that is about to take our output is empty at first.
+        if !scope.is_code(path) && (stamp.size == 0 || is_binary(path) || scope.holds_own_output(path)) {
+            return None;
+        }
+        let bytes = read(path).unwrap_or_else(|| format!("{stamp:?}").into());
+        let text: Option<Arc<str>> = scope.is_code(path).then(|| String::from_utf8_lossy(&bytes).into());
+        let mentions = text.iter().flat_map(|text| FILE_IN_CODE.captures_iter(text)).map(|found| found[1].to_owned());
+        Some(Self { stamp, hash: blake3::hash(&bytes), mentions: mentions.collect(), text })
+    }
+}
+
+/// The content of a file, unless it is larger than any source may be.
+fn read(path: &Path) -> Option<Vec<u8>> {
+    path.metadata().ok().filter(|file| file.len() <= MAX_FILE_BYTES).and_then(|_| std::fs::read(path).ok())
 }
 
 /// The watched files at one moment.
@@ -126,23 +160,24 @@ struct File {
 pub struct Tree(BTreeMap<PathBuf, File>);
 
 impl Tree {
-    /// Reads these files, but for those that are as an `earlier` tree has them.
+    /// Reads the inputs among these files, and any other that some code names. An `earlier` tree saves reading again.
     pub fn read(paths: BTreeSet<PathBuf>, scope: &Scope, earlier: &Self) -> Self {
         let outputs = crate::session::plan::own_outputs();
-        let read = |path: PathBuf| {
+        let take = |path: PathBuf| {
             let stamp = Stamp::of(&path.metadata().ok().filter(|file| file.is_file())?);
-            if outputs.contains(&stamp.inode) {
-                return None;
-            }
-            if let Some(known) = earlier.0.get(&path).filter(|known| known.stamp == stamp) {
-                return Some((path, known.clone()));
-            }
-            let bytes =
-                if stamp.size > MAX_FILE_BYTES { format!("{stamp:?}").into() } else { std::fs::read(&path).ok()? };
-            let text = scope.is_code(&path).then(|| String::from_utf8_lossy(&bytes).into());
-            Some((path, File { stamp, hash: blake3::hash(&bytes), text }))
+            let known = earlier.0.get(&path).filter(|known| known.stamp == stamp).cloned();
+            let file = known.or_else(|| File::read(&path, stamp, scope)).filter(|_| !outputs.contains(&stamp.inode))?;
+            Some((path, file))
         };
-        Self(paths.into_iter().filter_map(read).collect())
+        let (inputs, others): (Vec<PathBuf>, Vec<PathBuf>) = paths.into_iter().partition(|path| scope.is_input(path));
+        let mut files = BTreeMap::from_iter(inputs.into_iter().filter_map(take));
+        let mentioned: BTreeSet<&str> =
+            files.values().flat_map(|file| file.mentions.iter()).map(String::as_str).collect();
+        let is_mentioned =
+            |path: &PathBuf| mentioned.contains(&*path.file_name().unwrap_or_default().to_string_lossy());
+        let data = Vec::from_iter(others.into_iter().filter(is_mentioned).filter_map(take));
+        files.extend(data);
+        Self(files)
     }
 
     /// The files that were added, removed or changed since an `earlier` tree.

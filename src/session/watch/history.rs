@@ -2,16 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
 
 use super::files::Tree;
 use crate::discover::{Scanner, Subject};
 use crate::execute::Focus;
+use crate::framework::regex;
 use crate::framework::saved::{Lines, SavedTests, is_preamble};
 use crate::mutant::{Judged, Mutant, Status, Verdict};
 use crate::session::choose::SuitePart;
 use crate::source::Diagnostic;
 use crate::store::{Results, fingerprint};
+
+/// A line that no test depends on: a blank one, an import, or a comment that can hold no doctest.
+static IDLE_LINE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^\s*(?:$|use |#\s*include|library\(|//(?:[^/!]|$)|#(?:[ ']|$)|/?\*)"));
 
 #[derive(Default)]
 pub struct History {
@@ -77,19 +84,41 @@ impl History {
             let subject = part.subjects.iter().find(|one| path_clean::clean(dir.join(&*one.source.path)) == path);
             let is_here = |judged: &&Judged| subject.is_some_and(|subject| subject.source.path == judged.mutant.file);
             let lines = BTreeSet::from_iter(part.mutants.iter().filter(is_here).map(|judged| judged.mutant.line));
-            tests.add_source(&path, old, new, |definition| lines.range(definition.clone()).next().is_some());
-            if let Some(subject) = subject {
-                edited_lines.insert(&subject.source.path, edited_functions(subject, old)?);
+            let holds_mutant = |part: &Lines| lines.range(part.clone()).next().is_some();
+            let mut explained = tests.add_source(&path, old, new, holds_mutant);
+            let Some(subject) = subject else { continue };
+            let (mut edited, functions) = (edited_lines_of(old, new), functions_of(subject)?);
+            // A constant, a table of cases or a helper of inline tests may matter to any test.
+            explained.extend(functions.iter().filter(|&function| holds_mutant(function)).cloned());
+            let code = Vec::from_iter(new.lines());
+            let is_stray = |line: &usize| {
+                code.get(line - 1).is_some_and(|text| !IDLE_LINE.is_match(text))
+                    && !explained.iter().any(|part| part.contains(line))
+            };
+            if edited.iter().any(is_stray) {
+                tests.add_unknown_change();
             }
+            let touched =
+                Vec::from_iter(functions.into_iter().filter(|lines| edited.range(lines.clone()).next().is_some()));
+            edited.extend(touched.into_iter().flatten());
+            edited_lines.insert(&subject.source.path, edited);
         }
 
+        let verdicts = self.results.mutants.iter().map(|judged| &judged.verdict);
+        let known: BTreeSet<&Arc<str>> = verdicts.flat_map(|one| one.killed_by.iter().chain(&one.reached_by)).collect();
+        let known = Vec::from_iter(known.into_iter().cloned());
+        let weakened = known.iter().zip(tests.weakened_among(&known)).filter(|(_, is_weakened)| *is_weakened);
+        let weakened: HashSet<&Arc<str>> = weakened.map(|(test, _)| test).collect();
         let mut focus = Focus { tests, ..Focus::default() };
         for (index, Judged { mutant, verdict }) in part.mutants.iter().enumerate() {
             let is_edited = edited_lines.get(&mutant.file).is_some_and(|lines| lines.contains(&mutant.line));
             let is_due = match self.earlier(mutant).filter(|_| !is_edited) {
                 _ if verdict.status != Status::Pending => false,
                 None => true,
-                Some(earlier) if earlier.status.is_detected() => self.may_come_back(mutant, &earlier, &focus.tests),
+                Some(earlier) if earlier.status.is_detected() => {
+                    earlier.killed_by.iter().any(|killer| weakened.contains(killer))
+                        || focus.tests.may_have_lost_checks && self.was_ever_undetected(mutant)
+                }
                 Some(earlier) if earlier.status == Status::Survived && !focus.tests.is_empty() => {
                     focus.survivors.insert(index, earlier);
                     true
@@ -102,23 +131,21 @@ impl History {
         }
         Ok(Some(focus))
     }
-
-    /// Whether a save may have taken away what killed a mutant.
-    fn may_come_back(&self, mutant: &Mutant, earlier: &Verdict, tests: &SavedTests) -> bool {
-        earlier.killed_by.iter().any(|killer| tests.is_weakened(killer))
-            || tests.may_have_lost_checks && self.was_ever_undetected(mutant)
-    }
 }
 
-/// The lines of a source that differ from its `old` text, and all lines of the functions that hold one.
-fn edited_functions(Subject { source, language }: &Subject, old: &str) -> Result<BTreeSet<usize>, Diagnostic> {
-    let new = source.text(source.whole());
+/// The lines of the `new` text that differ from the `old` one.
+fn edited_lines_of(old: &str, new: &str) -> BTreeSet<usize> {
     let mut edited = BTreeSet::new();
-    for hunk in diffy::DiffOptions::new().set_context_len(0).create_patch(old, &new).hunks() {
+    for hunk in diffy::DiffOptions::new().set_context_len(0).create_patch(old, new).hunks() {
         // Removed lines count for the line that follows them.
         let range = hunk.new_range();
         edited.extend(if range.is_empty() { range.start() + 1..range.start() + 2 } else { range.range() });
     }
+    edited
+}
+
+/// The lines of each function of a source.
+fn functions_of(Subject { source, language }: &Subject) -> Result<Vec<Lines>, Diagnostic> {
     let outline = Scanner::new(language, &[])?.outline(source, &language.parse(&source.bytes));
     let lines_of = |function: &crate::discover::Function| -> Lines {
         let first = source.line_of(function.span.start);
@@ -126,8 +153,5 @@ fn edited_functions(Subject { source, language }: &Subject, old: &str) -> Result
         let comments = (1..first).rev().take_while(|&line| is_preamble(&source.text(source.line_span(line)))).count();
         first - comments..=source.line_of(function.span.end.saturating_sub(1))
     };
-    let touched = outline.functions().map(lines_of).filter(|lines| edited.range(lines.clone()).next().is_some());
-    let whole_functions = Vec::from_iter(touched.flatten());
-    edited.extend(whole_functions);
-    Ok(edited)
+    Ok(outline.functions().map(lines_of).collect())
 }

@@ -103,11 +103,17 @@ impl Current<'_> {
         let saved =
             saved.iter().map(|path| crate::discover::files::relative(&self.project.settings.dir, path)).collect();
         let [gone, new] = crate::explain::changed_findings(&history.results, &results);
-        let was_undetected =
-            |judged: &&Judged| history.earlier(&judged.mutant).is_some_and(|then| then.status.is_undetected());
-        let killed = results.mutants.iter().filter(|judged| judged.status().is_detected()).filter(was_undetected);
-        let killed = killed.map(|judged| judged.mutant.id.clone()).collect();
-        results.run.round = Some(Round { number: history.rounds + 1, saved, killed, gone, new });
+        let (mut newly_detected, mut newly_undetected) = (Vec::new(), Vec::new());
+        for Judged { mutant, verdict } in &results.mutants {
+            let was_undetected = history.earlier(mutant).is_some_and(|then| then.status.is_undetected());
+            if was_undetected && verdict.status.is_detected() {
+                newly_detected.push(mutant.id.clone());
+            } else if !was_undetected && verdict.status.is_undetected() {
+                newly_undetected.push(mutant.id.clone());
+            }
+        }
+        let number = history.rounds + 1;
+        results.run.round = Some(Round { number, saved, newly_detected, newly_undetected, gone, new });
         self.project.keep(&results, &sources, watcher.selection, self.run)?;
         watcher.viewer.show(self.project, &results, &sources)?;
         history.record(tree, results, parts);
@@ -183,6 +189,6 @@ impl Rounds for Current<'_> {
     }
 
     fn is_irrelevant(&self, path: &Path) -> bool {
-        self.scope.is_irrelevant(path)
+        self.scope.is_irrelevant(path) || self.scope.holds_own_output(path)
     }
 }
