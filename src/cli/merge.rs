@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
     let mut results = merge(&args.files)?;
-    results.run.impose((&args.gates).into());
+    results.run.apply_thresholds((&args.gates).into());
     let store = Store::new(&project_folder(config.as_deref())?);
     let reports = report::configured(&Project::open(&Overrides { config, ..Overrides::default() }, &[])?.settings)?;
     let _lock = store.lock(|| note("another run is using this project; waiting for it to end"))?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Exit, print};
 use crate::config::Time;
-use crate::discover::ready::{Sieve, Sound, reply};
+use crate::discover::ready::{ValidMutant, Validator, reply};
 use crate::discover::{Subject, files};
 use crate::execute::RunError;
 use crate::process::{End, Interrupt, Job, Supervisor, scheduler};
@@ -41,10 +41,10 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
         .of(&scope.path)
         .ok_or_else(|| Diagnostic::new(format!("{name} is no source file in a known language")))?;
     let subjects = [Subject::read(&project.settings.dir, &name, language)?];
-    let (sieve, source) = (Sieve::new(&subjects)?, &subjects[0].source);
+    let (validator, source) = (Validator::new(&subjects)?, &subjects[0].source);
     let function = match (*scope.lines.start(), *scope.lines.end()) {
         (_, usize::MAX) => source.whole(),
-        (line, _) => sieve.function_at(line).ok_or_else(|| {
+        (line, _) => validator.function_at(line).ok_or_else(|| {
             Diagnostic::new(format!("there is no function at {name}:{line}"))
                 .help("leave out the line to ask about the whole file")
         })?,
@@ -55,23 +55,23 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
     };
 
     let mut kept = 0;
-    for (number, candidate) in (1..).zip(sieve.candidates(&answer, function)) {
-        let (_, outcome) = sieve.sift(&scope.path, &candidate, Some(function));
-        let outcome = outcome.and_then(|sound| {
-            if function.contains(sound.span) { Ok(sound) } else { Err("it changes code outside the function".into()) }
+    for (number, candidate) in (1..).zip(validator.candidates(&answer, function)) {
+        let (_, outcome) = validator.validate(&scope.path, &candidate, Some(function));
+        let outcome = outcome.and_then(|valid| {
+            if function.contains(valid.span) { Ok(valid) } else { Err("it changes code outside the function".into()) }
         });
         let saved = match outcome {
-            Ok(sound) => save(&args.output, source, &sound)?
-                .map(|file| (file, sound))
+            Ok(valid) => save(&args.output, source, &valid)?
+                .map(|file| (file, valid))
                 .ok_or_else(|| format!("it is a duplicate of one in {}", args.output.display())),
             Err(reason) => Err(reason),
         };
         kept += usize::from(saved.is_ok());
         print(&match saved {
-            Ok((file, sound)) => format!(
+            Ok((file, valid)) => format!(
                 "{number}: kept as {}\n{}",
                 file.display(),
-                text::diff(&Diff::new(source, sound.span, &sound.replacement))
+                text::diff(&Diff::new(source, valid.span, &valid.replacement))
             ),
             Err(reason) => format!("{number}: rejected: {}\n", printable_line(&reason)),
         })?;
@@ -119,11 +119,11 @@ fn ask(args: &Args, prompt: &str) -> Result<Result<String, Exit>> {
 }
 
 /// Writes a mutant as a diff, which outlives edits elsewhere in the file. `None` if it is there already.
-fn save(folder: &Path, source: &Source, sound: &Sound) -> Result<Option<PathBuf>> {
+fn save(folder: &Path, source: &Source, valid: &ValidMutant) -> Result<Option<PathBuf>> {
     let stem = Path::new(&*source.path).file_stem().unwrap_or_default().to_string_lossy();
     let file =
-        folder.join(format!("{stem}-{}-{}.diff", source.line_of(sound.span.start), &sound.essence.to_hex()[..8]));
-    let suffix = format!("-{}.diff", &sound.essence.to_hex()[..8]);
+        folder.join(format!("{stem}-{}-{}.diff", source.line_of(valid.span.start), &valid.token_hash.to_hex()[..8]));
+    let suffix = format!("-{}.diff", &valid.token_hash.to_hex()[..8]);
     if folder
         .read_dir()
         .into_iter()
@@ -133,7 +133,7 @@ fn save(folder: &Path, source: &Source, sound: &Sound) -> Result<Option<PathBuf>
     {
         return Ok(None);
     }
-    let (mut options, changed) = (diffy::DiffOptions::new(), source.edited(sound.span, &sound.replacement));
+    let (mut options, changed) = (diffy::DiffOptions::new(), source.edited(valid.span, &valid.replacement));
     options.set_original_filename(format!("a/{}", source.path)).set_modified_filename(format!("b/{}", source.path));
     let mut patch = Vec::new();
     diffy::PatchFormatter::new().write_patch_into(&options.create_patch_bytes(&source.bytes, &changed), &mut patch)?;

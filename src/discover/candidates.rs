@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::enumerations::enumerated;
 use super::identity::Draft;
-use super::matches::{Matches, Site};
+use super::matches::{Matches, RuleMatch};
 use super::scanner::{CompiledRule, Role, Scanner};
 use super::{MAX_MUTANTS_PER_FILE, Names, Outline, splice};
 use crate::rule::{Bindings, Effect, Rule};
@@ -41,26 +41,28 @@ pub struct Drafter<'a, 'file> {
 }
 
 /// The matches of the queries that refinements have, by query and target.
-type Details<'a> = HashMap<(usize, Span), Vec<&'a Site>>;
+type RefinementMatches<'a> = HashMap<(usize, Span), Vec<&'a RuleMatch>>;
 
 impl<'a, 'file> Drafter<'a, 'file> {
     /// In order of position. There are none in `no_subject`.
     pub fn candidates(&self, no_subject: &SpanSet) -> Result<Vec<Candidate<'a>>, Diagnostic> {
         let Self { scanner, source, outline, matches, .. } = *self;
         let (bare, hidden) = (matches.bare_tokens(), SpanSet::new(matches.hidden.clone()));
-        let mut details = Details::new();
-        for site in matches.sites.iter().filter(|site| scanner.refining_roles.contains(&site.role)) {
-            details.entry((site.role, site.target)).or_default().push(site);
+        let mut refinement_matches = RefinementMatches::new();
+        for rule_match in
+            matches.rule_matches.iter().filter(|rule_match| scanner.refining_roles.contains(&rule_match.role))
+        {
+            refinement_matches.entry((rule_match.role, rule_match.target)).or_default().push(rule_match);
         }
         let mut candidates = Vec::new();
-        for site in &matches.sites {
-            let off_limits = no_subject.contains(site.target)
-                || bare.get(site.level.depth).is_some_and(|tokens| tokens.contains(site.target))
-                || site.level.depth > 0 && hidden.overlaps(site.target)
-                || outline.errors.overlaps(site.target)
-                || matches.captures(site).iter().any(|(_, span)| outline.errors.overlaps(*span));
+        for rule_match in &matches.rule_matches {
+            let off_limits = no_subject.contains(rule_match.target)
+                || bare.get(rule_match.level.depth).is_some_and(|tokens| tokens.contains(rule_match.target))
+                || rule_match.level.depth > 0 && hidden.overlaps(rule_match.target)
+                || outline.errors.overlaps(rule_match.target)
+                || matches.captures(rule_match).iter().any(|(_, span)| outline.errors.overlaps(*span));
             if !off_limits {
-                self.draft(site, &details, &mut candidates);
+                self.draft(rule_match, &refinement_matches, &mut candidates);
             }
             if candidates.len() > MAX_MUTANTS_PER_FILE {
                 let problem =
@@ -72,20 +74,26 @@ impl<'a, 'file> Drafter<'a, 'file> {
         Ok(distinct(candidates))
     }
 
-    fn draft(&self, site: &Site, details: &Details, candidates: &mut Vec<Candidate<'a>>) {
+    fn draft(
+        &self,
+        rule_match: &RuleMatch,
+        refinement_matches: &RefinementMatches,
+        candidates: &mut Vec<Candidate<'a>>,
+    ) {
         let Self { scanner, source, outline, .. } = *self;
-        let Role::Rules(sharers) = &scanner.roles[site.role] else { return };
+        let Role::Rules(sharers) = &scanner.roles[rule_match.role] else { return };
         if sharers.is_empty() {
             return;
         }
         let slice = |span: Option<Span>| span.map_or(&[][..], |span| source.slice(span));
         let mut bindings = Bindings::default();
-        bindings.bind("function", slice(outline.named_function_at(site.target).and_then(|function| function.name)));
-        bindings.bind("returns", slice(outline.function_at(site.target).and_then(|function| function.returns)));
-        bindings.bind("container", slice(outline.container_at(site.target).and_then(|container| container.name)));
-        bindings.bind("target", source.slice(site.target));
-        self.bind_captures(site, &mut bindings);
-        let within = |&context: &usize| outline.contexts[context].contains(site.target);
+        bindings
+            .bind("function", slice(outline.named_function_at(rule_match.target).and_then(|function| function.name)));
+        bindings.bind("returns", slice(outline.function_at(rule_match.target).and_then(|function| function.returns)));
+        bindings.bind("container", slice(outline.container_at(rule_match.target).and_then(|container| container.name)));
+        bindings.bind("target", source.slice(rule_match.target));
+        self.bind_captures(rule_match, &mut bindings);
+        let within = |&context: &usize| outline.contexts[context].contains(rule_match.target);
         for &rank in sharers {
             let compiled = &scanner.rules[rank];
             let CompiledRule { rule, inside, not_inside, .. } = compiled;
@@ -94,19 +102,19 @@ impl<'a, 'file> Drafter<'a, 'file> {
             }
             for template in rule.replacements(&mut bindings) {
                 for text in template.expand(&bindings, &scanner.types, MAX_REPLACEMENT_BYTES) {
-                    let Some((span, replacement)) = finish(source, site.target, text.clone()) else { continue };
+                    let Some((span, replacement)) = finish(source, rule_match.target, text.clone()) else { continue };
                     let mut candidate = Candidate {
                         canonical: splice::canonical(&source.bytes, span, replacement.as_bytes()),
                         draft: Draft { span, replacement, rule: rule.id.clone(), hint: String::new() },
                         spelling: None,
                         rules: vec![*rule],
-                        revision: rule.revision.max(site.level.revision),
+                        revision: rule.revision.max(rule_match.level.revision),
                         is_noise: false,
                         superseded_by: Vec::new(),
-                        target: site.target,
+                        target: rule_match.target,
                         rank,
                     };
-                    self.refine(&mut candidate, compiled, &bindings, &text, details);
+                    self.refine(&mut candidate, compiled, &bindings, &text, refinement_matches);
                     if candidate.draft.hint.is_empty() {
                         candidate.draft.hint = rule.hint.sentence(&bindings, &text);
                     }
@@ -116,12 +124,12 @@ impl<'a, 'file> Drafter<'a, 'file> {
         }
     }
 
-    fn bind_captures<'b>(&self, site: &Site, bindings: &mut Bindings<'b>)
+    fn bind_captures<'b>(&self, rule_match: &RuleMatch, bindings: &mut Bindings<'b>)
     where
         'file: 'b,
     {
-        for &(index, span) in self.matches.captures(site) {
-            bindings.bind(self.scanner.queries.capture_name(site.role, index), self.source.slice(span));
+        for &(index, span) in self.matches.captures(rule_match) {
+            bindings.bind(self.scanner.queries.capture_name(rule_match.role, index), self.source.slice(span));
         }
     }
 
@@ -132,7 +140,7 @@ impl<'a, 'file> Drafter<'a, 'file> {
         rule: &CompiledRule<'a>,
         bindings: &Bindings,
         replacement: &[u8],
-        details: &Details,
+        refinement_matches: &RefinementMatches,
     ) {
         let target = candidate.target;
         for compiled in &rule.refinements {
@@ -140,15 +148,20 @@ impl<'a, 'file> Drafter<'a, 'file> {
             if !compiled.inside.iter().all(|&context| self.outline.contexts[context].contains(target)) {
                 continue;
             }
-            let sites: Vec<Option<&Site>> = match compiled.role {
-                Some(role) => details.get(&(role, target)).into_iter().flatten().map(|site| Some(*site)).collect(),
+            let rule_matches: Vec<Option<&RuleMatch>> = match compiled.role {
+                Some(role) => refinement_matches
+                    .get(&(role, target))
+                    .into_iter()
+                    .flatten()
+                    .map(|rule_match| Some(*rule_match))
+                    .collect(),
                 None => vec![None],
             };
-            for site in sites {
+            for rule_match in rule_matches {
                 let mut bindings = bindings.clone();
                 bindings.bind("replacement", replacement);
-                if let Some(site) = site {
-                    self.bind_captures(site, &mut bindings);
+                if let Some(rule_match) = rule_match {
+                    self.bind_captures(rule_match, &mut bindings);
                 }
                 if !refinement.applies(&mut bindings)
                     || refinement
@@ -163,7 +176,7 @@ impl<'a, 'file> Drafter<'a, 'file> {
                         candidate.draft.hint = text.sentence(&bindings, replacement);
                     }
                     Effect::Spelling(text) if candidate.spelling.is_none() => {
-                        let span = site.and_then(|site| self.capture(site, "edit")).unwrap_or(target);
+                        let span = rule_match.and_then(|rule_match| self.capture(rule_match, "edit")).unwrap_or(target);
                         let text = text.expand(&bindings, &self.scanner.types, MAX_REPLACEMENT_BYTES).pop();
                         let text = text.filter(|_| !self.outline.errors.overlaps(span));
                         candidate.spelling = text.and_then(|text| finish(self.source, span, text));
@@ -178,9 +191,11 @@ impl<'a, 'file> Drafter<'a, 'file> {
         }
     }
 
-    fn capture(&self, site: &Site, name: &str) -> Option<Span> {
-        let mut captures = self.matches.captures(site).iter();
-        captures.find(|(index, _)| self.scanner.queries.capture_name(site.role, *index) == name).map(|(_, span)| *span)
+    fn capture(&self, rule_match: &RuleMatch, name: &str) -> Option<Span> {
+        let mut captures = self.matches.captures(rule_match).iter();
+        captures
+            .find(|(index, _)| self.scanner.queries.capture_name(rule_match.role, *index) == name)
+            .map(|(_, span)| *span)
     }
 
     /// Marks what the language calls noise for all rules, and what another rule does better at the same place.

@@ -85,7 +85,7 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
 
     let is_excluded = |path: &Path| path.ancestors().any(|part| excludes.iter().any(|exclude| exclude.matches(part)));
     let mut found = BTreeMap::new();
-    let mut barren = Vec::new();
+    let mut unmatched = Vec::new();
     for pattern in &sources {
         let mut matched = false;
         for path in walk(&pattern.base).filter(|path| pattern.matches(path)) {
@@ -98,15 +98,15 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
             }
         }
         if !matched {
-            barren.push(pattern);
+            unmatched.push(pattern);
         }
     }
     // `R/*.R` beside `R/*.r` is caution, not a typo.
-    let has_fruitful_twin = |pattern: &Pattern| {
-        let is_barren = |other: &Pattern| barren.iter().any(|barren| std::ptr::eq(*barren, other));
-        pattern.below.is_some() && sources.iter().any(|other| other.base == pattern.base && !is_barren(other))
+    let has_matching_sibling = |pattern: &Pattern| {
+        let is_unmatched = |other: &Pattern| unmatched.iter().any(|unmatched| std::ptr::eq(*unmatched, other));
+        pattern.below.is_some() && sources.iter().any(|other| other.base == pattern.base && !is_unmatched(other))
     };
-    if let Some(pattern) = barren.iter().find(|pattern| !has_fruitful_twin(pattern)) {
+    if let Some(pattern) = unmatched.iter().find(|pattern| !has_matching_sibling(pattern)) {
         return Err(matches_nothing(dir, pattern, languages));
     }
     let named: BTreeSet<PathBuf> = sources.iter().map(|pattern| pattern.base.clone()).collect();

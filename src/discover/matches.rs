@@ -11,7 +11,7 @@ use crate::language::{Found, overwrite, respell};
 use crate::source::{Source, Span, SpanSet};
 
 /// A match of the query of a rule or of a refinement.
-pub struct Site {
+pub struct RuleMatch {
     pub role: usize,
     pub target: Span,
     pub level: Level,
@@ -29,7 +29,7 @@ pub struct Level {
 
 #[derive(Default)]
 pub struct Matches {
-    pub sites: Vec<Site>,
+    pub rule_matches: Vec<RuleMatch>,
     /// The macros, and the parts of them that could be parsed.
     pub macros: Vec<Span>,
     pub parsed_again: Vec<Span>,
@@ -46,8 +46,8 @@ pub struct Matches {
 }
 
 impl Matches {
-    pub fn captures(&self, site: &Site) -> &[(u32, Span)] {
-        &self.captures[site.captures.clone()]
+    pub fn captures(&self, rule_match: &RuleMatch) -> &[(u32, Span)] {
+        &self.captures[rule_match.captures.clone()]
     }
 
     /// For each depth, where a match is no more than a token of a macro. A deeper parse may have shown that.
@@ -134,12 +134,12 @@ impl Scanner<'_> {
                 for capture in found.captures {
                     let span = shift(capture.node.byte_range().into());
                     match matches.captures[first..].iter_mut().find(|(index, _)| *index == capture.index) {
-                        Some((_, held)) => *held = held.joined(span),
+                        Some((_, known)) => *known = known.joined(span),
                         None => matches.captures.push((capture.index, span)),
                     }
                 }
                 let captures = first..matches.captures.len();
-                matches.sites.push(Site { role: found.owner, target: shift(target), level, captures });
+                matches.rule_matches.push(RuleMatch { role: found.owner, target: shift(target), level, captures });
             }
         }
     }

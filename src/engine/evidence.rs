@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::flaky::{Flakiness, culprits};
+use super::flaky::{Flakiness, blamed_tests};
 use super::priority::Priorities;
 use super::task::{Assignment, Limit, Outcome, Report, Run, Stage, TestId};
 use crate::mutant::{Mutant, Status, Verdict};
@@ -40,7 +40,7 @@ pub struct Context {
     /// Checkpoints at which the trunk must not be forked.
     pub unusable: HashSet<TestId>,
     /// A trunk's pass through the suite costs more than searching for all the stage's killers, so it is made only once.
-    passes_are_dear: bool,
+    passes_are_costly: bool,
     /// Every failing test is wanted, so there are no shortcuts to the first.
     wants_all_killers: bool,
 }
@@ -52,8 +52,8 @@ impl Context {
         let passing = alone.map(|test| vec![TestId(test)]).collect();
         let priorities = Priorities::new(&stage);
         let searches = stage.startup * mutants.saturating_sub(FEW_MUTANTS) as u32 / 4;
-        let passes_are_dear = searches < priorities.cost_between(TestId(0), None);
-        Self { priorities, stage, passing, failing, forks_pass, unusable, passes_are_dear, wants_all_killers }
+        let passes_are_costly = searches < priorities.cost_between(TestId(0), None);
+        Self { priorities, stage, passing, failing, forks_pass, unusable, passes_are_costly, wants_all_killers }
     }
 }
 
@@ -147,7 +147,7 @@ impl Case {
         self.step = Step::InOrder;
         if context.stage.has_trunk() && !context.wants_all_killers {
             let (costs, last) = (&context.priorities, self.assignment.covering.last().copied());
-            let budget = if context.passes_are_dear {
+            let budget = if context.passes_are_costly {
                 // A kill that the search misses must be repeated, which takes another trunk to the same checkpoint.
                 (costs.cost_between(TestId(0), None) / SEARCH_SHARE).max(context.stage.startup * 3)
             } else {
@@ -160,7 +160,7 @@ impl Case {
 
     fn search(&mut self, rounds: VecDeque<Vec<TestId>>, context: &Context) {
         // A run in order begins with the first covering test anyway.
-        let is_pointless = rounds.len() == 1 && rounds[0] == [self.first_covering()] && !context.passes_are_dear;
+        let is_pointless = rounds.len() == 1 && rounds[0] == [self.first_covering()] && !context.passes_are_costly;
         self.step = if rounds.is_empty() || is_pointless { Step::InOrder } else { Step::Search(rounds) };
     }
 
@@ -190,7 +190,7 @@ impl Case {
     }
 
     /// Takes the outcome of [`Self::next_run`], which started from `checkpoint`.
-    pub fn absorb(
+    pub fn take_outcome(
         &mut self,
         outcome: Outcome,
         checkpoint: TestId,
@@ -200,7 +200,7 @@ impl Case {
         let is_exact_fork = context.stage.has_trunk() && matches!(self.step, Step::InOrder | Step::Single(_));
         // Being forked does not make a loop run a hundred times as often.
         let may_blame_fork = is_exact_fork && !matches!(outcome, Outcome::Overworked(_));
-        match self.weigh(outcome, context, flakiness) {
+        match self.advance_step(outcome, context, flakiness) {
             Progress::Judged(report) if may_blame_fork && report.verdict.status.is_detected() => {
                 let last = first_killer(&report, context).filter(|&killer| killer >= checkpoint).unwrap_or(END);
                 if context.forks_pass.get(&checkpoint) >= Some(&last) {
@@ -213,7 +213,7 @@ impl Case {
         }
     }
 
-    fn weigh(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
+    fn advance_step(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
         match (std::mem::replace(&mut self.step, Step::InOrder), outcome) {
             (_, Outcome::Declined(reason) | Outcome::Lost(reason)) => return Progress::Declined(reason),
             (_, Outcome::Decided(report)) => return Progress::Judged(report),
@@ -253,7 +253,7 @@ impl Case {
                 self.search(rounds, context);
             }
             (Step::Search(rounds), Outcome::Failed(report)) => {
-                return self.suspect(&rounds[0], report, context, flakiness);
+                return self.check_candidate(&rounds[0], report, context, flakiness);
             }
             // The failure that was to be repeated needs the tests before it, or was chance.
             (Step::Search(_), _) => self.start_over(),
@@ -291,7 +291,13 @@ impl Case {
     }
 
     /// A test has failed in a search. That counts only if the same tests pass with no mutant.
-    fn suspect(&mut self, round: &[TestId], mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
+    fn check_candidate(
+        &mut self,
+        round: &[TestId],
+        mut report: Report,
+        context: &Context,
+        flakiness: &Flakiness,
+    ) -> Progress {
         // A crash names no test.
         if let [only] = round {
             report.verdict.killed_by = vec![context.stage.tests[only.0].name.clone()];
@@ -324,7 +330,7 @@ impl Case {
             self.candidate = first_killer(report, context);
         }
         self.failed_runs += 1;
-        for test in culprits(&report.verdict) {
+        for test in blamed_tests(&report.verdict) {
             *self.failures.entry(test).or_default() += 1;
         }
     }
@@ -356,13 +362,13 @@ impl Case {
 
     fn fail(&mut self, mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
         self.count(&report, context);
-        let culprits = culprits(&report.verdict);
+        let blamed_tests = blamed_tests(&report.verdict);
         // What makes a test fail unmutated may be the trunk's age, and all its forks share that.
-        if context.stage.has_trunk() && culprits.iter().all(|test| flakiness.is_flaky(test)) {
+        if context.stage.has_trunk() && blamed_tests.iter().all(|test| flakiness.is_flaky(test)) {
             return Progress::Declined(FLAKY_KILLER);
         }
         let is_believed = |test: &Arc<str>| self.failures[test] >= flakiness.failures_needed(test);
-        if culprits.iter().any(is_believed) {
+        if blamed_tests.iter().any(is_believed) {
             report.verdict.killed_by.retain(is_believed);
             return Progress::Judged(report);
         }

@@ -20,7 +20,7 @@ const RATES: (f64, f64) = (0.1, 0.8);
 const ENOUGH_PASSES: (u32, u32) = (60, 150);
 
 /// The names to which a failure is put down.
-pub fn culprits(verdict: &Verdict) -> Vec<Arc<str>> {
+pub fn blamed_tests(verdict: &Verdict) -> Vec<Arc<str>> {
     if verdict.killed_by.is_empty() { vec![WHOLE_COMMAND.into()] } else { verdict.killed_by.clone() }
 }
 

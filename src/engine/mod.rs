@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use evidence::{Case, Context, END, Progress};
 use flaky::Flakiness;
-pub use flaky::culprits;
+pub use flaky::blamed_tests;
 pub use task::*;
 
 use crate::mutant::{Method, Mutant, Status, Verdict};
@@ -169,7 +169,7 @@ impl<'a> Engine<'a> {
     /// judged again in this stage if that can be, and else in a later one. Returns whether there were any.
     fn review_kills(&mut self) -> bool {
         let is_weak = |entry: &Entry| {
-            let needed = || culprits(&entry.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
+            let needed = || blamed_tests(&entry.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
             entry.verdict.status == Status::Killed && entry.failed_runs > 0 && Some(entry.failed_runs) < needed()
         };
         let weak: Vec<usize> = (0..self.entries.len()).filter(|&index| is_weak(&self.entries[index])).collect();
@@ -231,7 +231,7 @@ impl<'a> Engine<'a> {
         let old_checkpoint = state.checkpoint;
         state.checkpoint.take_if(|_| !matches!(task, Task::Run(_)));
         match (task, case, outcome) {
-            (_, Some(case), outcome) => self.pursue(worker, case, outcome),
+            (_, Some(case), outcome) => self.continue_case(worker, case, outcome),
             (Task::Advance(checkpoint), _, outcome @ (Outcome::Passed | Outcome::Declined(_))) => {
                 state.checkpoint = Some(checkpoint);
                 let passed: Vec<_> = state.provisional.extract_if(.., |(_, killer)| *killer < checkpoint).collect();
@@ -240,18 +240,18 @@ impl<'a> Engine<'a> {
                 }
                 passed.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
                 if old_checkpoint.is_none_or(|old| old >= checkpoint) {
-                    self.release(worker);
+                    self.requeue_unrepeated(worker);
                 }
                 if let Outcome::Declined(reason) = outcome {
-                    self.avoid(checkpoint, reason);
+                    self.avoid_checkpoint(checkpoint, reason);
                 }
             }
             (Task::Run(Run { only: Some(_), .. }), _, outcome) => {
                 state.control_time += now - began;
                 match outcome {
                     Outcome::Passed => {
-                        let vouched = std::mem::take(&mut state.provisional);
-                        vouched.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
+                        let confirmed = std::mem::take(&mut state.provisional);
+                        confirmed.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
                         self.flakiness.add_partial_pass();
                     }
                     // One of them may be flaky, or may need a test that was left out.
@@ -261,27 +261,29 @@ impl<'a> Engine<'a> {
             (_, _, Outcome::Passed) => {
                 (state.controls, state.last_control) = (state.controls + 1, now);
                 state.control_time += now - began;
-                self.vouch(worker);
+                self.accept_control_run(worker);
             }
             (_, _, Outcome::Lost(_)) => {}
             (_, _, Outcome::Declined(reason)) => self.give_up(reason),
             (_, _, Outcome::Failed(report) | Outcome::TimedOut(report))
-            | (_, _, Outcome::Overworked(report) | Outcome::Decided(report)) => self.distrust(worker, report)?,
+            | (_, _, Outcome::Overworked(report) | Outcome::Decided(report)) => {
+                self.handle_failed_control_run(worker, report)?
+            }
         }
         if let Some(reason) = loss {
             self.workers[worker.0].checkpoint = None;
-            self.void(worker);
-            self.suffer_setback(reason);
+            self.withdraw_provisional(worker);
+            self.count_setback(reason);
         }
         Ok(())
     }
 
     /// Goes on with a mutant after one of its runs.
-    fn pursue(&mut self, worker: WorkerId, mut case: Case, outcome: Outcome) {
+    fn continue_case(&mut self, worker: WorkerId, mut case: Case, outcome: Outcome) {
         let (mutant, stage_has_trunk) = (case.assignment.mutant, self.context.stage.has_trunk());
         let state = &mut self.workers[worker.0];
         let checkpoint = state.checkpoint.unwrap_or_default();
-        let progress = case.absorb(outcome, checkpoint, &mut self.context, &mut self.flakiness);
+        let progress = case.take_outcome(outcome, checkpoint, &mut self.context, &mut self.flakiness);
         // The mutant's neighbours are searched before its failure is repeated, so they learn from it now.
         if let Some(killer) = case.candidate.take() {
             self.context.priorities.add_kill(&self.mutants[mutant.0], killer);
@@ -298,7 +300,7 @@ impl<'a> Engine<'a> {
             Progress::Declined(reason) => self.decline(mutant, reason),
             Progress::BadCheckpoint => {
                 self.enqueue(case);
-                self.avoid(checkpoint, UNSTEADY);
+                self.avoid_checkpoint(checkpoint, UNSTEADY);
             }
             Progress::Judged(mut report) => {
                 let killer = evidence::first_killer(&report, &self.context);
@@ -340,43 +342,43 @@ impl<'a> Engine<'a> {
     }
 
     /// A control run has passed, so the failures before it were the mutants' doing.
-    fn vouch(&mut self, worker: WorkerId) {
+    fn accept_control_run(&mut self, worker: WorkerId) {
         let state = &mut self.workers[worker.0];
         for failure in std::mem::take(&mut state.failures) {
-            culprits(&failure.verdict).into_iter().for_each(|test| self.flakiness.add_unmutated_failure(test));
+            blamed_tests(&failure.verdict).into_iter().for_each(|test| self.flakiness.add_unmutated_failure(test));
         }
         // A fork from a later checkpoint leaves out tests, and may only replay the trunk's luck.
         if state.checkpoint.is_none_or(|checkpoint| checkpoint == TestId(0)) {
             self.flakiness.add_pass();
         }
-        let mut vouched: Vec<MutantId> = state.provisional.drain(..).map(|(mutant, _)| mutant).collect();
-        vouched.append(&mut self.proposed);
-        vouched.into_iter().for_each(|mutant| self.make_final(mutant));
+        let mut confirmed: Vec<MutantId> = state.provisional.drain(..).map(|(mutant, _)| mutant).collect();
+        confirmed.append(&mut self.proposed);
+        confirmed.into_iter().for_each(|mutant| self.make_final(mutant));
         if !self.context.stage.has_trunk() {
-            self.release(worker);
+            self.requeue_unrepeated(worker);
         }
     }
 
-    fn release(&mut self, worker: WorkerId) {
+    fn requeue_unrepeated(&mut self, worker: WorkerId) {
         std::mem::take(&mut self.workers[worker.0].unrepeated).into_iter().for_each(|case| self.enqueue(case));
     }
 
     /// The unmutated code has failed, so nothing that the worker has found since its last control run counts.
-    fn distrust(&mut self, worker: WorkerId, report: Report) -> Result<(), Broken> {
-        let (culprits, checkpoint) = (culprits(&report.verdict), self.workers[worker.0].checkpoint);
+    fn handle_failed_control_run(&mut self, worker: WorkerId, report: Report) -> Result<(), Broken> {
+        let (blamed_tests, checkpoint) = (blamed_tests(&report.verdict), self.workers[worker.0].checkpoint);
         if self.context.stage.has_trunk() && checkpoint != Some(TestId(0)) {
             // Forking may be to blame, or the time that the trunk has waited. So the tests are only suspects.
-            culprits.into_iter().for_each(|test| self.flakiness.add_unrepeated_failure(test));
-            self.void(worker);
-            checkpoint.into_iter().for_each(|checkpoint| self.avoid(checkpoint, UNSTEADY));
-            self.suffer_setback(UNSTEADY);
+            blamed_tests.into_iter().for_each(|test| self.flakiness.add_unrepeated_failure(test));
+            self.withdraw_provisional(worker);
+            checkpoint.into_iter().for_each(|checkpoint| self.avoid_checkpoint(checkpoint, UNSTEADY));
+            self.count_setback(UNSTEADY);
             return Ok(());
         }
         // A test that is known to be flaky tells nothing new.
-        if !culprits.iter().all(|test| self.flakiness.is_flaky(test)) {
-            self.void(worker);
+        if !blamed_tests.iter().all(|test| self.flakiness.is_flaky(test)) {
+            self.withdraw_provisional(worker);
         }
-        let needed = culprits.iter().map(|test| self.flakiness.failures_needed(test)).min();
+        let needed = blamed_tests.iter().map(|test| self.flakiness.failures_needed(test)).min();
         let failures = &mut self.workers[worker.0].failures;
         if failures.len() as u32 + 1 < needed.unwrap_or(0).max(MOST_SETBACKS) {
             failures.push(report);
@@ -389,7 +391,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Puts the mutants that await the worker's control run back in the queue, with no evidence.
-    fn void(&mut self, worker: WorkerId) {
+    fn withdraw_provisional(&mut self, worker: WorkerId) {
         let state = &mut self.workers[worker.0];
         let (provisional, unrepeated) = (std::mem::take(&mut state.provisional), std::mem::take(&mut state.unrepeated));
         for (mutant, _) in provisional {
@@ -402,7 +404,7 @@ impl<'a> Engine<'a> {
     }
 
     /// The trunk cannot be forked at a checkpoint, so the mutants that wait there start from the first.
-    fn avoid(&mut self, checkpoint: TestId, reason: &'static str) {
+    fn avoid_checkpoint(&mut self, checkpoint: TestId, reason: &'static str) {
         if checkpoint == TestId(0) {
             return self.give_up(reason);
         }
@@ -410,7 +412,7 @@ impl<'a> Engine<'a> {
         self.queue.remove(&checkpoint).into_iter().flatten().for_each(|case| self.enqueue(case));
     }
 
-    fn suffer_setback(&mut self, reason: &'static str) {
+    fn count_setback(&mut self, reason: &'static str) {
         self.setbacks.0 += 1;
         if self.setbacks.0 >= self.setbacks.1 {
             self.give_up(reason);
@@ -420,7 +422,7 @@ impl<'a> Engine<'a> {
     /// Leaves every mutant with no final verdict to the next stage.
     fn give_up(&mut self, reason: &'static str) {
         self.is_given_up = true;
-        (0..self.workers.len()).for_each(|worker| self.void(WorkerId(worker)));
+        (0..self.workers.len()).for_each(|worker| self.withdraw_provisional(WorkerId(worker)));
         for index in 0..self.entries.len() {
             if self.entries[index].is_taken {
                 self.decline(MutantId(index), reason);

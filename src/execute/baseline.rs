@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use super::diagnosis::likely_cause;
 use super::plan::DOES_NOT_BUILD;
-use super::worker::Trial;
+use super::worker::TestRun;
 use super::{Plan, RunError, Worker};
-use crate::engine::{Limit, Outcome, Report, Run, culprits};
+use crate::engine::{Limit, Outcome, Report, Run, blamed_tests};
 use crate::instrument::Switches;
 use crate::mutant::{Status, Verdict};
 use crate::process::{End, Job, Usage, physical_memory};
 use crate::sandbox::After;
 
 /// A run with a short limit has so many times its usual time, and this much more. Reporting a failure is slow.
-const PATIENCE: (u32, Duration) = (3, Duration::from_millis(60));
+const SHORT_LIMIT: (u32, Duration) = (3, Duration::from_millis(60));
 /// What every run of tests is allowed on top of a multiple of its usual time.
 const SPARE_TIME: Duration = Duration::from_secs(3);
 
@@ -22,7 +22,7 @@ const SPARE_TIME: Duration = Duration::from_secs(3);
 pub struct Baseline {
     pub time: Duration,
     /// Tests that take longer are run again with `limit`.
-    pub patience: Duration,
+    pub short_limit: Duration,
     pub limit: Duration,
     pub memory: u64,
     pub usage: Usage,
@@ -39,7 +39,7 @@ pub struct Baseline {
 
 /// How long the instrumented tests take, and the limits that follow from that.
 #[derive(Clone, Copy, Default)]
-pub struct Pace {
+pub struct SuiteTimes {
     pub startup: Duration,
     pub whole: Duration,
     limit: Duration,
@@ -47,10 +47,10 @@ pub struct Pace {
     limits_work: bool,
 }
 
-impl Pace {
+impl SuiteTimes {
     /// Gives a job its limits. `usual` is what its tests take with no mutant.
-    pub fn impose(&self, run: &Run, usual: Duration, switches: &Switches, job: &mut Job) {
-        let short = (usual + self.startup) * PATIENCE.0 + PATIENCE.1;
+    pub fn apply_limits(&self, run: &Run, usual: Duration, switches: &Switches, job: &mut Job) {
+        let short = (usual + self.startup) * SHORT_LIMIT.0 + SHORT_LIMIT.1;
         job.timeout = Some(if run.limit == Limit::Full { self.limit } else { short.min(self.limit) });
         job.stops_at_overrun = run.limit == Limit::Search;
         job.overruns = (self.limits_work && run.mutant.is_some()).then(|| switches.overruns.clone());
@@ -62,7 +62,7 @@ fn usual_memory(plan: &Plan) -> u64 {
 }
 
 /// The error for a control run that fails.
-pub fn broke(output: &str) -> RunError {
+pub fn control_run_error(output: &str) -> RunError {
     let problem = "the unmutated code passed at the start and fails now, so something else broke: \
                    a service, the disk, or tests that collide";
     RunError::untrusted(problem, output)
@@ -84,11 +84,11 @@ impl Baseline {
         job.timeout = suite.timeout.filter(|_| !builds);
         (job.is_observed, job.stops_outside) = (true, stops_outside);
         job.memory = suite.memory;
-        let Trial { finished, evidence, did_not_build } = worker.test(&job, After::UnmutatedTests).await?;
+        let TestRun { finished, evidence, did_not_build } = worker.test(&job, After::UnmutatedTests).await?;
         worker.failed_names = evidence.iter().flat_map(|evidence| evidence.failures.clone()).collect();
         if !finished.succeeded() || evidence.as_ref().is_some_and(|evidence| evidence.has_failed) {
             let killed_by = worker.failed_names.clone();
-            worker.failed_unmutated = Some(culprits(&Verdict { killed_by, ..Verdict::default() }));
+            worker.failed_unmutated = Some(blamed_tests(&Verdict { killed_by, ..Verdict::default() }));
         }
         worker.require("test", command, &finished)?;
         let problem = match (&evidence, worker.plan.runner) {
@@ -107,12 +107,12 @@ impl Baseline {
             return Err(RunError::untrusted(problem, &finished.output));
         }
         // The next run may find everything built, but its mutants will not.
-        let memory = &mut worker.sandbox.memory;
-        memory.longest_build = memory.longest_build.max(if builds { finished.elapsed } else { Duration::ZERO });
-        let time = if builds { memory.longest_build } else { finished.elapsed };
+        let history = &mut worker.sandbox.build_history;
+        history.longest_build = history.longest_build.max(if builds { finished.elapsed } else { Duration::ZERO });
+        let time = if builds { history.longest_build } else { finished.elapsed };
         Ok(Self {
             time,
-            patience: suite.timeout.unwrap_or(SPARE_TIME / 6 + time * 2),
+            short_limit: suite.timeout.unwrap_or(SPARE_TIME / 6 + time * 2),
             limit: suite.timeout.unwrap_or((SPARE_TIME + time * 5).max(suite.min_timeout)),
             memory: suite.memory.unwrap_or(usual_memory(worker.plan).max(finished.peak_memory * 4)),
             usage: finished.usage,
@@ -134,20 +134,25 @@ impl Baseline {
     }
 
     /// A mutant is allowed as much more time as instrumenting has slowed the tests.
-    pub fn pace(&self, worker: &Worker, startup: Duration, whole: Duration) -> Pace {
+    pub fn suite_times(&self, worker: &Worker, startup: Duration, whole: Duration) -> SuiteTimes {
         let slowdown = whole.div_duration_f64(self.time.max(Duration::from_millis(1))).clamp(1.0, 20.0);
-        Pace { startup, whole, limit: self.limit.mul_f64(slowdown), limits_work: worker.plan.suite.timeout.is_none() }
+        SuiteTimes {
+            startup,
+            whole,
+            limit: self.limit.mul_f64(slowdown),
+            limits_work: worker.plan.suite.timeout.is_none(),
+        }
     }
 
     /// What a run says of the mutant that was in place. It should have printed so many closing summaries.
-    pub fn verdict(&self, trial: &Trial, endings: usize) -> Verdict {
+    pub fn verdict(&self, test_run: &TestRun, endings: usize) -> Verdict {
         let killed = |reason: &str| Verdict::because(Status::Killed, reason);
-        let evidence = trial.evidence.clone().unwrap_or_default();
-        let verdict = match &trial.finished.end {
+        let evidence = test_run.evidence.clone().unwrap_or_default();
+        let verdict = match &test_run.finished.end {
             End::Exited(0) if evidence.has_failed => Verdict::new(Status::Killed),
             End::Exited(0) if evidence.endings < endings => killed("the tests ended before the runner finished"),
             End::Exited(0) => return Verdict::new(Status::Survived),
-            End::Exited(_) if trial.did_not_build && !self.prints_build_failures => {
+            End::Exited(_) if test_run.did_not_build && !self.prints_build_failures => {
                 Verdict::because(Status::Unviable, DOES_NOT_BUILD)
             }
             End::Exited(_) | End::Stopped => Verdict::new(Status::Killed),
@@ -159,10 +164,12 @@ impl Baseline {
     }
 
     /// The same as an outcome for the engine.
-    pub fn outcome(&self, worker: &Worker, trial: Trial, endings: usize) -> Outcome {
-        let report =
-            Report { verdict: self.verdict(&trial, endings), log: worker.sandbox.unmirrored(&trial.finished.output) };
-        match (report.verdict.status, trial.finished.end) {
+    pub fn outcome(&self, worker: &Worker, test_run: TestRun, endings: usize) -> Outcome {
+        let report = Report {
+            verdict: self.verdict(&test_run, endings),
+            log: worker.sandbox.unmirrored(&test_run.finished.output),
+        };
+        match (report.verdict.status, test_run.finished.end) {
             (Status::Survived, _) => Outcome::Passed,
             (Status::Unviable, _) => Outcome::Decided(report),
             (_, End::TimedOut) => Outcome::TimedOut(report),
@@ -174,10 +181,10 @@ impl Baseline {
     /// Runs the whole test command on what is in the copy.
     pub async fn test(&self, worker: &mut Worker<'_>, limit: Limit, after: After) -> Result<Outcome, RunError> {
         let mut job = worker.test_job(!worker.plan.matrix)?;
-        job.timeout = Some(if limit == Limit::Full { self.limit } else { self.patience });
+        job.timeout = Some(if limit == Limit::Full { self.limit } else { self.short_limit });
         job.memory = Some(self.memory);
-        let trial = worker.test(&job, after).await?;
-        Ok(self.outcome(worker, trial, self.endings))
+        let test_run = worker.test(&job, after).await?;
+        Ok(self.outcome(worker, test_run, self.endings))
     }
 }
 
@@ -189,12 +196,12 @@ mod tests {
 
     fn baseline(seconds: u64, memory: u64, endings: usize) -> Baseline {
         let time = Duration::from_secs(seconds);
-        Baseline { time, patience: time, limit: time, memory, endings, tests: 1, ..Baseline::default() }
+        Baseline { time, short_limit: time, limit: time, memory, endings, tests: 1, ..Baseline::default() }
     }
 
-    fn trial(end: End, endings: usize, has_failed: bool, did_not_build: bool) -> Trial {
+    fn test_run(end: End, endings: usize, has_failed: bool, did_not_build: bool) -> TestRun {
         let finished = Finished::bare(end);
-        Trial {
+        TestRun {
             finished,
             evidence: Some(Evidence { endings, tests: 1, has_failed, failures: vec!["t".into()] }),
             did_not_build,
@@ -203,23 +210,23 @@ mod tests {
 
     #[test]
     fn only_a_whole_green_run_is_survival() {
-        for (trial, status, reason) in [
-            (trial(End::Exited(0), 2, false, false), Status::Survived, ""),
-            (trial(End::Exited(0), 3, false, true), Status::Survived, ""),
-            (trial(End::Exited(0), 1, false, false), Status::Killed, "the tests ended before the runner finished"),
-            (trial(End::Exited(0), 2, true, true), Status::Killed, ""),
-            (trial(End::Exited(1), 2, false, false), Status::Killed, ""),
-            (trial(End::Exited(1), 0, false, true), Status::Unviable, "it does not build"),
-            (trial(End::Stopped, 0, false, false), Status::Killed, ""),
-            (trial(End::Signalled(11), 0, false, false), Status::Killed, "the tests died of signal 11"),
-            (trial(End::TimedOut, 0, false, false), Status::Timeout, ""),
+        for (test_run, status, reason) in [
+            (test_run(End::Exited(0), 2, false, false), Status::Survived, ""),
+            (test_run(End::Exited(0), 3, false, true), Status::Survived, ""),
+            (test_run(End::Exited(0), 1, false, false), Status::Killed, "the tests ended before the runner finished"),
+            (test_run(End::Exited(0), 2, true, true), Status::Killed, ""),
+            (test_run(End::Exited(1), 2, false, false), Status::Killed, ""),
+            (test_run(End::Exited(1), 0, false, true), Status::Unviable, "it does not build"),
+            (test_run(End::Stopped, 0, false, false), Status::Killed, ""),
+            (test_run(End::Signalled(11), 0, false, false), Status::Killed, "the tests died of signal 11"),
+            (test_run(End::TimedOut, 0, false, false), Status::Timeout, ""),
             (
-                trial(End::Overworked, 0, false, false),
+                test_run(End::Overworked, 0, false, false),
                 Status::Timeout,
                 "the tests ran a loop or a call over 100 times as often as they do unmutated",
             ),
         ] {
-            let verdict = baseline(1, 1, 2).verdict(&trial, 2);
+            let verdict = baseline(1, 1, 2).verdict(&test_run, 2);
             assert_eq!((verdict.status, verdict.reason.unwrap_or_default().as_str()), (status, reason));
             assert_eq!(verdict.killed_by.is_empty(), status == Status::Survived);
         }
@@ -228,7 +235,7 @@ mod tests {
     #[test]
     fn tests_that_always_print_build_errors_still_kill() {
         let noisy = Baseline { prints_build_failures: true, ..baseline(1, 1, 0) };
-        assert_eq!(noisy.verdict(&trial(End::Exited(1), 0, false, true), 0).status, Status::Killed);
+        assert_eq!(noisy.verdict(&test_run(End::Exited(1), 0, false, true), 0).status, Status::Killed);
     }
 
     #[test]

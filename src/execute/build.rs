@@ -66,14 +66,14 @@ impl Worker<'_> {
         let observed = |job: &mut Job| (job.timeout, job.memory, job.cap, job.is_observed) = (None, None, None, true);
         let built = self.build_as(Access::Downloads, observed).await?;
         if let Some((command, built)) = self.plan.suite.build.as_ref().zip(built) {
-            self.sandbox.memory.largest_build = self.sandbox.memory.largest_build.max(built.usage);
+            self.sandbox.build_history.largest_build = self.sandbox.build_history.largest_build.max(built.usage);
             self.require("build", command, &built)?;
         } else if self.plan.tests_build() && self.sandbox.blueprint.has_package_caches() {
             // The baseline will tell whether the tests pass. This run only fetches what they need.
             self.run(&Job { is_observed: true, ..self.test_job(true)? }, Access::Downloads).await?;
-            self.tidy(After::UnmutatedTests)?;
+            self.clean_up(After::UnmutatedTests)?;
         }
-        self.sandbox.memory.longest_build = self.sandbox.memory.longest_build.max(started.elapsed());
+        self.sandbox.build_history.longest_build = self.sandbox.build_history.longest_build.max(started.elapsed());
         self.tracks_headers = None;
         Ok(())
     }
@@ -83,7 +83,7 @@ impl Worker<'_> {
         let (edits, wrapper) = (std::mem::take(&mut self.edits), self.wrapper.take());
         self.rewrite(self.plan.targets.values())?;
         // A stale build folder that the commands never use must not stop the run.
-        for command in self.sandbox.revivals() {
+        for command in self.sandbox.reconfigure_commands() {
             self.run(&self.job(&command), Access::Downloads).await?;
         }
         let mut cause = None;
@@ -121,13 +121,13 @@ impl Worker<'_> {
     pub fn require(&self, key: &str, command: &Placed<CommandLine>, finished: &Finished) -> Result<(), RunError> {
         let output = self.sandbox.unmirrored(&finished.output);
         let last_words = output.lines().last().unwrap_or_default();
-        let is_shells_complaint = last_words.starts_with("sh:") && output.lines().count() < 500;
+        let is_shell_error = last_words.starts_with("sh:") && output.lines().count() < 500;
         if finished.succeeded() {
             return Ok(());
         }
         let cause = likely_cause(&self.plan.suite.dir, &output);
         match finished.end {
-            End::NotFound | End::Exited(126 | 127) if finished.end == End::NotFound || is_shells_complaint => {
+            End::NotFound | End::Exited(126 | 127) if finished.end == End::NotFound || is_shell_error => {
                 let help = cause.unwrap_or_else(|| {
                     format!(
                         "install it or correct its name; commands start in a copy of {}",
@@ -185,17 +185,17 @@ impl Worker<'_> {
         let Some(build) = &self.plan.suite.build else { return Ok(Ok(None)) };
         let mut job = self.job(&build.value);
         // A mutant can send the compiler into an endless evaluation.
-        job.timeout = Some(Duration::from_secs(60) + self.sandbox.memory.longest_build * 10);
+        job.timeout = Some(Duration::from_secs(60) + self.sandbox.build_history.longest_build * 10);
         job.memory = Some(physical_memory() / 4 * 3);
         // A build with all mutants in it writes far more than the first, and may start a compiler for each file.
         let usual = Usage { threads: 4096, written_bytes: self.free_share().min(8 << 30) };
-        job.cap = Some(usual.max(self.sandbox.memory.largest_build.cap(0)));
+        job.cap = Some(usual.max(self.sandbox.build_history.largest_build.cap(0)));
         change(&mut job);
         let mut finished = self.run(&job, access).await?;
         if fault::is_shortage(&finished) {
             finished = self.run(&job, access).await?;
         }
-        while !finished.succeeded() && fault::of_build(&finished).is_none() && self.excuse_warnings(&finished.output)? {
+        while !finished.succeeded() && fault::of_build(&finished).is_none() && self.demote_warnings(&finished.output)? {
             finished = self.run(&job, access).await?;
         }
         if let Some(cause) = fault::of_build(&finished) {

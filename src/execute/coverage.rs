@@ -110,7 +110,9 @@ impl Coverage {
     /// Judges the mutants that the observed values show to change nothing.
     pub fn settle_unchanged(&self, judge: &Judge, schema: &Schema, mutants: Vec<usize>) -> Result<(), SystemError> {
         let is_same = |&index: &usize| {
-            schema.scene(index).is_some_and(|(scene, inquiry)| is_proved_same(&scene, &inquiry, &self.observations))
+            schema.context(index).is_some_and(|(context, observation_plan)| {
+                is_proved_same(&context, &observation_plan, &self.observations)
+            })
         };
         for index in mutants.into_iter().filter(is_same) {
             let (covering, mut verdict) = (self.covering(schema, index), Verdict::new(Status::Survived));

@@ -68,7 +68,7 @@ pub struct Spec {
     #[serde(default)]
     keep: String,
     /// A statement that no compiler accepts, and whose error repeats `@{name}`.
-    tripwire: String,
+    forced_error: String,
     record: Record,
     compiler: Vec<Compiler>,
 }
@@ -128,7 +128,7 @@ impl Spec {
             .map(|argv| Job {
                 argv,
                 timeout: Some(Duration::from_secs(600)),
-                marks: Some("mutate_tripwire_".into()),
+                marks: Some("mutate_forced_error_".into()),
                 ..job.clone()
             })
             .collect()
@@ -165,7 +165,7 @@ impl<'a> Prover<'a> {
                 node.end_byte() == offset || node.child_count() > 0 && source.bytes[offset - 1] == b' '
             })
         };
-        let (mut insertions, mut tripwires, mut functions) =
+        let (mut insertions, mut forced_errors, mut functions) =
             (BTreeMap::<usize, String>::new(), BTreeMap::new(), HashMap::new());
         for &(index, mutant) in mutants {
             let Some(function) = outline
@@ -192,8 +192,10 @@ impl<'a> Prover<'a> {
                 continue;
             }
             insertions.insert(function.span.start, spec.keep.clone());
-            tripwires
-                .insert(body.start + 1, fill(&spec.tripwire, &[("name", &format!("mutate_tripwire_{}_", body.start))]));
+            forced_errors.insert(
+                body.start + 1,
+                fill(&spec.forced_error, &[("name", &format!("mutate_forced_error_{}_", body.start))]),
+            );
             let room = insertions.entry(mutant.end_byte).or_default();
             room.push_str(&" ".repeat(mutant.replacement.len().saturating_sub(mutant.span().size() + room.len())));
             functions.insert(index, (body.start, mutant.span()));
@@ -209,14 +211,14 @@ impl<'a> Prover<'a> {
         }
 
         let noted = prover.record(worker, spec).await?;
-        worker.edit(target, inserted(&source.bytes, &tripwires).into())?;
+        worker.edit(target, inserted(&source.bytes, &forced_errors).into())?;
         let out = worker.empty("optimised")?.join("code");
         for job in noted.iter().flat_map(|job| spec.optimised(job, &out.to_string_lossy())) {
             let errors = worker.run(&job, Access::Isolated).await?.marks.concat();
-            let compiled: Vec<usize> = tripwires
+            let compiled: Vec<usize> = forced_errors
                 .keys()
                 .map(|offset| offset - 1)
-                .filter(|start| errors.contains(&format!("mutate_tripwire_{start}_")))
+                .filter(|start| errors.contains(&format!("mutate_forced_error_{start}_")))
                 .collect();
             prover.commands.extend((!compiled.is_empty()).then_some((job, compiled, None)));
         }

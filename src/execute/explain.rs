@@ -16,10 +16,11 @@ pub fn explain(ledger: &Ledger, schema: &Schema, coverage: &Coverage, mutants: &
             verdict = ignored(&verdict, "it is in a polyfill that is not needed here".into());
         } else if let Some(observed) = uncalled(ledger, schema, coverage, index) {
             verdict.explanation.observed = Some(observed.into());
-        } else if let Some((scene, mut inquiry)) = schema.scene(index) {
+        } else if let Some((context, mut observation_plan)) = schema.context(index) {
             // A jump can enter a branch whatever its condition.
-            inquiry.guards.retain(|(_, branch, _)| !(is_reached && branch.contains(scene.probe)));
-            let explainer = Explainer { scene, inquiry, observations: &coverage.observations, secrets: &secrets };
+            observation_plan.guards.retain(|(_, branch, _)| !(is_reached && branch.contains(context.probe)));
+            let explainer =
+                Explainer { context, observation_plan, observations: &coverage.observations, secrets: &secrets };
             let pattern = schema.switching.observing.spec.fixed_condition.as_ref();
             match pattern.and_then(|pattern| explainer.fixed_condition(pattern)) {
                 Some(condition) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::{Executor, Judge, RunError, Worker, share};
+use super::{Executor, Judge, RunError, Worker, distribute};
 use crate::engine::{Assignment, Limit, Outcome, Run, Stage, Task, TestId};
 use crate::framework::saved::SavedTests;
 use crate::mutant::Verdict;
@@ -70,7 +70,7 @@ pub async fn narrow(
             }
             Ok(())
         };
-        share(workers.iter_mut().zip(executors), &RefCell::new(trials.into()), try_one).await?;
+        distribute(workers.iter_mut().zip(executors), &RefCell::new(trials.into()), try_one).await?;
         // A failure out of order proves nothing. It only tells the engine where to look first.
         for assignment in &mut assignments {
             assignment.history.extend(killers.borrow_mut().remove(&assignment.mutant).unwrap_or_default());

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{RunError, Worker, write_script};
-use crate::instrument::diagnostics::{Complaint, complaints};
+use crate::instrument::diagnostics::{CompilerDiagnostic, parse_diagnostics};
 use crate::instrument::{Rendered, Schema, Switches};
 use crate::language::has_extension;
 use crate::process::{Finished, Job};
@@ -52,7 +52,10 @@ fn is_small_part(worker: &Worker, schema: &Schema) -> bool {
 }
 
 /// Builds what is in the copy. Returns the errors that lie in the schema's files too.
-pub async fn build(worker: &mut Worker<'_>, schema: &Schema<'_>) -> Result<(Finished, Vec<Complaint>), RunError> {
+pub async fn build(
+    worker: &mut Worker<'_>,
+    schema: &Schema<'_>,
+) -> Result<(Finished, Vec<CompilerDiagnostic>), RunError> {
     let spec = &schema.switching.spec;
     let marks = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
     let adjust = |job: &mut Job| (job.marks, job.timeout) = (marks.clone(), job.timeout.map(|limit| limit * 5));
@@ -61,12 +64,12 @@ pub async fn build(worker: &mut Worker<'_>, schema: &Schema<'_>) -> Result<(Fini
         // The test command does the building.
         None => {
             let mut job = worker.test_job(true)?;
-            job.timeout = Some(Duration::from_secs(60) + worker.sandbox.memory.longest_build * 10);
+            job.timeout = Some(Duration::from_secs(60) + worker.sandbox.build_history.longest_build * 10);
             adjust(&mut job);
             worker.test(&job, After::UnmutatedTests).await?.finished
         }
     };
-    let found = complaints(spec, &built.marks, &seen_files(worker, schema));
+    let found = parse_diagnostics(spec, &built.marks, &seen_files(worker, schema));
     Ok((built, found))
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::baseline::{self, Baseline};
 use super::{Executor, Focus, Ledger, RunError, TRIES, Worker, focus};
 use crate::engine::{
-    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Settings, Stage, Task, WorkerId, culprits,
+    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Settings, Stage, Task, WorkerId, blamed_tests,
 };
 use crate::mutant::{Event, Method, Status, Verdict};
 use crate::source::SystemError;
@@ -89,7 +89,7 @@ impl<'a> Judge<'a> {
                         ledger.log_task(worker.number, &task, &outcome, now - began);
                         ledger.timings.add(activity(&task, &outcome), (now - began) / count);
                         let finished = self.engine.borrow_mut().finish(id, outcome, now);
-                        finished.map_err(|Broken(output)| baseline::broke(&output))?;
+                        finished.map_err(|Broken(output)| baseline::control_run_error(&output))?;
                         self.store_updates()?;
                         progress.notify_waiters();
                     }
@@ -141,7 +141,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Makes an unmutated run that prepares a stage. If it fails and then passes, the failed tests are flaky.
-    pub async fn insist<T>(
+    pub async fn retry_unmutated<T>(
         &self,
         mut attempt: impl AsyncFnMut() -> Result<Result<T, Report>, RunError>,
     ) -> Result<Option<T>, RunError> {
@@ -157,7 +157,7 @@ impl<'a> Judge<'a> {
                     if report.verdict.status != Status::Killed {
                         break;
                     }
-                    failed.extend(culprits(&report.verdict));
+                    failed.extend(blamed_tests(&report.verdict));
                 }
             }
         }

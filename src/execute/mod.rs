@@ -3,7 +3,6 @@
 //! The workers are futures on one thread: they only wait for processes, so they need no more.
 
 mod baseline;
-mod bench;
 mod build;
 mod coverage;
 mod diagnosis;
@@ -18,6 +17,7 @@ mod ledger;
 mod linking;
 mod plain;
 mod plan;
+mod standalone;
 mod standby;
 mod start;
 mod switched;
@@ -36,12 +36,12 @@ use futures_util::future::{OptionFuture, join_all, try_join_all};
 use rayon::prelude::*;
 
 use baseline::Baseline;
-pub use bench::Bench;
 pub use focus::Focus;
 use judge::Judge;
 pub use ledger::{Ledger, Observer};
 use plan::write_script;
 pub use plan::{Plan, RunError, Target, names_worker};
+pub use standalone::StandaloneSandbox;
 pub use standby::{Retest, Rounds};
 use worker::Worker;
 
@@ -235,7 +235,7 @@ fn schema<'a>(ledger: &Ledger<'a>, instrumenter: &'a Instrumenter, mutants: &[us
 
 fn is_plain_quicker(workers: &[Worker], baseline: &Baseline, mutants: usize) -> bool {
     let (plan, turns) = (workers[0].plan, mutants.div_ceil(workers.len()) as u32);
-    let build = plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
+    let build = plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.build_history.longest_build);
     let (build, test) = (build.min(baseline.time), baseline.time);
     !plan.matrix && test > SLOW_SUITE && (build + test) * turns <= build + test * PREPARATION_RUNS
 }
@@ -262,7 +262,7 @@ async fn in_each<'w, 'p, T>(
 }
 
 /// Hands each item of a list to whichever agent is free. A task may add to the list.
-async fn share<A, T>(
+async fn distribute<A, T>(
     agents: impl IntoIterator<Item = A>,
     list: &RefCell<VecDeque<T>>,
     task: impl AsyncFn(&mut A, T) -> Result<(), RunError>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::baseline::{Baseline, broke};
+use super::baseline::{Baseline, control_run_error};
 use super::plan::DOES_NOT_BUILD;
 use super::viability::{begin_check, finish_check};
 use super::{Executor, Judge, Ledger, RunError, Target, Worker};
@@ -28,7 +28,8 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>]) -> Result<(), 
 pub async fn judge_some(judge: &Judge<'_>, workers: &mut [Worker<'_>], mutants: Vec<usize>) -> Result<(), RunError> {
     let (ledger, baseline) = (judge.ledger, &*judge.baseline);
     // A control run has to undo the last edit's build too.
-    let build = ledger.plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
+    let build =
+        ledger.plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.build_history.longest_build);
     let stage =
         Stage { method: Method::Plain, tests: Vec::new(), startup: Duration::ZERO, whole: build + baseline.time };
     let assignments = mutants.into_iter().map(|index| Assignment::new(MutantId(index))).collect();
@@ -74,7 +75,7 @@ impl Plain<'_> {
     async fn control(&mut self, worker: &mut Worker<'_>) -> Result<Outcome, RunError> {
         self.built = None;
         worker.build_unmutated().await.map_err(|error| match error {
-            RunError::Untrusted { output, .. } => broke(&output),
+            RunError::Untrusted { output, .. } => control_run_error(&output),
             other => other,
         })?;
         self.baseline.test(worker, Limit::Full, After::UnmutatedTests).await
@@ -100,14 +101,14 @@ impl Plain<'_> {
             let verdict = Verdict::because(Status::Killed, "it builds, and the tests then fail as they are built");
             outcome = Outcome::Failed(Report { verdict, log: log.clone() });
         }
-        if is_checking && (worker.assistant.is_none() || !worker.sandbox.scratch.is_intact()) {
+        if is_checking && (worker.syntax_checker.is_none() || !worker.sandbox.scratch.is_intact()) {
             // The check was lost with the sandbox, or with the file that it was reading.
             worker.stop().await;
             begin_check(worker, target, &content).await?;
         }
-        let complaint =
+        let syntax_error =
             if is_checking { finish_check(worker, target).await? } else { reparse(worker, target, &content) };
-        Ok(match complaint.filter(|_| !matches!(outcome, Outcome::Passed)) {
+        Ok(match syntax_error.filter(|_| !matches!(outcome, Outcome::Passed)) {
             Some(log) => {
                 Outcome::Decided(Report { verdict: Verdict::because(Status::Unviable, "it does not parse"), log })
             }

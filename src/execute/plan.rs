@@ -78,7 +78,7 @@ pub struct Plan {
     pub languages: Vec<Arc<Language>>,
     pub blueprint: Arc<Blueprint>,
     /// The fingerprint of how the project is built.
-    pub recipe: String,
+    pub build_fingerprint: String,
     /// There is a build, and nothing builds the worker's number into it.
     pub can_share_build: bool,
     /// The ids of the project's own rules and of ready-made mutants, whose edits may be anything.

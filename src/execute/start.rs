@@ -111,7 +111,7 @@ async fn test(
     let tries_one = ledger.plan.blueprint.has_view() && !ledger.plan.tests_build() && workers.len() > 1;
     let mut isolated = match workers {
         [first, second, ..] if tries_one && ledger.plan.blueprint.writable.is_empty() => {
-            beside(first, second, side_task).await?
+            baseline_beside_task(first, second, side_task).await?
         }
         [first, ..] if tries_one => side_by_side(std::slice::from_mut(first), true).await,
         _ => side_by_side(workers, true).await,
@@ -127,11 +127,11 @@ async fn test(
     workers.iter().for_each(|worker| attempts.add(&worker.attempts));
     let has_failed = matches!(isolated, Err(RunError::Untrusted { .. }));
     if attempts.outside.is_empty() && (!has_failed || attempts.is_silent) {
-        return or_alone(ledger, workers, isolated).await;
+        return fall_back_to_one_worker(ledger, workers, isolated).await;
     }
     if attempts.outside.is_empty() && workers.len() > 1 && side_by_side(&mut workers[..1], false).await.is_ok() {
         // Under Landlock, the tests' own servers collide as they would without it.
-        return or_alone(ledger, workers, isolated).await;
+        return fall_back_to_one_worker(ledger, workers, isolated).await;
     }
     for worker in workers.iter_mut() {
         (worker.access, worker.attempts.outside) = (Access::Network, attempts.outside.clone());
@@ -200,7 +200,7 @@ fn is_database(place: &str) -> bool {
 
 /// Runs the baseline in one worker and a task in another. The task is dropped if the tests fail, or if it takes
 /// longer than a mutant may. The inner result is the baseline's.
-async fn beside(
+async fn baseline_beside_task(
     first: &mut Worker<'_>,
     second: &mut Worker<'_>,
     task: impl AsyncFnOnce(&mut Worker<'_>),
@@ -219,18 +219,18 @@ async fn beside(
         baseline
     };
     second.stop().await;
-    second.tidy(After::MutatedTests)?;
+    second.clean_up(After::MutatedTests)?;
     second.restore()?;
     Ok(baseline)
 }
 
 async fn side_by_side_or_alone(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
     let together = side_by_side(workers, false).await;
-    or_alone(ledger, workers, together).await
+    fall_back_to_one_worker(ledger, workers, together).await
 }
 
 /// If the tests have failed side by side, tries them in one worker.
-async fn or_alone(
+async fn fall_back_to_one_worker(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
     together: Result<Baseline, RunError>,

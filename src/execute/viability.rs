@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::plan::DOES_NOT_BUILD;
-use super::{Judge, RunError, Target, Worker, instrument, share};
+use super::{Judge, RunError, Target, Worker, distribute, instrument};
 use crate::engine::Report;
 use crate::instrument::{Schema, Switches};
 use crate::mutant::{Method, Mutant, Status, Verdict};
@@ -82,7 +82,7 @@ pub async fn by_build(
             worker.edit(&worker.plan.targets[file], content.as_slice().into())?;
             edited.insert(file, (Source::new(file, content), extents));
         }
-        let (built, complaints) = instrument::build(worker, schema).await?;
+        let (built, diagnostics) = instrument::build(worker, schema).await?;
         if built.succeeded() {
             continue;
         }
@@ -95,10 +95,10 @@ pub async fn by_build(
             schema.files().enumerate().filter_map(|(number, file)| Some((number, edited.get(file)?)))
         {
             let lines = SpanSet::new(
-                complaints
+                diagnostics
                     .iter()
-                    .filter(|complaint| complaint.file == number)
-                    .map(|complaint| source.line_span(complaint.line))
+                    .filter(|diagnostic| diagnostic.file == number)
+                    .map(|diagnostic| source.line_span(diagnostic.line))
                     .collect(),
             );
             suspects.extend(extents.iter().filter(|(_, extent)| lines.overlaps(*extent)).map(|(index, _)| *index));
@@ -143,18 +143,18 @@ pub async fn begin_check(worker: &mut Worker<'_>, target: &Target, content: &[u8
     let mut job = worker.job(&CommandLine::Words([&check[..], &[file.to_string_lossy().into_owned()]].concat()));
     job.set("TMPDIR", &folder);
     (job.dir, job.timeout) = (folder, Some(Duration::from_secs(60)));
-    worker.assistant()?.begin(&job).await?;
+    worker.syntax_checker()?.begin(&job).await?;
     Ok(true)
 }
 
 /// The checker's complaint, unless it has one about the original too: it may be of another version.
 pub async fn finish_check(worker: &mut Worker<'_>, target: &Target) -> Result<Option<String>, SystemError> {
-    let checked = worker.assistant()?.finish().await?;
+    let checked = worker.syntax_checker()?.finish().await?;
     if checked.succeeded() {
         return Ok(None);
     }
     begin_check(worker, target, &target.subject.source.bytes).await?;
-    Ok(worker.assistant()?.finish().await?.succeeded().then_some(checked.output))
+    Ok(worker.syntax_checker()?.finish().await?.succeeded().then_some(checked.output))
 }
 
 /// Judges the mutants that the language's checker refuses. One check of an instrumented file clears all its arms.
@@ -182,7 +182,7 @@ pub async fn check_syntax(
         }
         Ok(())
     };
-    share(&mut *workers, &batches, check).await?;
+    distribute(&mut *workers, &batches, check).await?;
     let unviable: Vec<usize> = schema.members().filter(|&index| !judge.is_pending(index)).collect();
     unviable.into_iter().for_each(|index| schema.remove(index));
     schema.arrange();
@@ -215,6 +215,6 @@ async fn refused_files(
         }
         Ok(())
     };
-    share(workers, &texts, check).await?;
+    distribute(workers, &texts, check).await?;
     Ok(refused.take())
 }

@@ -13,7 +13,7 @@ const VARIABLE: &str = "MUTATE_WARNINGS";
 
 impl Worker<'_> {
     /// Whether the output of a failed build names new such warnings, so that it is worth another try.
-    pub(super) fn excuse_warnings(&mut self, output: &str) -> Result<bool, SystemError> {
+    pub(super) fn demote_warnings(&mut self, output: &str) -> Result<bool, SystemError> {
         let plan = self.plan;
         let mut names = BTreeSet::new();
         for spec in plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref()) {
@@ -25,10 +25,10 @@ impl Worker<'_> {
             }
             names.retain(|name| !spec.never.contains(name));
         }
-        if self.edits.is_empty() || names.is_subset(&self.excused) {
+        if self.edits.is_empty() || names.is_subset(&self.demoted_warnings) {
             return Ok(false);
         }
-        self.excused.extend(names);
+        self.demoted_warnings.extend(names);
         self.write_lenient_wrapper()?;
         self.write_edits()?;
         Ok(true)
@@ -48,18 +48,20 @@ impl Worker<'_> {
     }
 
     /// An edited file, beginning with the lines that excuse the warnings. `None` if it needs none.
-    pub(super) fn with_excuses(&self, target: &Target, content: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn with_demotions(&self, target: &Target, content: &[u8]) -> Option<Vec<u8>> {
         let spec = target.subject.language.spec.warnings.as_ref()?;
-        let line =
-            spec.line.as_ref().filter(|_| !self.excused.is_empty() && content != &target.subject.source.bytes[..])?;
-        let lines: String = self.excused.iter().map(|name| line.replace("@{name}", name)).collect();
+        let line = spec
+            .line
+            .as_ref()
+            .filter(|_| !self.demoted_warnings.is_empty() && content != &target.subject.source.bytes[..])?;
+        let lines: String = self.demoted_warnings.iter().map(|name| line.replace("@{name}", name)).collect();
         let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
         Some([lines.as_bytes(), spec.after_lines.as_bytes(), content].concat())
     }
 
     /// Has the job compile through a wrapper that excuses the warnings, unless it has a wrapper already.
-    pub(super) fn pass_excuses(&self, job: &mut Job) {
-        job.set(VARIABLE, self.excused.iter().cloned().collect::<Vec<_>>().join(" "));
+    pub(super) fn pass_demotions(&self, job: &mut Job) {
+        job.set(VARIABLE, self.demoted_warnings.iter().cloned().collect::<Vec<_>>().join(" "));
         for (variable, _) in self.wrappers() {
             if job.variable(variable).is_none() {
                 job.set(variable, self.lenient_wrapper());

@@ -26,7 +26,7 @@ const TOKEN: &str = "TEST_TOKEN";
 const LEAST_FREE_BYTES: u64 = 256 << 10;
 
 /// One run of the tests.
-pub struct Trial {
+pub struct TestRun {
     pub finished: Finished,
     /// With a runner.
     pub evidence: Option<Evidence>,
@@ -49,13 +49,13 @@ pub struct Worker<'a> {
     /// Its commands see `TEST_TOKEN`. A lone worker does without it where the database that it would name is missing.
     pub has_token: bool,
     /// For what runs beside the tests.
-    pub assistant: Option<Supervisor>,
+    pub syntax_checker: Option<Supervisor>,
     /// For the fork server and its children.
     pub server: Option<Supervisor>,
     pub(super) is_set_up: bool,
     temp_in_copy: Option<PathBuf>,
     /// The warnings that builds are not to take for errors.
-    pub(super) excused: BTreeSet<String>,
+    pub(super) demoted_warnings: BTreeSet<String>,
     /// The unmutated tests make no sanitizer report, so one may end them.
     pub halts_on_reports: bool,
     /// The unmutated tests print no line that the runner takes for a failure, so one may end them.
@@ -73,7 +73,7 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn open_sandbox(plan: &Plan, number: usize) -> Result<Sandbox, SystemError> {
-        Sandbox::open(plan.blueprint.clone(), number, &plan.recipe)
+        Sandbox::open(plan.blueprint.clone(), number, &plan.build_fingerprint)
     }
 
     pub fn new(plan: &'a Plan, number: usize, sandbox: Sandbox) -> Result<Self, SystemError> {
@@ -86,11 +86,11 @@ impl<'a> Worker<'a> {
             attempts: Attempts::default(),
             cap: None,
             has_token: true,
-            assistant: None,
+            syntax_checker: None,
             server: None,
             is_set_up: false,
             temp_in_copy: None,
-            excused: BTreeSet::new(),
+            demoted_warnings: BTreeSet::new(),
             halts_on_reports: true,
             stops_at_failures: false,
             edits: BTreeMap::new(),
@@ -118,9 +118,9 @@ impl<'a> Worker<'a> {
             supervisor.stop().await;
             self.supervisors.pop();
         }
-        if let Some(assistant) = &mut self.assistant {
-            assistant.stop().await;
-            self.assistant = None;
+        if let Some(syntax_checker) = &mut self.syntax_checker {
+            syntax_checker.stop().await;
+            self.syntax_checker = None;
         }
         self.stop_server().await;
     }
@@ -150,8 +150,8 @@ impl<'a> Worker<'a> {
             self.supervisors.push((access, self.start_supervisor(access)?));
         }
         let mut job = std::borrow::Cow::Borrowed(job);
-        if !self.excused.is_empty() {
-            self.pass_excuses(job.to_mut());
+        if !self.demoted_warnings.is_empty() {
+            self.pass_demotions(job.to_mut());
         }
         let mut finished = self.supervisors[position].1.run(&job).await?;
         tracing::debug!(worker = self.number, command = job.argv[0], time = ?finished.elapsed, end = %finished.end);
@@ -223,7 +223,7 @@ impl<'a> Worker<'a> {
         }
         job.env.extend(suite.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
         self.wrapper.iter().for_each(|(name, script)| job.set(name, script));
-        self.sign(&mut job);
+        self.set_worker_variables(&mut job);
         for (name, folder) in self.plan.languages.iter().flat_map(|language| &language.spec.output_variables) {
             if !job.variable(name).is_some_and(|value| Path::new(&value).is_relative() && !value.contains("..")) {
                 job.set(name, folder);
@@ -233,7 +233,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Tells a job which worker it runs in.
-    pub fn sign(&self, job: &mut Job) {
+    pub fn set_worker_variables(&self, job: &mut Job) {
         WORKER_VARIABLES.iter().for_each(|name| job.set(name, self.number.to_string()));
         if !self.has_token {
             job.env.insert(TOKEN.into(), std::env::var(TOKEN).ok());
@@ -250,8 +250,8 @@ impl<'a> Worker<'a> {
     }
 
     /// The same for a text that stays for many runs. It is backdated where no build could be misled by that.
-    pub fn edit_for_good(&mut self, target: &Target, content: &Arc<[u8]>) -> Result<(), SystemError> {
-        if !self.edits.get(&target.subject.source.path).is_some_and(|held| Arc::ptr_eq(held, content)) {
+    pub fn edit_for_many_runs(&mut self, target: &Target, content: &Arc<[u8]>) -> Result<(), SystemError> {
+        if !self.edits.get(&target.subject.source.path).is_some_and(|current| Arc::ptr_eq(current, content)) {
             self.write(target, content)?;
             self.edits.insert(target.subject.source.path.clone(), content.clone());
             if self.plan.suite.build.is_none() {
@@ -279,7 +279,7 @@ impl<'a> Worker<'a> {
     }
 
     pub(super) fn write(&mut self, target: &Target, content: &[u8]) -> Result<(), SystemError> {
-        self.sandbox.write(&target.path, self.with_excuses(target, content).as_deref().unwrap_or(content))?;
+        self.sandbox.write(&target.path, self.with_demotions(target, content).as_deref().unwrap_or(content))?;
         let language = &target.subject.language;
         if language.is_header(&target.path)
             && !*self.tracks_headers.get_or_insert_with(|| self.sandbox.tracks_headers())
@@ -299,7 +299,7 @@ impl<'a> Worker<'a> {
         for target in targets {
             let edit = self.edits.get(&target.subject.source.path).cloned();
             let wanted = edit.as_deref().unwrap_or(&target.subject.source.bytes);
-            if !fs::read(self.sandbox.path(&target.path)).is_ok_and(|held| held == wanted) {
+            if !fs::read(self.sandbox.path(&target.path)).is_ok_and(|current| current == wanted) {
                 self.write(target, wanted)?;
             }
         }
@@ -351,18 +351,19 @@ impl<'a> Worker<'a> {
 
     /// Runs tests, and undoes what they did. If they could not be compiled for a fault of the machine, they are
     /// tried again in a new copy.
-    pub async fn test(&mut self, job: &Job, after: After) -> Result<Trial, RunError> {
+    pub async fn test(&mut self, job: &Job, after: After) -> Result<TestRun, RunError> {
         let mut cause = String::new();
         for _ in 0..fault::TRIES {
-            let mut trial = self.test_only(job).await?;
-            self.tidy(after)?;
-            while trial.did_not_build && self.excuse_warnings(&trial.finished.output)? {
-                trial = self.test_only(job).await?;
-                self.tidy(after)?;
+            let mut test_run = self.test_only(job).await?;
+            self.clean_up(after)?;
+            while test_run.did_not_build && self.demote_warnings(&test_run.finished.output)? {
+                test_run = self.test_only(job).await?;
+                self.clean_up(after)?;
             }
-            match fault::of_building_tests(&trial.finished, trial.did_not_build).filter(|_| self.plan.compiles()) {
+            match fault::of_building_tests(&test_run.finished, test_run.did_not_build).filter(|_| self.plan.compiles())
+            {
                 Some(latest) => (cause, self.sandbox.is_damaged) = (latest, true),
-                None => return Ok(trial),
+                None => return Ok(test_run),
             }
             self.sandbox.discard()?;
         }
@@ -370,22 +371,22 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs tests, and leaves the sandbox as they did.
-    pub async fn test_only(&mut self, job: &Job) -> Result<Trial, RunError> {
+    pub async fn test_only(&mut self, job: &Job) -> Result<TestRun, RunError> {
         if self.sandbox.is_damaged {
             self.build().await?;
         }
         let finished = self.run(job, self.access).await?;
-        Ok(self.trial(finished))
+        Ok(self.test_run(finished))
     }
 
-    pub fn trial(&self, finished: Finished) -> Trial {
+    pub fn test_run(&self, finished: Finished) -> TestRun {
         let evidence = self.plan.runner.map(|runner| framework::evidence(runner, &finished, &self.folder("runner")));
         let mut failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
         let did_not_build = failures.any(|pattern| finished.marks.iter().any(|line| pattern.is_match(line.as_bytes())));
-        Trial { finished, evidence, did_not_build }
+        TestRun { finished, evidence, did_not_build }
     }
 
-    pub fn tidy(&mut self, after: After) -> Result<(), SystemError> {
+    pub fn clean_up(&mut self, after: After) -> Result<(), SystemError> {
         self.empty("tmp")?;
         self.sandbox.repair(after)?;
         self.rewrite_repaired()?;
@@ -396,10 +397,10 @@ impl<'a> Worker<'a> {
         }
     }
 
-    pub fn assistant(&mut self) -> Result<&mut Supervisor, SystemError> {
-        if self.assistant.is_none() {
-            self.assistant = Some(self.start_supervisor(Access::Isolated)?);
+    pub fn syntax_checker(&mut self) -> Result<&mut Supervisor, SystemError> {
+        if self.syntax_checker.is_none() {
+            self.syntax_checker = Some(self.start_supervisor(Access::Isolated)?);
         }
-        Ok(self.assistant.as_mut().expect("it was just started"))
+        Ok(self.syntax_checker.as_mut().expect("it was just started"))
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::difference::{Difference, compare, difference, has_had};
 use super::seen::{Operand, gap, values_sentence};
-use super::{Scene, Secrets};
+use super::{MutantContext, Secrets};
 use crate::language::spec::Pattern;
 use crate::mutant::{Cause, Explanation, Observed};
-use crate::observe::{Inquiry, Observations, Point, Question, Role, Sample, Side, Value};
+use crate::observe::{ObservationPlan, Observations, Point, Question, Role, Sample, Side, Value};
 use crate::source::{Span, abridge};
 
 /// Characters of code that a sentence quotes at a time.
@@ -16,8 +16,8 @@ const LOOP_ADVICE: &str = "A test passes with more or fewer passes of this loop.
                            a pass beyond the end shows only with a sanitizer.";
 
 pub struct Explainer<'a> {
-    pub scene: Scene<'a>,
-    pub inquiry: Inquiry,
+    pub context: MutantContext<'a>,
+    pub observation_plan: ObservationPlan,
     pub observations: &'a Observations,
     pub secrets: &'a Secrets,
 }
@@ -25,14 +25,14 @@ pub struct Explainer<'a> {
 impl Explainer<'_> {
     /// Of a mutant that is not covered, only a condition around it can tell anything.
     pub fn explain(&self, is_covered: bool) -> Explanation {
-        let (scene, question) = (&self.scene, &self.inquiry.question);
-        let mut observed = Observed { line: scene.mutant.line, ..Observed::default() };
-        let mut shown = self.inquiry.shown.clone();
-        let difference = difference(scene, &self.inquiry, self.observations);
+        let (context, question) = (&self.context, &self.observation_plan.question);
+        let mut observed = Observed { line: context.mutant.line, ..Observed::default() };
+        let mut shown = self.observation_plan.shown.clone();
+        let difference = difference(context, &self.observation_plan, self.observations);
         let cause = match difference {
             Difference::NotRun(unit, truth) => {
-                shown = scene.points.parts_of(unit, scene.function, scene.source);
-                observed.line = scene.source.line_of(scene.points.get(unit).span.start);
+                shown = context.points.parts_of(unit, context.function, context.source);
+                observed.line = context.source.line_of(context.points.get(unit).span.start);
                 observed.wanted = Some(self.has_truth(unit, truth));
                 Some(Cause::NotRun)
             }
@@ -48,28 +48,29 @@ impl Explainer<'_> {
             }
         };
         let operands: Vec<Operand> = shown.iter().flat_map(|&unit| self.operands(unit)).collect();
-        if let Difference::Seen(witness) = difference {
-            observed.test = witness.and_then(|(_, sample)| sample.test.clone());
-            observed.advice = self.unchecked(question, witness);
+        if let Difference::Seen(differing_sample) = difference {
+            observed.test = differing_sample.and_then(|(_, sample)| sample.test.clone());
+            observed.advice = self.unchecked(question, differing_sample);
         } else {
             observed.test = shown.iter().find_map(|&unit| self.closest_test(unit));
             observed.values = match (question, cause) {
                 (Question::Returned(_, value), Some(Cause::NoDifference)) => {
-                    value.show(scene.spelling).map(|value| format!("Tests get only {value} here."))
+                    value.show(context.spelling).map(|value| format!("Tests get only {value} here."))
                 }
                 (Question::Returned(..), None) => None,
                 _ => values_sentence(&operands),
             };
         }
         let seen: BTreeMap<_, _> = operands.into_iter().map(|operand| (operand.code, operand.values)).collect();
-        let says_something = observed != Observed { line: scene.mutant.line, ..Observed::default() };
+        let says_something = observed != Observed { line: context.mutant.line, ..Observed::default() };
         Explanation { cause, seen, observed: says_something.then(|| observed.into()) }
     }
 
     /// The condition that keeps the mutant from running, if the build and no input decides it.
     pub fn fixed_condition(&self, pattern: &Pattern<true>) -> Option<String> {
-        let Scene { points, function, source, .. } = self.scene;
-        let Difference::NotRun(guard, truth) = difference(&self.scene, &self.inquiry, self.observations) else {
+        let MutantContext { points, function, source, .. } = self.context;
+        let Difference::NotRun(guard, truth) = difference(&self.context, &self.observation_plan, self.observations)
+        else {
             return None;
         };
         let guard = points.get(guard).span;
@@ -82,21 +83,21 @@ impl Explainer<'_> {
     }
 
     fn unused_default(&self) -> Option<Explanation> {
-        let Scene { mutant, points, function, .. } = self.scene;
+        let MutantContext { mutant, points, function, .. } = self.context;
         let (_, point) =
             points.of(function).find(|(_, point)| point.role == Role::Default && point.span.contains(mutant.span()))?;
         let advice = format!("No test uses the default of {}. Add one that leaves it out.", self.code(point.operator?));
-        let line = self.scene.source.line_of(function.start);
+        let line = self.context.source.line_of(function.start);
         let observed = Some(Observed { line, advice: Some(advice), ..Observed::default() }.into());
         Some(Explanation { cause: Some(Cause::NotRun), observed, ..Explanation::default() })
     }
 
     pub(super) fn code(&self, span: Span) -> String {
-        abridge(self.scene.source.slice(span), QUOTED)
+        abridge(self.context.source.slice(span), QUOTED)
     }
 
     fn quoted(&self, unit: usize) -> String {
-        let point = self.scene.points.get(unit);
+        let point = self.context.points.get(unit);
         match self.code(point.span) {
             code if code.ends_with('…') && point.role == Role::Condition && point.chain.is_none() => {
                 "the condition".into()
@@ -116,11 +117,11 @@ impl Explainer<'_> {
 
     /// A comparison with a literal that is to be equal reads as it does for the mutants of that literal.
     fn as_equation(&self, unit: usize, truth: bool) -> Option<String> {
-        let (source, span) = (self.scene.source, self.scene.points.get(unit).span);
+        let (source, span) = (self.context.source, self.context.points.get(unit).span);
         let (_, point) = self
-            .scene
+            .context
             .points
-            .of(self.scene.function)
+            .of(self.context.function)
             .find(|(_, point)| point.span == span && point.is_comparison(source))?;
         let [(_, left), (_, right)] = point.operands[..] else { return None };
         let is_equal = source.slice(point.operator?).starts_with(if truth { b"==" } else { b"!=" });
@@ -131,17 +132,17 @@ impl Explainer<'_> {
     fn near_boundary(&self, question: &Question) -> Option<String> {
         let is_arithmetic = matches!(question, Question::Operator(_) | Question::Operand(..));
         let has_gaps = |unit: &usize| self.observations.of(*unit).is_some_and(|samples| gap(&samples.all[0]).is_some());
-        let unit = self.inquiry.tested_by.filter(|unit| is_arithmetic && has_gaps(unit))?;
+        let unit = self.observation_plan.tested_by.filter(|unit| is_arithmetic && has_gaps(unit))?;
         Some(format!("Add tests where {} only just holds, and only just fails.", self.quoted(unit)))
     }
 
     pub(super) fn literal(&self, span: Span) -> Option<Value> {
-        Value::of_literal(&self.scene.source.text(span), self.scene.spelling)
+        Value::of_literal(&self.context.source.text(span), self.context.spelling)
     }
 
     /// The input that would tell a mutant from the original, as the end of "Add one where".
     fn wanted(&self, question: &Question) -> Option<String> {
-        let points = self.scene.points;
+        let points = self.context.points;
         Some(match question {
             Question::Operator(unit) | Question::Operand(unit, ..) => {
                 self.wanted_operands(question, points.get(*unit))?
@@ -150,15 +151,15 @@ impl Explainer<'_> {
             Question::Dropped { operand, neutral, .. } => self.decides(*operand, !neutral),
             Question::Swapped { left, neutral, .. } => self.decides(*left, !neutral),
             Question::Returned(units, value) => {
-                let is_body = &*self.scene.mutant.rule == "body";
+                let is_body = &*self.context.mutant.rule == "body";
                 let what = if is_body { "the result".into() } else { self.quoted(units[0]) };
                 match value {
                     Value::Boolean(truth) if !is_body => self.has_truth(units[0], !truth),
                     Value::Boolean(truth) => format!("{what} is {}", !truth),
-                    _ => format!("{what} is not {}", value.show(self.scene.spelling)?),
+                    _ => format!("{what} is not {}", value.show(self.context.spelling)?),
                 }
             }
-            Question::Nullable(unit) => format!("{} is {}", self.quoted(*unit), self.scene.spelling.null),
+            Question::Nullable(unit) => format!("{} is {}", self.quoted(*unit), self.context.spelling.null),
             Question::Always | Question::Unknown => return None,
         })
     }
@@ -178,7 +179,7 @@ impl Explainer<'_> {
             }
             (_, "*" | "/") => format!("{name} is not 0 or 1"),
             (Question::Operator(_), "%") => {
-                format!("{name} % {limit} differs from {name} {} {limit}", self.scene.mutant.replacement.trim())
+                format!("{name} % {limit} differs from {name} {} {limit}", self.context.mutant.replacement.trim())
             }
             (_, "%") => format!("{name} is above {limit}"),
             (Question::Operand(_, side, new), _) => {
@@ -189,33 +190,37 @@ impl Explainer<'_> {
                     _ => compare(&operator, value, limit),
                 };
                 let value =
-                    if result(&old, &old) != result(&old, new) { limit } else { new.show(self.scene.spelling)? };
+                    if result(&old, &old) != result(&old, new) { limit } else { new.show(self.context.spelling)? };
                 format!("{name} is {value}")
             }
-            _ if &*self.scene.mutant.rule == "direction" => format!("{name} {is_not} {limit}"),
+            _ if &*self.context.mutant.rule == "direction" => format!("{name} {is_not} {limit}"),
             _ => format!("{name} {is} {limit}"),
         })
     }
 
     /// What to assert, where the rule's hint would ask for a test that exists.
-    fn unchecked(&self, question: &Question, witness: Option<(usize, &Sample)>) -> Option<String> {
-        let Some((unit, sample)) = witness else {
+    fn unchecked(&self, question: &Question, differing_sample: Option<(usize, &Sample)>) -> Option<String> {
+        let Some((unit, sample)) = differing_sample else {
             let advice = "A test gets here, and passes without this error too. Assert on the error's type and message.";
-            return (&*self.scene.mutant.rule == "drop-throw").then(|| advice.to_owned());
+            return (&*self.context.mutant.rule == "drop-throw").then(|| advice.to_owned());
         };
-        let point = self.scene.points.get(unit);
+        let point = self.context.points.get(unit);
         let is_its_loop = |(_, around): (usize, &Point)| around.is_loop && around.span.contains(point.span);
         Some(match question {
             Question::Returned(..) => {
                 let value =
                     self.shown(point, &sample.left).map_or("a result".into(), |value| format!("the result {value}"));
-                let place = if &*self.scene.mutant.rule == "body" { "from this function" } else { "here" };
+                let place = if &*self.context.mutant.rule == "body" { "from this function" } else { "here" };
                 format!("A test gets {value} {place}, and no assertion depends on it. Check it.")
             }
             Question::Nullable(_) => {
-                format!("A test has {} {}. Assert on what it gives then.", self.quoted(unit), self.scene.spelling.null)
+                format!(
+                    "A test has {} {}. Assert on what it gives then.",
+                    self.quoted(unit),
+                    self.context.spelling.null
+                )
             }
-            _ if self.scene.points.of(self.scene.function).any(is_its_loop) => LOOP_ADVICE.into(),
+            _ if self.context.points.of(self.context.function).any(is_its_loop) => LOOP_ADVICE.into(),
             _ if point.role == Role::Condition => {
                 let fact = self.has_truth(unit, sample.left == Value::Boolean(true));
                 format!("In a test, {fact}, and no assertion depends on that. Check a result for which it matters.")

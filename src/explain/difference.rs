@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Scene;
-use crate::observe::{Inquiry, Observations, Question, Sample, Samples, Side, Value};
+use super::MutantContext;
+use crate::observe::{ObservationPlan, Observations, Question, Sample, Samples, Side, Value};
 use crate::source::Span;
 
 pub enum Difference<'a> {
@@ -18,15 +18,19 @@ pub enum Difference<'a> {
     Unknown,
 }
 
-pub fn difference<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) -> Difference<'a> {
-    for &(unit, _, truth) in &inquiry.guards {
+pub fn difference<'a>(
+    context: &MutantContext,
+    observation_plan: &ObservationPlan,
+    observations: &'a Observations,
+) -> Difference<'a> {
+    for &(unit, _, truth) in &observation_plan.guards {
         if matches!(has_had(unit, truth, observations), Difference::Never) {
             return Difference::NotRun(unit, truth);
         }
     }
-    let found = answer(scene, inquiry, observations);
+    let found = answer(context, observation_plan, observations);
     // A mutant that gives the same value may still have dropped an effect.
-    if matches!(found, Difference::Never) && may_drop_effect(scene, &inquiry.question) {
+    if matches!(found, Difference::Never) && may_drop_effect(context, &observation_plan.question) {
         Difference::Unknown
     } else {
         found
@@ -39,26 +43,30 @@ pub fn has_had(unit: usize, truth: bool, observations: &Observations) -> Differe
 }
 
 /// An assignment or a step in the code that is replaced is an effect, and any other statement of a body may be one.
-fn may_drop_effect(scene: &Scene, question: &Question) -> bool {
+fn may_drop_effect(context: &MutantContext, question: &Question) -> bool {
     static ASSIGNS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\+\+|--|<-|[^=!<>]=[^=>]").expect("a valid regex"));
-    let code = scene.mutant.original.trim();
+    let code = context.mutant.original.trim();
     match question {
         Question::Operator(_) | Question::Operand(..) | Question::Swapped { .. } | Question::Nullable(_) => false,
-        Question::Returned(units, _) if &*scene.mutant.rule == "body" => {
-            let results = units.iter().map(|&unit| scene.points.get(unit).span.size());
+        Question::Returned(units, _) if &*context.mutant.rule == "body" => {
+            let results = units.iter().map(|&unit| context.points.get(unit).span.size());
             ASSIGNS.is_match(code) || results.max().unwrap_or(0) + "return ();".len() < code.len()
         }
         _ => ASSIGNS.is_match(code),
     }
 }
 
-fn answer<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) -> Difference<'a> {
+fn answer<'a>(
+    context: &MutantContext,
+    observation_plan: &ObservationPlan,
+    observations: &'a Observations,
+) -> Difference<'a> {
     let has_had = |unit: usize, truth: bool| has_had(unit, truth, observations);
-    match &inquiry.question {
+    match &observation_plan.question {
         Question::Operator(unit) | Question::Operand(unit, ..) => {
-            match operation(scene, &inquiry.question, *unit, observations) {
+            match operation(context, &observation_plan.question, *unit, observations) {
                 // A number that is only tested may change while the test's outcome does not.
-                Difference::Seen(_) if inquiry.tested_by.is_some() => Difference::Unknown,
+                Difference::Seen(_) if observation_plan.tested_by.is_some() => Difference::Unknown,
                 other => other,
             }
         }
@@ -73,13 +81,13 @@ fn answer<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) 
             (Difference::Never, Difference::Never) => Difference::Never,
             _ => Difference::Unknown,
         },
-        Question::Returned(units, value) => returned(scene, units, value, observations),
+        Question::Returned(units, value) => returned(context, units, value, observations),
         Question::Nullable(unit) => search(*unit, observations, false, |sample| Some(sample.left == Value::Null)),
         Question::Always => {
-            let is_covered = |code: Span| code.contains(scene.probe);
+            let is_covered = |code: Span| code.contains(context.probe);
             let is_taken =
                 |&(unit, branch, truth): &_| is_covered(branch) || matches!(has_had(unit, truth), Difference::Seen(_));
-            if inquiry.unsure.is_none_or(is_covered) && inquiry.guards.last().is_none_or(is_taken) {
+            if observation_plan.unsure.is_none_or(is_covered) && observation_plan.guards.last().is_none_or(is_taken) {
                 Difference::Seen(None)
             } else {
                 Difference::Unknown
@@ -91,13 +99,18 @@ fn answer<'a>(scene: &Scene, inquiry: &Inquiry, observations: &'a Observations) 
 
 /// Whether a mutant is sure to pass whatever the unmutated code passed. That holds for a comparison of plain numbers
 /// that always gives the same result, since nothing else about it differs.
-pub fn is_proved_same(scene: &Scene, inquiry: &Inquiry, observations: &Observations) -> bool {
-    let (Question::Operator(unit) | Question::Operand(unit, ..)) = inquiry.question else { return false };
+pub fn is_proved_same(
+    context: &MutantContext,
+    observation_plan: &ObservationPlan,
+    observations: &Observations,
+) -> bool {
+    let (Question::Operator(unit) | Question::Operand(unit, ..)) = observation_plan.question else { return false };
     // Distances are rounded, so the nearest pairs tell for certain only on which side of the old boundary values lie.
-    let are_enough = |samples: &Samples| !samples.is_partial || matches!(inquiry.question, Question::Operator(_));
-    scene.points.get(unit).is_comparison(scene.source)
+    let are_enough =
+        |samples: &Samples| !samples.is_partial || matches!(observation_plan.question, Question::Operator(_));
+    context.points.get(unit).is_comparison(context.source)
         && observations.of(unit).is_some_and(|samples| are_numbers(samples) && are_enough(samples))
-        && matches!(operation(scene, &inquiry.question, unit, observations), Difference::Never)
+        && matches!(operation(context, &observation_plan.question, unit, observations), Difference::Never)
 }
 
 fn is_true(sample: &Sample) -> Option<bool> {
@@ -127,7 +140,12 @@ fn search<'a>(
     }
 }
 
-fn returned<'a>(scene: &Scene, units: &[usize], value: &Value, observations: &'a Observations) -> Difference<'a> {
+fn returned<'a>(
+    context: &MutantContext,
+    units: &[usize],
+    value: &Value,
+    observations: &'a Observations,
+) -> Difference<'a> {
     let differs = |sample: &Sample| match (value, &sample.left) {
         // A number or a pointer is converted as it is returned.
         (Value::Boolean(truth), Value::Integer(_) | Value::Address(_)) => {
@@ -135,7 +153,7 @@ fn returned<'a>(scene: &Scene, units: &[usize], value: &Value, observations: &'a
         }
         _ => sample.left.equals(value).map(|is_same| !is_same),
     };
-    let mut is_known = units.iter().all(|&unit| scene.points.get(unit).is_usable);
+    let mut is_known = units.iter().all(|&unit| context.points.get(unit).is_usable);
     let mut has_returned = false;
     for &unit in units.iter().filter(|&&unit| observations.of(unit).is_some()) {
         match search(unit, observations, false, differs) {
@@ -147,11 +165,16 @@ fn returned<'a>(scene: &Scene, units: &[usize], value: &Value, observations: &'a
     if is_known && has_returned { Difference::Never } else { Difference::Unknown }
 }
 
-fn operation<'a>(scene: &Scene, question: &Question, unit: usize, observations: &'a Observations) -> Difference<'a> {
-    let point = scene.points.get(unit);
+fn operation<'a>(
+    context: &MutantContext,
+    question: &Question,
+    unit: usize,
+    observations: &'a Observations,
+) -> Difference<'a> {
+    let point = context.points.get(unit);
     let (Some(operator), Some(samples)) = (point.operator, observations.of(unit)) else { return Difference::Unknown };
-    let (operator, replacement) = (&*scene.source.text(operator), scene.mutant.replacement.trim());
-    if !point.is_comparison(scene.source) {
+    let (operator, replacement) = (&*context.source.text(operator), context.mutant.replacement.trim());
+    if !point.is_comparison(context.source) {
         return search(unit, observations, false, |sample| match question {
             Question::Operand(_, side, value) => changes_with_operand(operator, sample, *side, value),
             _ => changes_with_operator(operator, replacement, sample),

@@ -19,7 +19,7 @@ use crate::observe::{Points, Spelling};
 use crate::source::{Source, Span};
 
 /// A mutant with the code around it.
-pub struct Scene<'a> {
+pub struct MutantContext<'a> {
     pub mutant: &'a Mutant,
     pub source: &'a Source,
     pub points: &'a Points,

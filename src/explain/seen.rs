@@ -34,7 +34,8 @@ impl Explainer<'_> {
     }
 
     pub(super) fn shown(&self, point: &Point, value: &Value) -> Option<String> {
-        let names = [&self.scene.source.text(point.span), self.scene.mutant.function.as_deref().unwrap_or_default()];
+        let names =
+            [&self.context.source.text(point.span), self.context.mutant.function.as_deref().unwrap_or_default()];
         if self.secrets.hides(value, &names) {
             return None;
         }
@@ -43,15 +44,15 @@ impl Explainer<'_> {
             point.operands.iter().any(|(_, span)| matches!(self.literal(*span), Some(Value::Character(_))));
         match *value {
             Value::Integer(code @ 0..128) if has_character => {
-                Value::Character(code as u8 as char).show(self.scene.spelling)
+                Value::Character(code as u8 as char).show(self.context.spelling)
             }
-            _ => value.show(self.scene.spelling),
+            _ => value.show(self.context.spelling),
         }
     }
 
     /// All the values of each operand if they are few, and else the extremes and those nearest the other operand.
     pub(super) fn operands(&self, unit: usize) -> Vec<Operand> {
-        let (point, Some(samples)) = (self.scene.points.get(unit), self.observations.of(unit)) else {
+        let (point, Some(samples)) = (self.context.points.get(unit), self.observations.of(unit)) else {
             return Vec::new();
         };
         let mut operands = Vec::new();
@@ -83,7 +84,7 @@ impl Explainer<'_> {
             chosen.sort();
             let values: Vec<String> = chosen.into_iter().map(|(_, text)| text).collect();
             if !values.is_empty() {
-                let is_implied = point.role == Role::Condition && self.scene.spelling.booleans.contains(&values[0]);
+                let is_implied = point.role == Role::Condition && self.context.spelling.booleans.contains(&values[0]);
                 operands.push(Operand { code: self.code(span), values, has_others, is_implied });
             }
         }

@@ -25,7 +25,7 @@ pub static BOOST: Linked = Linked {
         name: r"(?<name>\w+)(?:<.*>|/_\d+)?$",
         definition: r"BOOST_(?:(?:AUTO|DATA)_TEST_CASE\w*|FIXTURE_TEST_CASE\w*)\(\s*(?<name>\w+)",
     },
-    steer: |_, _, _| {},
+    set_variables: |_, _, _| {},
     // At the quietest log level, it does not say how many tests it runs. It fails if there are none.
     complete: |evidence, _, _| evidence.tests = evidence.tests.max(evidence.endings),
     lister,

@@ -24,7 +24,7 @@ pub static CATCH2: Linked = Linked {
         name: r"^(?:Scenario: )?(?<name>.*)",
         definition: r#"\b(?:TEST_CASE|SCENARIO)\w*\(\s*(?:\w+\s*,\s*)?"(?<name>[^"]*)""#,
     },
-    steer: |_, _, _| {},
+    set_variables: |_, _, _| {},
     complete: |_, _, _| {},
     lister,
     listed,

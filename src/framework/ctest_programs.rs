@@ -83,7 +83,7 @@ fn program(test: Test, usual: &Job, endings: usize) -> Option<Program> {
                 }
             }
             "SKIP_REGULAR_EXPRESSION" if *value == serde_json::json!([r"\[  SKIPPED \]"]) => {
-                program.excuse = Some(SKIPPED);
+                program.skip_message = Some(SKIPPED);
             }
             "SKIP_RETURN_CODE" => program.skip_status = Some(value.as_i64()?.try_into().ok()?),
             name if PLAIN_PROPERTIES.contains(&name) => {}

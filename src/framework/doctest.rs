@@ -16,7 +16,7 @@ pub static DOCTEST: Linked = Linked {
     }),
     failure: Some(LazyLock::new(|| regex(r"(?m)^(?:TEST CASE:  |  )(.+)\n(?:  .*\n)*\n.*ERROR: "))),
     naming: super::catch2::CATCH2.naming,
-    steer: |_, _, _| {},
+    set_variables: |_, _, _| {},
     complete: |_, _, _| {},
     lister: |job, _| Some(listing(job, &["--list-test-cases"], ".")),
     listed,

@@ -30,7 +30,7 @@ pub static GTEST: Linked = Linked {
         name: r"(?<group>\w+)(?:/\w+)?\.(?<name>\w+)(?:/.*)?$",
         definition: r"TEST\w*\(\s*(?<group>\w+)\s*,\s*(?<name>\w+)",
     },
-    steer,
+    set_variables,
     complete,
     lister: |job, _| Some(listing(job, &["--gtest_list_tests"], r"^\S+\.(?:  #|$)|^  \S")),
     listed,
@@ -40,7 +40,7 @@ pub static GTEST: Linked = Linked {
 
 /// One such line may come from a child process whose failure is expected, so only a flood of them is proof.
 pub fn stop_at_failures(job: &mut Job) {
-    (job.stop, job.doubtful_stops) = (Some(FAILED_ASSERTION.into()), 1000);
+    (job.stop, job.tolerated_stops) = (Some(FAILED_ASSERTION.into()), 1000);
 }
 
 /// Writing our report takes time, and adds nothing where the summary can be seen.
@@ -50,7 +50,7 @@ pub fn drop_report(job: &mut Job) {
     }
 }
 
-fn steer(job: &mut Job, scratch: &Path, fail_fast: bool) {
+fn set_variables(job: &mut Job, scratch: &Path, fail_fast: bool) {
     job.set("TEST_PREMATURE_EXIT_FILE", scratch.join("running"));
     // The report tells how the tests ended when their output is redirected or restyled.
     if job.variable("GTEST_OUTPUT").is_none() {

@@ -126,10 +126,10 @@ fn doctest_names(first: &FirstRun, notes: &[PathBuf]) -> Vec<String> {
     switched.sort();
     real.sort();
     let moved: BTreeMap<Doctest, Doctest> = switched.into_iter().zip(real).collect();
-    let mut held: Vec<Vec<Doctest>> = notes.iter().map(|note| doctests_of(note, &unclaimed)).collect();
-    unclaimed.retain(|test| !held.iter().flatten().any(|claimed| claimed == test));
+    let mut by_program: Vec<Vec<Doctest>> = notes.iter().map(|note| doctests_of(note, &unclaimed)).collect();
+    unclaimed.retain(|test| !by_program.iter().flatten().any(|claimed| claimed == test));
     // A doctest with a `main` of its own does not tell its name. These were printed in the order in which they ended.
-    for (tests, test) in held.iter_mut().filter(|tests| tests.is_empty()).zip(unclaimed) {
+    for (tests, test) in by_program.iter_mut().filter(|tests| tests.is_empty()).zip(unclaimed) {
         tests.push(test);
     }
     let name = |tests: Vec<Doctest>| {
@@ -141,7 +141,7 @@ fn doctest_names(first: &FirstRun, notes: &[PathBuf]) -> Vec<String> {
             others => format!("{item}{line}) and the {} merged with it", counted(others, "doctest")),
         }
     };
-    held.into_iter().map(name).collect()
+    by_program.into_iter().map(name).collect()
 }
 
 /// Merged doctests print their names. For any other, rustdoc names a function after its file and its line.

@@ -25,7 +25,7 @@ pub struct Linked {
     pub failure: Option<LazyLock<Regex>>,
     pub naming: Naming,
     /// Sets the variables of a test command, given a scratch folder and whether to fail fast.
-    pub steer: fn(&mut Job, &Path, bool),
+    pub set_variables: fn(&mut Job, &Path, bool),
     /// Adds what the marks alone do not say.
     pub complete: fn(&mut Evidence, &[String], &Path),
     /// The job that lists the tests of a job, given the program's bytes. `None` if they cannot be chosen safely.
@@ -87,7 +87,7 @@ impl Runner for Linked {
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError> {
         job.argv = test.argv();
         job.marks = Some(self.marks.as_str().to_owned());
-        (self.steer)(job, scratch, fail_fast);
+        (self.set_variables)(job, scratch, fail_fast);
         Ok(())
     }
 

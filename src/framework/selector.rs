@@ -22,7 +22,7 @@ pub struct Program {
     /// The test command ends it after this long.
     pub limit: Option<Duration>,
     /// If it prints this, the test command does not go by its exit status.
-    pub excuse: Option<&'static str>,
+    pub skip_message: Option<&'static str>,
     /// The test command takes this exit status for a pass too.
     pub skip_status: Option<i32>,
     /// The framework that was found in it, which lists its tests and reads its output in place of the runner.
@@ -32,8 +32,8 @@ pub struct Program {
 impl Program {
     /// A program that is one test.
     pub fn new(job: Job, name: &str, endings: usize) -> Self {
-        let (lister, is_meant_to_fail, limit, excuse, skip_status, framework) = Default::default();
-        Self { job, lister, name: name.into(), endings, is_meant_to_fail, limit, excuse, skip_status, framework }
+        let (lister, is_meant_to_fail, limit, skip_message, skip_status, framework) = Default::default();
+        Self { job, lister, name: name.into(), endings, is_meant_to_fail, limit, skip_message, skip_status, framework }
     }
 
     /// What lists and chooses its tests, given the runner's way of doing so.

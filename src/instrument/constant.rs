@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Schema;
-use super::diagnostics::{Complaint, position};
+use super::diagnostics::{CompilerDiagnostic, position};
 use super::render::{Part, Rendered};
 use super::spec::EditKind;
 
@@ -33,16 +33,17 @@ impl Schema<'_> {
         &mut self,
         marks: &[String],
         rendered: &[Option<Rendered>],
-        errors: &[Complaint],
+        errors: &[CompilerDiagnostic],
     ) -> bool {
         let Some(refusal) = &self.switching.spec.const_refusal else { return false };
         let named = marks.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
-        let is_in_arm = |error: &Complaint| {
+        let is_in_arm = |error: &CompilerDiagnostic| {
             let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
             matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer))
         };
-        let blames_keyword = |error: &Complaint| error.message.as_ref().is_some_and(|text| text.contains("const"));
+        let blames_keyword =
+            |error: &CompilerDiagnostic| error.message.as_ref().is_some_and(|text| text.contains("const"));
         self.keep_const_named(&named)
             || errors.iter().any(|error| blames_keyword(error) && !is_in_arm(error)) && self.keep_all_const()
     }

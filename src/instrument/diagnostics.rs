@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::spec::Spec;
 
-pub struct Complaint {
+pub struct CompilerDiagnostic {
     /// A position in the list of files.
     pub file: usize,
     pub line: usize,
@@ -15,7 +15,7 @@ pub struct Complaint {
 }
 
 /// The errors in `marks` that lie in one of `files`, which are absolute paths.
-pub fn complaints(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<Complaint> {
+pub fn parse_diagnostics(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<CompilerDiagnostic> {
     let Some(pattern) = &spec.diagnostic else { return Vec::new() };
     let output = marks.join("\n");
     let (mut found, mut leading_up, mut in_error) = (Vec::new(), Vec::new(), false);
@@ -26,16 +26,16 @@ pub fn complaints(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<Compl
             .and_then(|file| position(files, Path::new(&file)))
             .zip(text("line").and_then(|line| line.parse().ok()));
         error += usize::from(groups.name("message").is_some());
-        let complaint = place.map(|(file, line)| Complaint { file, line, message: text("message"), error });
+        let diagnostic = place.map(|(file, line)| CompilerDiagnostic { file, line, message: text("message"), error });
         // Notes come before or after the error or the warning that they belong to.
         if groups.name("before").is_some() {
-            leading_up.extend(complaint);
+            leading_up.extend(diagnostic);
         } else if groups.name("warning").is_some() {
             (in_error, leading_up) = (false, Vec::new());
         } else {
             in_error |= groups.name("message").is_some();
-            let uses = leading_up.drain(..).map(|place| Complaint { error, ..place });
-            found.extend(complaint.into_iter().chain(uses).filter(|_| in_error));
+            let uses = leading_up.drain(..).map(|place| CompilerDiagnostic { error, ..place });
+            found.extend(diagnostic.into_iter().chain(uses).filter(|_| in_error));
         }
     }
     found

@@ -3,37 +3,40 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Schema;
-use super::diagnostics::Complaint;
+use super::diagnostics::CompilerDiagnostic;
 use super::render::{Part, Rendered};
 
 /// What a failed build has shown.
 #[derive(Default)]
-pub struct Findings {
+pub struct Rejections {
     /// With the compiler's message.
     pub unviable: BTreeMap<usize, String>,
-    pub misfits: BTreeSet<usize>,
+    pub unswitchable: BTreeSet<usize>,
     /// Something will be different in the next build.
     pub is_progress: bool,
 }
 
 /// An error that lies in a copy is that copy's, and says nothing of the places from which its template is used.
-fn culprits<'a>(rendered: &[Option<Rendered>], complaints: &'a [Complaint]) -> Vec<&'a Complaint> {
-    let is_in_copy = |complaint: &&Complaint| {
-        let part = rendered[complaint.file].as_ref().and_then(|text| text.parts_at(complaint.line).next());
+fn relevant_diagnostics<'a>(
+    rendered: &[Option<Rendered>],
+    diagnostics: &'a [CompilerDiagnostic],
+) -> Vec<&'a CompilerDiagnostic> {
+    let is_in_copy = |diagnostic: &&CompilerDiagnostic| {
+        let part = rendered[diagnostic.file].as_ref().and_then(|text| text.parts_at(diagnostic.line).next());
         matches!(part, Some(Part::Arm(_) | Part::Observing(_)))
     };
-    let errors = complaints.chunk_by(|one, next| one.error == next.error);
+    let errors = diagnostics.chunk_by(|one, next| one.error == next.error);
     errors.flat_map(|places| places.iter().find(is_in_copy).map_or(places, std::slice::from_ref)).collect()
 }
 
 impl Schema<'_> {
     /// Takes out of the next build what the compiler has complained of.
-    pub fn learn(&mut self, rendered: &[Option<Rendered>], complaints: &[Complaint]) -> Findings {
-        let mut findings = Findings::default();
+    pub fn learn(&mut self, rendered: &[Option<Rendered>], diagnostics: &[CompilerDiagnostic]) -> Rejections {
+        let mut rejections = Rejections::default();
         let mut doubtful_sites = BTreeSet::new();
         let (mut bad_support, mut banned) = (BTreeSet::new(), BTreeSet::new());
         let (mut bad_counters, mut refused_observers) = (BTreeSet::new(), Vec::new());
-        for Complaint { file, line, message, .. } in culprits(rendered, complaints) {
+        for CompilerDiagnostic { file, line, message, .. } in relevant_diagnostics(rendered, diagnostics) {
             let parts: Vec<Part> = rendered[*file].iter().flat_map(|text| text.parts_at(*line)).collect();
             match parts.first() {
                 Some(&Part::Observing(site)) => refused_observers.push((*file, site)),
@@ -43,28 +46,29 @@ impl Schema<'_> {
             }
             if matches!(parts.first(), Some(Part::Observing(_) | Part::Observer | Part::Marker(_))) {
                 tracing::debug!(file = %self.layouts[*file].source.path, line, error = message, "observing code is refused");
-                findings.is_progress = true;
+                rejections.is_progress = true;
                 continue;
             }
             let is_unviable = |message: &&String| {
                 self.switching.spec.unviable.as_ref().is_some_and(|pattern| pattern.is_match(message.as_bytes()))
             };
-            let proves = |site: usize| self.switching.spec.site[self.layouts[*file].sites[site].kind].proves;
+            let shows_unviable =
+                |site: usize| self.switching.spec.site[self.layouts[*file].sites[site].kind].shows_unviable;
             if !matches!(parts.first(), Some(Part::Arm(_))) {
                 let counters = rendered[*file].iter().flat_map(|text| &text.counters);
                 bad_counters.extend(counters.filter(|(at, _)| at == line).map(|(_, counter)| (*file, *counter)));
             }
             match (parts.first(), parts.get(1)) {
                 (Some(&Part::Arm(index)), Some(&Part::Site(site))) => {
-                    findings.unviable.extend(
+                    rejections.unviable.extend(
                         message
                             .as_ref()
-                            .filter(|message| proves(site) && is_unviable(message))
+                            .filter(|message| shows_unviable(site) && is_unviable(message))
                             .map(|message| (index, message.clone())),
                     );
                     // Where arms must agree on a type, the compiler names only one of those that do not.
-                    if proves(site) {
-                        findings.misfits.insert(index)
+                    if shows_unviable(site) {
+                        rejections.unswitchable.insert(index)
                     } else {
                         banned.insert((*file, site))
                     };
@@ -73,7 +77,7 @@ impl Schema<'_> {
                     let sites =
                         parts.iter().filter_map(|part| if let Part::Site(site) = part { Some(*site) } else { None });
                     // Where arms must agree on a type, the original is at fault if an arm comes first.
-                    let disagreeing = sites.clone().find(|&site| !proves(site));
+                    let disagreeing = sites.clone().find(|&site| !shows_unviable(site));
                     banned.insert((*file, disagreeing.unwrap_or(site)));
                     doubtful_sites.extend(sites.map(|site| self.layouts[*file].first_unit + site));
                 }
@@ -87,18 +91,18 @@ impl Schema<'_> {
             self.placements.iter().filter_map(|(index, placement)| Some((index, placement.switch?)))
         {
             let (all, failed) = arms.entry(unit).or_default();
-            (*all, *failed) = (*all + 1, *failed + usize::from(findings.misfits.contains(index)));
+            (*all, *failed) = (*all + 1, *failed + usize::from(rejections.unswitchable.contains(index)));
         }
         let is_sure =
             |unit: usize| !doubtful_sites.contains(&unit) && (arms[&unit].0 < 4 || arms[&unit].1 < arms[&unit].0);
         let has_spare_table = |&file: &usize| self.layouts[file].table + 1 < self.switching.spec.tables.len();
         let is_support_sound = bad_support.iter().all(has_spare_table);
-        findings.unviable.retain(|index, _| {
+        rejections.unviable.retain(|index, _| {
             is_support_sound && self.placements[index].switch.is_some_and(|(unit, _)| is_sure(unit))
         });
-        findings.misfits.retain(|index| !findings.unviable.contains_key(index));
-        findings.is_progress |= !(findings.misfits.is_empty()
-            && findings.unviable.is_empty()
+        rejections.unswitchable.retain(|index| !rejections.unviable.contains_key(index));
+        rejections.is_progress |= !(rejections.unswitchable.is_empty()
+            && rejections.unviable.is_empty()
             && banned.is_empty()
             && bad_counters.is_empty()
             && bad_support.is_empty());
@@ -113,18 +117,18 @@ impl Schema<'_> {
                 layout.sites.iter_mut().for_each(|site| site.is_banned = true);
             }
         }
-        findings.unviable.keys().chain(&findings.misfits).for_each(|&index| self.remove(index));
-        findings
+        rejections.unviable.keys().chain(&rejections.unswitchable).for_each(|&index| self.remove(index));
+        rejections
     }
 
     /// After errors that are in no site, gives up observation and markers, and then the files that they are in.
-    pub fn abandon(&mut self, complaints: &[Complaint]) -> bool {
+    pub fn abandon(&mut self, diagnostics: &[CompilerDiagnostic]) -> bool {
         if self.observes || self.has_markers {
             (self.observes, self.has_markers) = (false, false);
             return true;
         }
         let is_usable = |file: &usize| self.layouts[*file].sites.iter().any(|site| !site.is_banned);
-        let files: BTreeSet<usize> = complaints.iter().map(|complaint| complaint.file).filter(is_usable).collect();
+        let files: BTreeSet<usize> = diagnostics.iter().map(|diagnostic| diagnostic.file).filter(is_usable).collect();
         files.iter().for_each(|&file| self.layouts[file].sites.iter_mut().for_each(|site| site.is_banned = true));
         !files.is_empty()
     }

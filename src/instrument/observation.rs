@@ -1,18 +1,18 @@
 //! Which observation points a schema has, and how to turn them on.
 
 use super::{FIRST_ARM, OBSERVING_ARM, Schema};
-use crate::explain::Scene;
-use crate::observe::Inquiry;
+use crate::explain::MutantContext;
+use crate::observe::ObservationPlan;
 
 /// A compiled program observes at most so many points in one run. The table of switches tells each its slot.
 pub const SLOTS: usize = 2048;
 
 impl Schema<'_> {
     /// A placed mutant with the code around it, and what there is to ask about it.
-    pub fn scene(&self, mutant: usize) -> Option<(Scene<'_>, Inquiry)> {
+    pub fn context(&self, mutant: usize) -> Option<(MutantContext<'_>, ObservationPlan)> {
         let probe = self.placements.get(&mutant)?.probe?;
         let (layout, mutant) = (&self.layouts[self.members[&mutant].0], &self.mutants[mutant]);
-        let scene = Scene {
+        let context = MutantContext {
             mutant,
             source: &layout.source,
             points: &layout.points,
@@ -20,16 +20,19 @@ impl Schema<'_> {
             probe: layout.sites[probe - layout.first_unit].span,
             spelling: &self.switching.observing.spec.spelling,
         };
-        let inquiry = layout.points.inquiry(mutant, scene.function, scene.source, scene.spelling);
-        Some((scene, inquiry))
+        let observation_plan =
+            layout.points.observation_plan(mutant, context.function, context.source, context.spelling);
+        Some((context, observation_plan))
     }
 
     /// The points that explain a mutant. Those of the conditions around it show why its code may not run.
     pub fn points_for(&self, mutant: usize) -> Vec<usize> {
-        let Some((scene, inquiry)) = self.scene(mutant) else { return Vec::new() };
-        let parts =
-            inquiry.guards.iter().flat_map(|(unit, ..)| scene.points.parts_of(*unit, scene.function, scene.source));
-        parts.chain(inquiry.units()).collect()
+        let Some((context, observation_plan)) = self.context(mutant) else { return Vec::new() };
+        let parts = observation_plan
+            .guards
+            .iter()
+            .flat_map(|(unit, ..)| context.points.parts_of(*unit, context.function, context.source));
+        parts.chain(observation_plan.units()).collect()
     }
 
     pub(super) fn choose_points(&mut self) {

@@ -115,7 +115,7 @@ pub struct SiteSpec {
     #[serde(default)]
     pub may_be_constant: bool,
     #[serde(default = "yes")]
-    pub proves: bool,
+    pub shows_unviable: bool,
     /// `@{returns}` where the query does not capture it.
     #[serde(default)]
     pub returns: String,

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use points::{Point, Points, Side};
-pub use question::{Inquiry, Question};
+pub use question::{ObservationPlan, Question};
 pub use spec::{Observing, Role, Spelling};
 pub use value::Value;
 

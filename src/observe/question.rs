@@ -51,7 +51,7 @@ pub enum Question {
     Unknown,
 }
 
-pub struct Inquiry {
+pub struct ObservationPlan {
     pub question: Question,
     /// The conditions around the mutant, outermost first: each with the branch that holds it, and that branch's truth.
     pub guards: Vec<(usize, Span, bool)>,
@@ -63,7 +63,7 @@ pub struct Inquiry {
     pub shown: Vec<usize>,
 }
 
-impl Inquiry {
+impl ObservationPlan {
     /// The units of all the points that it is about.
     pub fn units(&self) -> Vec<usize> {
         let mut units = match &self.question {
@@ -92,7 +92,13 @@ impl Point {
 
 impl Points {
     /// `function` is the innermost one around the mutant.
-    pub fn inquiry(&self, mutant: &Mutant, function: Span, source: &Source, spelling: &Spelling) -> Inquiry {
+    pub fn observation_plan(
+        &self,
+        mutant: &Mutant,
+        function: Span,
+        source: &Source,
+        spelling: &Spelling,
+    ) -> ObservationPlan {
         let span = mutant.span();
         let question = self.question(mutant, function, source, spelling);
         // The edit that drops an operand also takes its operator, which is outside the branch.
@@ -130,7 +136,13 @@ impl Points {
         };
         shown.extend(tested_by.filter(|unit| self.get(*unit).role == Role::Operation && !shown.contains(unit)));
         let unsure = self.unsure_in(function).iter().filter(|unsure| unsure.contains(span));
-        Inquiry { question, guards, unsure: unsure.min_by_key(|unsure| unsure.size()).copied(), tested_by, shown }
+        ObservationPlan {
+            question,
+            guards,
+            unsure: unsure.min_by_key(|unsure| unsure.size()).copied(),
+            tested_by,
+            shown,
+        }
     }
 
     /// The comparisons and the plain operands that make up a condition.

@@ -27,7 +27,7 @@ use tokio::process::{Child, ChildStdout};
 
 pub use command::CommandLine;
 pub use os::physical_memory;
-pub use sharing::Entanglement;
+pub use sharing::ForkObstacle;
 pub use signals::Interrupt;
 pub use supervisor::{SUPERVISE, supervise};
 pub use usage::{Usage, free_bytes};
@@ -62,7 +62,7 @@ pub struct Job {
     /// A marked line that matches this regex means that the command has failed, so it is ended.
     pub stop: Option<String>,
     /// A command that passes might print up to so many of those lines, so they do not end it.
-    pub doubtful_stops: usize,
+    pub tolerated_stops: usize,
     /// It is ended at the very first, with no time to say why. Its failure must then be repeated.
     pub stops_at_once: bool,
 }
@@ -114,7 +114,7 @@ pub enum End {
     /// The server or the trunk is waiting for requests.
     Ready,
     /// The trunk is waiting, but holds something that its forks would share or lack.
-    Entangled(Entanglement),
+    Unforkable(ForkObstacle),
     /// The server or the trunk would not or could not fork.
     Declined,
     /// The program does not exist or cannot be executed.
@@ -134,7 +134,7 @@ impl std::fmt::Display for End {
             End::TooManyProcesses => write!(out, "started too many processes"),
             End::TooMuchWritten => write!(out, "wrote too much to disk"),
             End::Stopped => write!(out, "failed"),
-            End::Ready | End::Entangled(_) => write!(out, "is waiting"),
+            End::Ready | End::Unforkable(_) => write!(out, "is waiting"),
             End::NotFound | End::Declined => write!(out, "could not be started"),
             End::Broken(cause) => write!(out, "could not be run: {cause}"),
         }

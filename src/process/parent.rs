@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 
-use super::sharing::Holdings;
+use super::sharing::Resources;
 use super::{os, tree};
 
 /// A parent that takes longer than this over an answer is taken for dead.
@@ -20,14 +20,14 @@ pub struct Parents {
     pub server: Parent,
     pub trunk: Parent,
     /// What the server holds. It was opened before any code of the project ran.
-    pub holdings: Holdings,
+    pub resources: Resources,
 }
 
 impl Parents {
     pub fn new(folder: &Path, rewinds_files: bool, output: PipeReader) -> io::Result<Self> {
         let (server, trunk) =
             (Parent::new(folder, "server", rewinds_files)?, Parent::new(folder, "trunk", rewinds_files)?);
-        Ok(Self { output, server, trunk, holdings: Holdings::default() })
+        Ok(Self { output, server, trunk, resources: Resources::default() })
     }
 
     pub fn processes(&self) -> Vec<Pid> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Job;
 
 /// Cargo's job server, whose descriptors a later run would not have.
-const PASSING: [&str; 3] = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
+const TRANSIENT_VARIABLES: [&str; 3] = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
 
 /// The folders in `folder`, by name.
 pub fn notes(folder: &Path) -> Vec<PathBuf> {
@@ -23,7 +23,10 @@ pub fn job(note: &Path, base: &Job) -> Option<Job> {
     let argv = read(note, "argv")?.split_terminator('\0').map(str::to_owned).collect();
     let mut job = Job { argv, dir: read(note, "dir")?.trim_end_matches('\n').into(), ..base.clone() };
     for (name, value) in read(note, "env")?.split_terminator('\0').filter_map(|pair| pair.split_once('=')) {
-        if !PASSING.contains(&name) && !value.contains('\u{fffd}') && job.variable(name).as_deref() != Some(value) {
+        if !TRANSIENT_VARIABLES.contains(&name)
+            && !value.contains('\u{fffd}')
+            && job.variable(name).as_deref() != Some(value)
+        {
             job.set(name, value);
         }
     }

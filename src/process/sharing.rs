@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::os::{self, OpenFile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Entanglement {
+pub enum ForkObstacle {
     Threads,
     Processes,
     Descriptor,
     SharedMemory,
 }
 
-impl Entanglement {
+impl ForkObstacle {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Threads => "the tests run threads, which a fork does not copy",
@@ -28,7 +28,7 @@ impl Entanglement {
 }
 
 #[derive(Default)]
-pub struct Holdings {
+pub struct Resources {
     /// It is zero if the process could not be examined.
     threads: u64,
     /// What its descriptors lead to. Files that it only reads are left out, since their offsets are looked after.
@@ -37,7 +37,7 @@ pub struct Holdings {
     mappings: BTreeSet<u64>,
 }
 
-impl Holdings {
+impl Resources {
     pub fn of(process: Pid) -> Self {
         Self::read(process).unwrap_or_default()
     }
@@ -52,15 +52,15 @@ impl Holdings {
     }
 
     /// What a trunk holds that its server did not.
-    pub fn beyond(&self, server: &Self, has_processes: bool) -> Option<Entanglement> {
+    pub fn fork_obstacle(&self, server: &Self, has_processes: bool) -> Option<ForkObstacle> {
         if self.threads != 1 {
-            Some(Entanglement::Threads)
+            Some(ForkObstacle::Threads)
         } else if has_processes {
-            Some(Entanglement::Processes)
+            Some(ForkObstacle::Processes)
         } else if !self.descriptors.is_subset(&server.descriptors) {
-            Some(Entanglement::Descriptor)
+            Some(ForkObstacle::Descriptor)
         } else if !self.mappings.is_subset(&server.mappings) {
-            Some(Entanglement::SharedMemory)
+            Some(ForkObstacle::SharedMemory)
         } else {
             None
         }

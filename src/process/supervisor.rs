@@ -14,7 +14,7 @@ use super::capture::Capture;
 use super::confine::Confinement;
 use super::os::{self, Monitor};
 use super::parent::{Parent, Parents};
-use super::sharing::{Holdings, is_running_apart};
+use super::sharing::{Resources, is_running_apart};
 use super::tree::{self, descendants, end_all, freeze_and_kill};
 use super::usage::Meter;
 use super::{End, Finished, Job, Role};
@@ -163,8 +163,8 @@ impl<'a> Supervision<'a> {
             // The process between the server and the trunk may not have ended yet.
             let is_the_tests = |&process: &Pid| process != trunk && is_running_apart(process, parents.server.id);
             let has_processes = parents.trunk.processes.iter().any(is_the_tests);
-            let entanglement = Holdings::of(trunk).beyond(&parents.holdings, has_processes);
-            end = Ok(Some(entanglement.map_or(End::Ready, End::Entangled)));
+            let obstacle = Resources::of(trunk).fork_obstacle(&parents.resources, has_processes);
+            end = Ok(Some(obstacle.map_or(End::Ready, End::Unforkable)));
         }
         self.conclude(&parents.output);
         end
@@ -200,7 +200,7 @@ impl<'a> Supervision<'a> {
         if let (Ok(Some(End::Ready)), Some(mut ready)) = (&end, waiting) {
             self.spared = descendants(&[]);
             ready.server.begin_waiting(child, self.spared.clone());
-            ready.holdings = Holdings::of(child);
+            ready.resources = Resources::of(child);
             *parents = Some(ready);
         }
         self.conclude(&output);
@@ -292,7 +292,7 @@ impl<'a> Supervision<'a> {
         self.elapsed += passed.saturating_sub(stalled).max(passed / 10);
 
         // As a rule only at a tick, so that a command that is about to end can say why it failed.
-        if self.printed_stops() > self.job.doubtful_stops {
+        if self.printed_stops() > self.job.tolerated_stops {
             return Some(End::Stopped);
         }
         let memory = processes.iter().copied().map(os::resident_bytes).sum();

@@ -36,7 +36,7 @@ pub trait Probe {
     fn reset(&mut self);
 
     /// A file that outlasts the run, in which to keep what was learnt of `dir`.
-    fn notebook(&self, dir: &Path) -> Option<PathBuf>;
+    fn cache_file(&self, dir: &Path) -> Option<PathBuf>;
 }
 
 trait Kind: Sync {

@@ -100,8 +100,8 @@ impl Kind for Native {
 /// Asks each build system in turn until one has tests. The answer holds until a file comes or goes, or one of the
 /// build system's own changes.
 fn describe(dir: &Path, all: &[PathBuf], probe: &mut dyn Probe) -> Build {
-    let (notebook, state) = (probe.notebook(dir), state_of(dir, all));
-    let noted = notebook.as_ref().and_then(|path| serde_json::from_str::<(u64, Build)>(&text_of(path)).ok());
+    let (cache_file, state) = (probe.cache_file(dir), state_of(dir, all));
+    let noted = cache_file.as_ref().and_then(|path| serde_json::from_str::<(u64, Build)>(&text_of(path)).ok());
     if let Some((_, build)) = noted.filter(|(noted, _)| *noted == state) {
         return build;
     }
@@ -112,7 +112,7 @@ fn describe(dir: &Path, all: &[PathBuf], probe: &mut dyn Probe) -> Build {
     for (_, describe) in systems.into_iter().filter(|(is_in, _)| is_in(dir)) {
         let build = describe(dir, probe);
         if build.has_tests && !build.targets.is_empty() {
-            if let Some((path, text)) = notebook.zip(serde_json::to_vec(&(state, &build)).ok()) {
+            if let Some((path, text)) = cache_file.zip(serde_json::to_vec(&(state, &build)).ok()) {
                 // Without the note, the next run only asks again.
                 let _ = write_atomically(&path, &text);
             }

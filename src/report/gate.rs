@@ -96,7 +96,7 @@ mod tests {
             verdict: Verdict::new(status),
         };
         let mut results = Results { mutants: statuses.iter().enumerate().map(judged).collect(), ..Results::default() };
-        results.run.impose(Thresholds { min_score, min_covered_score, no_new_survivors: false });
+        results.run.apply_thresholds(Thresholds { min_score, min_covered_score, no_new_survivors: false });
         results
     }
 

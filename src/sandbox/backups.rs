@@ -26,7 +26,7 @@ pub enum Maker {
 
 /// Where a backup is.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Shelf {
+pub enum Generation {
     /// The file as it was before any mutant. The next run starts from these.
     Unmutated,
     /// The file as the last build left it.
@@ -36,31 +36,39 @@ pub enum Shelf {
 pub struct Backups {
     folder: PathBuf,
     /// Where new backups go.
-    pub shelf: Shelf,
+    pub generation: Generation,
     /// Files that tests have changed when there was no backup. They get one however large they are.
     pub wanted: BTreeSet<OsString>,
 }
 
 impl Backups {
     pub fn open(folder: PathBuf, wanted: BTreeSet<OsString>) -> Result<Self, SystemError> {
-        let backups = Self { folder, shelf: Shelf::Unmutated, wanted };
-        remove(&backups.shelf_folder(Shelf::Latest))?;
-        for folder in [Shelf::Unmutated, Shelf::Latest].map(|shelf| backups.shelf_folder(shelf)) {
+        let backups = Self { folder, generation: Generation::Unmutated, wanted };
+        remove(&backups.generation_folder(Generation::Latest))?;
+        for folder in
+            [Generation::Unmutated, Generation::Latest].map(|generation| backups.generation_folder(generation))
+        {
             std::fs::create_dir_all(&folder).doing("create", &folder)?;
         }
         Ok(backups)
     }
 
-    fn shelf_folder(&self, shelf: Shelf) -> PathBuf {
-        self.folder.join(if shelf == Shelf::Unmutated { "unmutated" } else { "latest" })
+    fn generation_folder(&self, generation: Generation) -> PathBuf {
+        self.folder.join(if generation == Generation::Unmutated { "unmutated" } else { "latest" })
     }
 
-    pub fn path(&self, shelf: Shelf, original: &Path) -> PathBuf {
-        self.shelf_folder(shelf).join(&blake3::hash(original.as_os_str().as_encoded_bytes()).to_hex()[..32])
+    pub fn path(&self, generation: Generation, original: &Path) -> PathBuf {
+        self.generation_folder(generation).join(&blake3::hash(original.as_os_str().as_encoded_bytes()).to_hex()[..32])
     }
 
     /// Backs up the file at `path`, which commands know as `original`, if that is worth it.
-    pub fn take(&self, path: &Path, original: &Path, maker: Maker, shelf: Shelf) -> Result<Option<Shelf>, SystemError> {
+    pub fn take(
+        &self,
+        path: &Path,
+        original: &Path,
+        maker: Maker,
+        generation: Generation,
+    ) -> Result<Option<Generation>, SystemError> {
         let largest = match maker {
             _ if self.wanted.contains(original.as_os_str()) || super::foreign::is_build_log(original) => u64::MAX,
             Maker::Setup => LARGEST_SET_UP,
@@ -69,18 +77,18 @@ impl Backups {
         if !Stamp::at(path).is_some_and(|stamp| stamp.is_file_or_link() && stamp.size <= largest) {
             return Ok(None);
         }
-        let backup = self.path(shelf, original);
+        let backup = self.path(generation, original);
         remove(&backup)?;
         match duplicate(path, &backup) {
             Err(error) if super::snapshot::is_unavailable(&error) => Ok(None),
-            outcome => outcome.map(|()| Some(shelf)).doing("back up", original),
+            outcome => outcome.map(|()| Some(generation)).doing("back up", original),
         }
     }
 
     /// Removes the backups of all other files.
     pub fn retain(&self, originals: impl Iterator<Item = PathBuf>) -> Result<(), SystemError> {
-        let kept: BTreeSet<PathBuf> = originals.map(|original| self.path(Shelf::Unmutated, &original)).collect();
-        let folder = self.shelf_folder(Shelf::Unmutated);
+        let kept: BTreeSet<PathBuf> = originals.map(|original| self.path(Generation::Unmutated, &original)).collect();
+        let folder = self.generation_folder(Generation::Unmutated);
         let present = folder.read_dir().doing("read", &folder)?.flatten().map(|entry| entry.path());
         present.filter(|path| !kept.contains(path)).try_for_each(|path| remove(&path))
     }

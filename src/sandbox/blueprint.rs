@@ -20,7 +20,7 @@ const CALLS_SERVICE: &str = "calls-service";
 type ChangedFiles = BTreeMap<PathBuf, Option<Entry>>;
 
 /// What a suite asks of its sandboxes. All paths are canonical.
-pub struct Needs<'a> {
+pub struct Requirements<'a> {
     /// The suite's own folder in the cache.
     pub folder: PathBuf,
     pub mechanism: Mechanism,
@@ -71,25 +71,28 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    pub fn new(needs: Needs) -> Result<Self, SystemError> {
-        let has_view = needs.mechanism == Mechanism::Namespaces;
-        let holds_edits = |path: &Path| needs.edited.iter().any(|edited| edited.starts_with(path));
+    pub fn new(requirements: Requirements) -> Result<Self, SystemError> {
+        let has_view = requirements.mechanism == Mechanism::Namespaces;
+        let holds_edits = |path: &Path| requirements.edited.iter().any(|edited| edited.starts_with(path));
         // With no confinement, a write could reach what is not copied.
         let is_skipped = |path: &Path| {
-            let is_named = needs.mechanism != Mechanism::Off && (needs.no_copy)(path) && !holds_edits(path);
+            let is_named =
+                requirements.mechanism != Mechanism::Off && (requirements.no_copy)(path) && !holds_edits(path);
             is_named || has_view && foreign::is_git_store(path)
         };
-        let mut snapshot = Snapshot::take(&needs.trees, &needs.left_out, &is_skipped)?;
-        snapshot.entries.retain(|_, entry| !needs.ignored.contains(&entry.stamp.inode) || entry.kind != Kind::File);
+        let mut snapshot = Snapshot::take(&requirements.trees, &requirements.left_out, &is_skipped)?;
+        snapshot
+            .entries
+            .retain(|_, entry| !requirements.ignored.contains(&entry.stamp.inode) || entry.kind != Kind::File);
 
         let mut large = Vec::new();
-        if has_view && !needs.copies_all {
-            large = uncopied::choose(&snapshot.entries, &needs.edited, needs.is_code);
+        if has_view && !requirements.copies_all {
+            large = uncopied::choose(&snapshot.entries, &requirements.edited, requirements.is_code);
             // A view shows the machine as it is, so a part must hold nothing that a copy would leave out or change.
-            let altered = snapshot.omitted.iter().chain(&needs.left_out).collect::<Vec<_>>();
+            let altered = snapshot.omitted.iter().chain(&requirements.left_out).collect::<Vec<_>>();
             large.retain(|part| !altered.iter().any(|path| path.starts_with(part)) && can_overlay(part));
         }
-        let ignored = needs.ignored.clone();
+        let ignored = requirements.ignored.clone();
         let watched = large.par_iter().map(|part| (part.clone(), uncopied::digest(part, &ignored))).collect();
         let mut uncopied = uncopied::outermost([large, std::mem::take(&mut snapshot.skipped)].concat());
         snapshot.entries.retain(|path, _| !uncopied::is_among(&uncopied, path));
@@ -109,24 +112,24 @@ impl Blueprint {
         uncopied.retain(|_| has_view);
 
         let tops = uncopied::outermost(snapshot.trees.clone());
-        let starts_in_project = has_view && !needs.folder.with_extension(CALLS_SERVICE).exists();
+        let starts_in_project = has_view && !requirements.folder.with_extension(CALLS_SERVICE).exists();
         let blueprint = Self {
-            originals: Originals::keep(needs.folder.with_extension("originals"), &snapshot)?,
-            folder: needs.folder,
-            mechanism: needs.mechanism,
+            originals: Originals::keep(requirements.folder.with_extension("originals"), &snapshot)?,
+            folder: requirements.folder,
+            mechanism: requirements.mechanism,
             snapshot,
             tops,
             uncopied,
             watched,
             ignored,
-            left_out: needs.left_out,
+            left_out: requirements.left_out,
             in_place,
             starts_in_project,
             open_folders: if has_view { open_folders() } else { Vec::new() },
-            has_no_build: needs.has_no_build,
-            writable: needs.writable,
-            package_caches: needs.package_caches,
-            layer_bytes: needs.layer_bytes,
+            has_no_build: requirements.has_no_build,
+            writable: requirements.writable,
+            package_caches: requirements.package_caches,
+            layer_bytes: requirements.layer_bytes,
             machine: machine(),
         };
         // A test may have left anything among the notes.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::backups::{Backups, Maker, Shelf};
+use super::backups::{Backups, Generation, Maker};
 use super::files::{duplicate, is_folder, is_inside, make_folder, original, remove};
 use super::inventory::{Inventory, Item, Origin, Saved};
 use super::snapshot::{self, Entry, Kind, Stamp};
@@ -105,7 +105,7 @@ impl ProjectCopy {
                     || foreign::is_cargo_note(path)
                     || path.ancestors().take_while(|folder| *folder != self.mirror).any(is_build_folder)
             };
-            let is_whole = !changes.contains(path) || item.backup == Some(Shelf::Unmutated);
+            let is_whole = !changes.contains(path) || item.backup == Some(Generation::Unmutated);
             let is_current = keeps_settings || !path.ends_with(foreign::CMAKE_CACHE);
             if is_whole && is_current && (item.maker.is_none() || is_product()) {
                 kept.insert(path);
@@ -124,7 +124,7 @@ impl ProjectCopy {
                 }
                 self.inventory.items.remove(path);
             } else if changes.contains(path) {
-                self.restore_backup(path, Shelf::Unmutated, backups)?;
+                self.restore_backup(path, Generation::Unmutated, backups)?;
             }
         }
         let replaced = items.iter().filter(|(path, item)| item.maker.is_some() && !outdated.contains(path));
@@ -184,9 +184,9 @@ impl ProjectCopy {
         Ok(())
     }
 
-    fn restore_backup(&mut self, path: &Path, shelf: Shelf, backups: &Backups) -> Result<(), SystemError> {
+    fn restore_backup(&mut self, path: &Path, generation: Generation, backups: &Backups) -> Result<(), SystemError> {
         remove(path)?;
-        duplicate(&backups.path(shelf, &original(&self.mirror, path)), path).doing("restore", path)?;
+        duplicate(&backups.path(generation, &original(&self.mirror, path)), path).doing("restore", path)?;
         self.inventory.accept(path);
         Ok(())
     }
@@ -260,11 +260,12 @@ impl ProjectCopy {
             let can_undo = match before {
                 // What the unmutated build made is the build's to keep up to date.
                 Some(item) => {
-                    item.maker.is_none() || item.maker == Some(Maker::Setup) && item.backup == Some(Shelf::Unmutated)
+                    item.maker.is_none()
+                        || item.maker == Some(Maker::Setup) && item.backup == Some(Generation::Unmutated)
                 }
                 None => !is_folder(&path),
             };
-            let is_mutated = maker == Maker::Build && backups.shelf == Shelf::Latest;
+            let is_mutated = maker == Maker::Build && backups.generation == Generation::Latest;
             if is_mutated && can_undo && !foreign::is_build_product(&path, &self.mirror) {
                 self.before_build.insert(path.clone(), before);
             }
@@ -277,10 +278,11 @@ impl ProjectCopy {
         if !is_inside(&self.mirror, path) {
             self.inventory.items.remove(path);
         } else if let Some(item) = self.inventory.accept(path) {
-            let is_worth_it = maker != Maker::Tests || backups.shelf == Shelf::Unmutated || item.maker != Some(maker);
+            let is_worth_it =
+                maker != Maker::Tests || backups.generation == Generation::Unmutated || item.maker != Some(maker);
             let original = original(&self.mirror, path);
             item.maker = Some(maker);
-            item.backup = if is_worth_it { backups.take(path, &original, maker, backups.shelf)? } else { None };
+            item.backup = if is_worth_it { backups.take(path, &original, maker, backups.generation)? } else { None };
         }
         Ok(())
     }
@@ -347,7 +349,7 @@ impl ProjectCopy {
         let Some(item) = self.inventory.items.get(path).copied() else { return remove(path).map(|()| true) };
         match (item.maker, item.backup, item.origin.zip(blueprint.snapshot.entries.get(&original))) {
             (None, _, Some((origin, entry))) => self.place(&original, entry, origin.modified)?,
-            (_, Some(shelf), _) => self.restore_backup(path, shelf, backups)?,
+            (_, Some(generation), _) => self.restore_backup(path, generation, backups)?,
             _ if item.stamp.is_folder() => {
                 make_folder(path, item.stamp.mode)?;
                 self.inventory.accept(path);

@@ -186,7 +186,7 @@ fn cmake_value(cache: &[u8], key: &str) -> Option<String> {
 
 /// The command that makes a copied CMake cache a working build folder again.
 /// The command sees `file` as `seen`.
-pub fn revival(file: &Path, seen: &Path) -> Option<CommandLine> {
+pub fn reconfigure_command(file: &Path, seen: &Path) -> Option<CommandLine> {
     let folder = file.parent().filter(|_| file.ends_with(CMAKE_CACHE))?;
     let program =
         cmake_value(&std::fs::read(file).ok()?, "CMAKE_COMMAND:INTERNAL").filter(|path| Path::new(path).exists());

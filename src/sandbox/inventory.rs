@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::backups::{Maker, Shelf};
+use super::backups::{Generation, Maker};
 use super::change_log::ChangeLog;
 use super::foreign::is_cargo_profile;
 use super::snapshot::Stamp;
@@ -23,7 +23,7 @@ pub struct Item {
     pub origin: Option<Origin>,
     /// The command that made or changed it.
     pub maker: Option<Maker>,
-    pub backup: Option<Shelf>,
+    pub backup: Option<Generation>,
     /// A folder that cargo looks after, and whose content is not listed.
     pub is_opaque: bool,
 }

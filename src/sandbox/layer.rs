@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::backups::{Backups, Maker, Shelf};
+use super::backups::{Backups, Generation, Maker};
 use super::checkpoint::{Change, Changes};
 use super::files::{duplicate, is_folder, is_inside, make_folder, original, remove};
 use super::inventory::Inventory;
@@ -75,7 +75,7 @@ impl Layer {
     /// Keeps what a command has changed, so that later ones see it.
     pub fn adopt(&mut self, maker: Maker, backups: &Backups) -> Result<(), SystemError> {
         for path in self.changes() {
-            let is_mutated = maker == Maker::Build && backups.shelf == Shelf::Latest;
+            let is_mutated = maker == Maker::Build && backups.generation == Generation::Latest;
             if is_mutated
                 && self.inventory.items.get(&path).is_none_or(|item| item.maker.is_none())
                 && Stamp::at(&original(&self.top, &path)).is_some()
@@ -83,7 +83,7 @@ impl Layer {
                 self.built_over.insert(path.clone());
             }
             self.accept(&path);
-            let backup = backups.take(&path, &self.backup_name(&path), maker, Shelf::Latest)?;
+            let backup = backups.take(&path, &self.backup_name(&path), maker, Generation::Latest)?;
             if let Some(item) = self.inventory.items.get_mut(&path) {
                 (item.maker, item.backup) = (Some(maker), backup);
             }
@@ -129,7 +129,9 @@ impl Layer {
         let (own, shown) = (below(&self.top, place), below(&self.root, place));
         let known = self.inventory.items.get(&own).copied();
         let (wanted, source) = match known.filter(|item| item.maker.is_some()) {
-            Some(made) => (Some(made.stamp), made.backup.map(|shelf| backups.path(shelf, &self.backup_name(&own)))),
+            Some(made) => {
+                (Some(made.stamp), made.backup.map(|generation| backups.path(generation, &self.backup_name(&own))))
+            }
             None => (Stamp::at(place), Some(place.to_owned())),
         };
         self.restored = (self.restored.0 + 1, self.restored.1 + wanted.map_or(0, |stamp| stamp.size));

@@ -30,8 +30,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use backups::Maker;
-use backups::{Backups, Shelf};
-pub use blueprint::{Blueprint, Needs};
+use backups::{Backups, Generation};
+pub use blueprint::{Blueprint, Requirements};
 use checkpoint::{Changes, Checkpoint};
 use copy::ProjectCopy;
 pub use files::remove;
@@ -53,9 +53,9 @@ const STATE_FILE: &str = "state-2";
 
 /// What is remembered of a copy between runs, besides its files.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct BuildHistory {
     /// What the commands and tools were when the copy was last built.
-    recipe: String,
+    build_fingerprint: String,
     pub longest_build: Duration,
     pub largest_build: Usage,
 }
@@ -85,7 +85,7 @@ pub struct Sandbox {
     backups: Backups,
     checkpoint: Option<Checkpoint>,
     pub scratch: Scratch,
-    pub memory: Memory,
+    pub build_history: BuildHistory,
     /// The copy holds what an earlier run built.
     pub is_reused: bool,
     /// This run has given it what the user had built.
@@ -97,18 +97,19 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Makes or updates a worker's copy. What it has built is dropped if `recipe` is new.
-    pub fn open(blueprint: Arc<Blueprint>, number: usize, recipe: &str) -> Result<Self, SystemError> {
+    /// Makes or updates a worker's copy. What it has built is dropped if `build_fingerprint` is new.
+    pub fn open(blueprint: Arc<Blueprint>, number: usize, build_fingerprint: &str) -> Result<Self, SystemError> {
         let home = blueprint.home(number);
         // Builds hold the paths at which they saw the files.
-        let recipe = format!("{recipe} {}", blueprint.starts_in_project);
+        let build_fingerprint = format!("{build_fingerprint} {}", blueprint.starts_in_project);
         let state = fs::read(home.join(STATE_FILE)).ok();
-        let state = state.and_then(|bytes| postcard::from_bytes::<(Memory, BTreeSet<OsString>, Saved)>(&bytes).ok());
-        let state = state.filter(|(memory, ..)| memory.recipe == recipe);
+        let state =
+            state.and_then(|bytes| postcard::from_bytes::<(BuildHistory, BTreeSet<OsString>, Saved)>(&bytes).ok());
+        let state = state.filter(|(build_history, ..)| build_history.build_fingerprint == build_fingerprint);
         // Until it is saved again, the state no longer describes the copy.
         remove(&if state.is_some() { home.join(STATE_FILE) } else { home.clone() })?;
         let is_reused = state.is_some();
-        let (memory, wanted, saved) = state.unwrap_or_default();
+        let (build_history, wanted, saved) = state.unwrap_or_default();
         let backups = Backups::open(home.join("backups"), wanted)?;
         let mut sandbox = Self {
             scratch: Scratch::new(&home)?,
@@ -118,7 +119,7 @@ impl Sandbox {
             layer: None,
             checkpoint: None,
             backups,
-            memory: Memory { recipe, ..memory },
+            build_history: BuildHistory { build_fingerprint, ..build_history },
             is_reused,
             is_seeded: false,
             is_damaged: false,
@@ -216,13 +217,13 @@ impl Sandbox {
             return Ok(());
         }
         let path = self.home.join(STATE_FILE);
-        let state = postcard::to_stdvec(&(&self.memory, &self.backups.wanted, self.copy.inventory.saved()));
+        let state = postcard::to_stdvec(&(&self.build_history, &self.backups.wanted, self.copy.inventory.saved()));
         write_atomically(&path, &state.map_err(std::io::Error::other).doing("write", &path)?)
     }
 
     /// From now on, what commands build is of no use to the next run.
     pub fn expect_mutants(&mut self) {
-        self.backups.shelf = Shelf::Latest;
+        self.backups.generation = Generation::Latest;
     }
 
     /// Keeps the next run from using anything that this one has built.
@@ -296,8 +297,8 @@ impl Sandbox {
     pub fn take_build(&mut self, model: &Self) -> Result<bool, SystemError> {
         self.copy.take_products(&model.copy)?;
         self.adopt(Maker::Build)?;
-        (self.memory.longest_build, self.memory.largest_build) =
-            (model.memory.longest_build, model.memory.largest_build);
+        (self.build_history.longest_build, self.build_history.largest_build) =
+            (model.build_history.longest_build, model.build_history.largest_build);
         Ok(model.layer.as_ref().is_some_and(|layer| !layer.holds_build()))
     }
 
@@ -386,9 +387,11 @@ impl Sandbox {
     }
 
     /// Commands that finish moving the build folders that were copied from the project.
-    pub fn revivals(&self) -> Vec<CommandLine> {
+    pub fn reconfigure_commands(&self) -> Vec<CommandLine> {
         let relocated = self.blueprint.snapshot.entries.iter().filter(|(_, entry)| entry.kind == Kind::Relocated);
-        relocated.filter_map(|(original, _)| foreign::revival(&self.path(original), &self.seen(original))).collect()
+        relocated
+            .filter_map(|(original, _)| foreign::reconfigure_command(&self.path(original), &self.seen(original)))
+            .collect()
     }
 
     /// Whether the build notices an edit to a header by itself.

@@ -21,14 +21,14 @@ impl Originals {
     pub fn keep(folder: PathBuf, snapshot: &Snapshot) -> Result<Self, SystemError> {
         fs::create_dir_all(&folder).doing("create", &folder)?;
         let originals = Self { folder };
-        let held: Vec<_> = snapshot.entries.iter().filter(|(_, entry)| is_held(entry)).collect();
-        let wanted: HashSet<PathBuf> = held.par_iter().map(|(path, entry)| originals.path(path, entry)).collect();
+        let files: Vec<_> = snapshot.entries.iter().filter(|(_, entry)| has_content(entry)).collect();
+        let wanted: HashSet<PathBuf> = files.par_iter().map(|(path, entry)| originals.path(path, entry)).collect();
         for present in originals.folder.read_dir().doing("read", &originals.folder)?.flatten() {
             if !wanted.contains(&present.path()) {
                 remove(&present.path())?;
             }
         }
-        held.par_iter().try_for_each(|(path, entry)| {
+        files.par_iter().try_for_each(|(path, entry)| {
             let kept = originals.path(path, entry);
             // A file that a crash or a full disk cut short has another size.
             if Stamp::at(&kept).is_some_and(|stamp| stamp.size == entry.stamp.size) {
@@ -49,6 +49,6 @@ impl Originals {
     }
 }
 
-fn is_held(entry: &Entry) -> bool {
+fn has_content(entry: &Entry) -> bool {
     matches!(entry.kind, Kind::File | Kind::Relocated)
 }

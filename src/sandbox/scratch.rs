@@ -12,7 +12,7 @@ const RANDOM_LETTERS: usize = 10;
 /// A file in the worker's home names the folder, so that it can be removed after a run that was killed.
 const RECORD: &str = "scratch";
 /// A mutant that clears all temporary files takes this one too.
-const WITNESS: &str = "intact";
+const SENTINEL: &str = "intact";
 
 pub struct Scratch {
     pub path: PathBuf,
@@ -37,7 +37,7 @@ impl Scratch {
 
     /// For the caller that makes its files in the folder again.
     pub fn renew(&self) -> Result<(), SystemError> {
-        self.empty(WITNESS).map(drop)
+        self.empty(SENTINEL).map(drop)
     }
 
     /// Makes `name` an empty folder. A link that a test has put in its place, or on the way to it, is removed.
@@ -53,7 +53,7 @@ impl Scratch {
     }
 
     pub fn is_intact(&self) -> bool {
-        is_folder(&self.path.join(WITNESS))
+        is_folder(&self.path.join(SENTINEL))
     }
 }
 

@@ -65,20 +65,20 @@ fn from_scheduler(count: Option<usize>, number: impl Fn(&str) -> Option<usize>) 
     Ok((index, count.or(told).ok_or_else(untold)?))
 }
 
-fn lot(mutant: &Mutant, seed: u64) -> [u8; 32] {
+fn sampling_key(mutant: &Mutant, seed: u64) -> [u8; 32] {
     *blake3::Hasher::new().update(&seed.to_le_bytes()).update(mutant.id.as_bytes()).finalize().as_bytes()
 }
 
 /// The ids of `size` mutants, drawn by a hash so that every machine draws the same.
 pub fn sample<'a>(mutants: impl Iterator<Item = &'a Mutant>, size: usize, seed: u64) -> HashSet<Arc<str>> {
-    let mut lots: Vec<_> = mutants.map(|mutant| (lot(mutant, seed), &mutant.id)).collect();
-    lots.sort_unstable();
-    lots.into_iter().take(size).map(|(_, id)| id.clone()).collect()
+    let mut keyed: Vec<_> = mutants.map(|mutant| (sampling_key(mutant, seed), &mutant.id)).collect();
+    keyed.sort_unstable();
+    keyed.into_iter().take(size).map(|(_, id)| id.clone()).collect()
 }
 
 /// Reorders so that each function has a turn before any has two, and files alternate.
 pub fn spread<'a, T>(items: &mut Vec<T>, mutant: impl Fn(&T) -> &'a Mutant) {
-    items.sort_by_cached_key(|item| lot(mutant(item), 0));
+    items.sort_by_cached_key(|item| sampling_key(mutant(item), 0));
     let (mut of_function, mut of_file) = (HashMap::new(), HashMap::new());
     let next = |count: &mut usize| std::mem::replace(count, *count + 1);
     let turns = |item: T| {

@@ -177,7 +177,7 @@ impl Project {
             }
         }
         if let Some(ready_made) = ready_made {
-            chosen.parts[0].mutants.extend(ready_made.homeless);
+            chosen.parts[0].mutants.extend(ready_made.without_source);
         } else if selection.rules.is_empty() {
             let is_gone = |file: &str| {
                 if all_files.contains_key(file) { in_scope(file) } else { !self.settings.dir.join(file).exists() }

@@ -15,12 +15,12 @@ use crate::language::spec::PackageCache;
 use crate::process::confine::Mechanism;
 use crate::process::os::{physical_memory, scopes_signals};
 use crate::process::scheduler;
-use crate::sandbox::{Blueprint, Needs, Stamp};
+use crate::sandbox::{Blueprint, Requirements, Stamp};
 use crate::source::{Diagnostic, Doing};
 use crate::store::{accepted, fingerprint};
 
 /// Where and how the sandboxes of a run are made.
-pub struct Site<'a> {
+pub struct SandboxSettings<'a> {
     /// The project's folder in the cache.
     pub cache: &'a Path,
     pub mechanism: Mechanism,
@@ -39,7 +39,12 @@ pub fn find_mechanism(cache: &Path) -> Result<(Mechanism, Option<&'static str>),
 
 impl Project {
     /// The plan for a suite's workers, and the fingerprint of all that its verdicts are known to depend on.
-    pub(super) fn plan(&self, part: &SuitePart, options: &RunOptions, site: &Site) -> Result<(Plan, String), RunError> {
+    pub(super) fn plan(
+        &self,
+        part: &SuitePart,
+        options: &RunOptions,
+        sandbox_settings: &SandboxSettings,
+    ) -> Result<(Plan, String), RunError> {
         let (dir, suite) = (&self.settings.dir, part.suite);
         let mut targets = BTreeMap::new();
         for subject in &part.subjects {
@@ -48,8 +53,8 @@ impl Project {
             targets.insert(subject.source.path.clone(), Target { subject: subject.clone(), path });
         }
         let languages: Vec<_> = part.languages.iter().map(Arc::as_ref).collect();
-        let (blueprint, recipe) = rayon::join(
-            || blueprint(dir, suite, &languages, &targets, site),
+        let (blueprint, build_fingerprint) = rayon::join(
+            || blueprint(dir, suite, &languages, &targets, sandbox_settings),
             || fingerprint::of_build(suite, &languages),
         );
         let blueprint = blueprint?;
@@ -64,8 +69,11 @@ impl Project {
             reports.chain([dir.join(accepted::FILE_NAME)]).chain(self.config.clone()).collect();
         let files = fingerprint::of_files(&blueprint, &irrelevant);
         let mutants = fingerprint::of_mutants(part.mutants.iter().map(|judged| &judged.mutant));
-        let fingerprint =
-            format!("{files} {mutants} {recipe} {} {}", fingerprint::of_tests(suite), options.prove_equivalent);
+        let fingerprint = format!(
+            "{files} {mutants} {build_fingerprint} {} {}",
+            fingerprint::of_tests(suite),
+            options.prove_equivalent
+        );
         let own_rules = self.catalogue.own_rules().map(|rule| rule.id.clone());
         let plan = Plan {
             suite: suite.clone(),
@@ -74,7 +82,7 @@ impl Project {
             languages: part.languages.clone(),
             can_share_build: suite.build.is_some() && !may_build_in_worker(suite, &languages, &blueprint),
             blueprint: Arc::new(blueprint),
-            recipe,
+            build_fingerprint,
             foreign_rules: own_rules.chain([crate::discover::ready::RULE.into()]).collect(),
             plain: options.plain,
             matrix: options.matrix,
@@ -89,7 +97,7 @@ pub(super) fn blueprint(
     suite: &Suite,
     languages: &[&Language],
     targets: &BTreeMap<Arc<str>, Target>,
-    site: &Site,
+    sandbox_settings: &SandboxSettings,
 ) -> Result<Blueprint, RunError> {
     let mut trees = crate::project::dependencies(&suite.dir);
     trees.insert(0, suite.root.clone());
@@ -99,15 +107,15 @@ pub(super) fn blueprint(
     let whole = |glob: &Placed<String>| Placed { value: glob.value.trim_end_matches("/**").to_owned(), ..glob.clone() };
     let globs: Vec<_> = suite.no_copy.iter().map(whole).collect();
     let no_copy = files::matcher(dir, &globs)?;
-    Ok(Blueprint::new(Needs {
-        folder: site.cache.join(name.unwrap_or_default() + "copy"),
-        mechanism: if suite.confine { site.mechanism } else { Mechanism::Off },
+    Ok(Blueprint::new(Requirements {
+        folder: sandbox_settings.cache.join(name.unwrap_or_default() + "copy"),
+        mechanism: if suite.confine { sandbox_settings.mechanism } else { Mechanism::Off },
         trees,
-        left_out: site.cache.parent().into_iter().map(Path::to_owned).collect(),
+        left_out: sandbox_settings.cache.parent().into_iter().map(Path::to_owned).collect(),
         ignored: own_outputs(),
         edited: targets.values().map(|target| target.path.clone()).chain([suite.dir.clone(), dir.to_owned()]).collect(),
         no_copy: &no_copy,
-        copies_all: site.copies_all,
+        copies_all: sandbox_settings.copies_all,
         is_code: &|path| {
             languages.iter().any(|language| {
                 crate::language::has_extension(path, &language.spec.extensions) || language.is_header(path)

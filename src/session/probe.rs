@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::plan::{Site, blueprint, find_mechanism};
+use super::plan::{SandboxSettings, blueprint, find_mechanism};
 use crate::config::Settings;
-use crate::execute::{Bench, RunError};
+use crate::execute::{RunError, StandaloneSandbox};
 use crate::language::Languages;
 use crate::process::CommandLine;
 use crate::project::Probe;
@@ -16,7 +16,7 @@ pub struct CopyProbe<'a> {
     root: &'a Path,
     /// If it is false, every command counts as failed.
     may_run: bool,
-    opened: Option<(Bench, Claim)>,
+    opened: Option<(StandaloneSandbox, Claim)>,
 }
 
 impl<'a> CopyProbe<'a> {
@@ -24,15 +24,16 @@ impl<'a> CopyProbe<'a> {
         Self { root, may_run, opened: None }
     }
 
-    fn open(&self) -> Result<(Bench, Claim), RunError> {
+    fn open(&self) -> Result<(StandaloneSandbox, Claim), RunError> {
         let claim = Cache::open()?.claim(self.root)?;
-        let site = Site { cache: &claim.folder, mechanism: find_mechanism(&claim.folder)?.0, copies_all: false };
+        let sandbox_settings =
+            SandboxSettings { cache: &claim.folder, mechanism: find_mechanism(&claim.folder)?.0, copies_all: false };
         // The name keeps this copy apart from those of the workers, which hold builds worth keeping.
         let settings = Settings::parse(&Document::new("", "[[suite]]\nname = '.probe'"), self.root)?;
         let languages = Languages::built_in();
         let languages = Vec::from_iter(languages.iter().map(|language| &**language));
-        let blueprint = blueprint(self.root, &settings.suites[0], &languages, &Default::default(), &site)?;
-        Ok((Bench::open(blueprint)?, claim))
+        let blueprint = blueprint(self.root, &settings.suites[0], &languages, &Default::default(), &sandbox_settings)?;
+        Ok((StandaloneSandbox::open(blueprint)?, claim))
     }
 }
 
@@ -48,19 +49,20 @@ impl Probe for CopyProbe<'_> {
     }
 
     fn copy_of(&self, path: &Path) -> PathBuf {
-        self.opened.as_ref().map(|(bench, _)| bench.sandbox.behind(path)).unwrap_or_default()
+        self.opened.as_ref().map(|(standalone, _)| standalone.sandbox.behind(path)).unwrap_or_default()
     }
 
     fn original_of(&self, path: &Path) -> PathBuf {
-        let below = self.opened.as_ref().and_then(|(bench, _)| path.strip_prefix(bench.sandbox.mirror()).ok());
+        let below =
+            self.opened.as_ref().and_then(|(standalone, _)| path.strip_prefix(standalone.sandbox.mirror()).ok());
         below.map_or(path.to_owned(), |below| Path::new("/").join(below))
     }
 
     fn reset(&mut self) {
-        self.opened.take_if(|(bench, _)| bench.sandbox.reset().is_err());
+        self.opened.take_if(|(standalone, _)| standalone.sandbox.reset().is_err());
     }
 
-    fn notebook(&self, dir: &Path) -> Option<PathBuf> {
+    fn cache_file(&self, dir: &Path) -> Option<PathBuf> {
         let name = &blake3::hash(dir.as_os_str().as_encoded_bytes()).to_hex()[..12];
         Some(Cache::open().ok()?.folder_of(self.root).join(format!("build-{name}.json")))
     }

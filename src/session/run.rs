@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::choose::SuitePart;
-use super::plan::{Site, find_mechanism};
+use super::plan::{SandboxSettings, find_mechanism};
 use super::{Chosen, Project, Selection};
 use crate::config::Suite;
 use crate::execute::{self, Focus, Ledger, Observer, Rounds, RunError, Work};
@@ -39,7 +39,7 @@ pub(super) struct Run<'a> {
     pub observer: Observer<'a>,
     pub interrupt: &'a Interrupt,
     timings: Timings,
-    site: Site<'a>,
+    sandbox_settings: SandboxSettings<'a>,
 }
 
 /// What has come of one suite.
@@ -112,17 +112,17 @@ impl Project {
             observer,
             interrupt,
             timings: Timings::start(),
-            site: Site { cache: &claim.folder, mechanism: Mechanism::Off, copies_all: false },
+            sandbox_settings: SandboxSettings { cache: &claim.folder, mechanism: Mechanism::Off, copies_all: false },
         };
         if self.settings.suites.iter().any(|suite| suite.confine) {
             let (mechanism, gap) = find_mechanism(&claim.folder)?;
             gap.into_iter().for_each(|gap| observer(Event::Note(gap)));
-            run.site.mechanism = mechanism;
+            run.sandbox_settings.mechanism = mechanism;
         }
         let mut outcome = work(&run);
         if let Err(RunError::NeedsCopies(cause)) = &outcome {
             observer(Event::Note(&format!("starting again with whole copies, since {cause}")));
-            run.site.copies_all = true;
+            run.sandbox_settings.copies_all = true;
             outcome = work(&run);
         }
         // The verdicts stand even if the cache cannot be tidied.
@@ -160,7 +160,7 @@ impl Project {
             min_covered_score: suite.min_covered_score,
         };
         results.run.gates = self.settings.suites.iter().map(gate).collect();
-        results.run.impose(run.options.thresholds);
+        results.run.apply_thresholds(run.options.thresholds);
         let accepted: HashSet<_> =
             Accepted::read(&self.settings.dir)?.entries.into_iter().map(|entry| entry.id).collect();
         results.run.accepted =
@@ -234,7 +234,7 @@ impl Project {
                 .as_ref()
                 .map_or("reading the project".into(), |name| format!("reading the project for the suite {name}")),
         ));
-        let (plan, fingerprint) = self.plan(part, run.options, &run.site)?;
+        let (plan, fingerprint) = self.plan(part, run.options, &run.sandbox_settings)?;
         let (mutants, verdicts): (Vec<_>, Vec<_>) =
             part.mutants.iter().map(|judged| (judged.mutant.clone(), judged.verdict.clone())).unzip();
         let ledger = Ledger {

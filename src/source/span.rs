@@ -63,13 +63,13 @@ impl SpanSet {
     }
 
     pub fn contains(&self, span: Span) -> bool {
-        let after = self.0.partition_point(|held| held.start <= span.start);
+        let after = self.0.partition_point(|member| member.start <= span.start);
         after > 0 && self.0[after - 1].contains(span)
     }
 
     pub fn overlaps(&self, span: Span) -> bool {
-        let first = self.0.partition_point(|held| held.end <= span.start);
-        self.0.get(first).is_some_and(|held| held.start < span.end)
+        let first = self.0.partition_point(|member| member.end <= span.start);
+        self.0.get(first).is_some_and(|member| member.start < span.end)
     }
 }
 

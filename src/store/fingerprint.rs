@@ -13,7 +13,7 @@ use crate::mutant::Mutant;
 use crate::sandbox::{Blueprint, Kind, Stamp, is_version_control};
 
 /// Variables that differ from one terminal or one command to the next, by how their names begin.
-const PASSING_VARIABLES: [&str; 14] = [
+const TRANSIENT_VARIABLES: [&str; 14] = [
     "OLDPWD",
     "PWD",
     "SHLVL",
@@ -89,7 +89,7 @@ pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
 
 /// How the project is tested: the settings, the inherited variables, the files that commands name, and this tool.
 pub fn of_tests(suite: &Suite) -> String {
-    let is_lasting = |name: &str| name != "_" && !PASSING_VARIABLES.iter().any(|start| name.starts_with(start));
+    let is_lasting = |name: &str| name != "_" && !TRANSIENT_VARIABLES.iter().any(|start| name.starts_with(start));
     let variables: BTreeMap<_, _> =
         std::env::vars_os().filter(|(name, _)| is_lasting(&name.to_string_lossy())).collect();
     // Commands change what is writable themselves, unless it is a program.

@@ -131,7 +131,7 @@ impl RunFacts {
     }
 
     /// A threshold from the command line is for the whole run, and replaces those of its kind.
-    pub fn impose(&mut self, Thresholds { min_score, min_covered_score, no_new_survivors }: Thresholds) {
+    pub fn apply_thresholds(&mut self, Thresholds { min_score, min_covered_score, no_new_survivors }: Thresholds) {
         for gate in &mut self.gates {
             gate.min_score.take_if(|_| min_score.is_some());
             gate.min_covered_score.take_if(|_| min_covered_score.is_some());

@@ -24,24 +24,24 @@ pub const RULE: &str = "ready-made";
 const LEAST_LIKENESS: f64 = 0.4;
 
 /// A sound mutant: one edit to one of the sources.
-pub struct Sound {
+pub struct ValidMutant {
     pub span: Span,
     pub replacement: String,
     /// The same for any two mutants that differ only in formatting and comments.
-    pub essence: blake3::Hash,
+    pub token_hash: blake3::Hash,
 }
 
 /// The source that a text is a mutant of, if any, and the mutant or why it is none.
-pub type Sifted = (Option<usize>, Result<Sound, String>);
+pub type Validated = (Option<usize>, Result<ValidMutant, String>);
 
-pub struct Sieve<'a> {
+pub struct Validator<'a> {
     scanners: Scanners<'a>,
     declarations: HashMap<&'a str, QuerySet>,
     subjects: &'a [Subject],
     originals: Vec<Parsed>,
 }
 
-impl<'a> Sieve<'a> {
+impl<'a> Validator<'a> {
     pub fn new(subjects: &'a [Subject]) -> Result<Self, Diagnostic> {
         let mut declarations = HashMap::new();
         for language in subjects.iter().map(|subject| &subject.language) {
@@ -52,10 +52,10 @@ impl<'a> Sieve<'a> {
             }
         }
         let scanners = Scanners::new(subjects.iter().map(|subject| &subject.language), &[])?;
-        let mut sieve = Self { scanners, declarations, subjects, originals: Vec::new() };
-        sieve.originals =
-            subjects.par_iter().map(|subject| sieve.parse(&subject.language, subject.source.clone())).collect();
-        Ok(sieve)
+        let mut validator = Self { scanners, declarations, subjects, originals: Vec::new() };
+        validator.originals =
+            subjects.par_iter().map(|subject| validator.parse(&subject.language, subject.source.clone())).collect();
+        Ok(validator)
     }
 
     fn parse(&self, language: &Language, source: Arc<Source>) -> Parsed {
@@ -84,7 +84,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// `name` is the file that `text` came from, and `within` the function it is known to copy.
-    pub fn sift(&self, name: &Path, text: &[u8], within: Option<Span>) -> Sifted {
+    pub fn validate(&self, name: &Path, text: &[u8], within: Option<Span>) -> Validated {
         let text = text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text);
         let applied =
             if patch::is_patch(text) { patch::apply(text, self.subjects) } else { self.place_copy(name, text, within) };
@@ -141,7 +141,7 @@ impl<'a> Sieve<'a> {
         Ok((index, [&bytes[..function.start], copy, &bytes[function.end..]].concat()))
     }
 
-    fn compare(&self, subject: usize, content: Vec<u8>) -> Result<Sound, String> {
+    fn compare(&self, subject: usize, content: Vec<u8>) -> Result<ValidMutant, String> {
         let original = &self.originals[subject];
         let changed = self.parse(&self.subjects[subject].language, Arc::new(Source::new("", content)));
         if let Some(reason) = changed.new_declaration(changed.source.whole(), original) {
@@ -155,7 +155,7 @@ impl<'a> Sieve<'a> {
         }
         let (span, replacement) = places::single_edit(original, &changed)?;
         let replacement = String::from_utf8(replacement).map_err(|_| "its change is not UTF-8 text")?;
-        Ok(Sound { span, replacement, essence: changed.essence(&original.source.path) })
+        Ok(ValidMutant { span, replacement, token_hash: changed.token_hash(&original.source.path) })
     }
 }
 
@@ -163,7 +163,7 @@ impl<'a> Sieve<'a> {
 pub struct ReadyMade {
     by_file: HashMap<Arc<str>, Vec<Judged>>,
     /// Ignored files that belong to no source.
-    pub homeless: Vec<Judged>,
+    pub without_source: Vec<Judged>,
 }
 
 impl ReadyMade {
@@ -189,16 +189,16 @@ pub fn load(folder: &Path, subjects: &[Subject]) -> Result<ReadyMade, Diagnostic
     if files.is_empty() {
         return Err(Diagnostic::new(format!("--mutants: {} holds no file", folder.display())));
     }
-    let sieve = Sieve::new(subjects)?;
-    let sift = |path: &Path| match read_source(path, "it") {
-        Ok(text) => sieve.sift(path, &reply::unfenced(text), None),
+    let validator = Validator::new(subjects)?;
+    let validate = |path: &Path| match read_source(path, "it") {
+        Ok(text) => validator.validate(path, &reply::unfenced(text), None),
         Err(error) => (None, Err(error.to_string())),
     };
-    let sifted: Vec<Sifted> = files.par_iter().map(|path| sift(path)).collect();
+    let validated: Vec<Validated> = files.par_iter().map(|path| validate(path)).collect();
 
-    let mut ready = ReadyMade { by_file: HashMap::new(), homeless: Vec::new() };
+    let mut ready = ReadyMade { by_file: HashMap::new(), without_source: Vec::new() };
     let mut first_names = HashMap::new();
-    for (path, (subject, outcome)) in files.iter().zip(sifted) {
+    for (path, (subject, outcome)) in files.iter().zip(validated) {
         let name = path
             .strip_prefix(folder)
             .ok()
@@ -207,13 +207,13 @@ pub fn load(folder: &Path, subjects: &[Subject]) -> Result<ReadyMade, Diagnostic
             .to_string_lossy();
         let hint = format!("Write a test that fails with the change in {name}.");
         let outcome =
-            outcome.and_then(|sound| match first_names.entry(sound.essence).or_insert_with(|| name.clone()) {
+            outcome.and_then(|valid| match first_names.entry(valid.token_hash).or_insert_with(|| name.clone()) {
                 first if *first != name => Err(format!("it is a duplicate of {first}")),
-                _ => Ok(sound),
+                _ => Ok(valid),
             });
-        let original = subject.map(|index| &sieve.originals[index]);
+        let original = subject.map(|index| &validator.originals[index]);
         let judged = match (outcome, original) {
-            (Ok(Sound { span, replacement, essence }), Some(original)) => {
+            (Ok(ValidMutant { span, replacement, token_hash }), Some(original)) => {
                 let mut mutant = Namer::new(&original.source, &original.outline).name(Draft {
                     span,
                     replacement,
@@ -225,7 +225,7 @@ pub fn load(folder: &Path, subjects: &[Subject]) -> Result<ReadyMade, Diagnostic
                     .get(&mutant.file)
                     .is_some_and(|others| others.iter().any(|other| other.mutant.id == mutant.id))
                 {
-                    mutant.id = super::id_in_suite(&mutant.id, &essence.to_hex());
+                    mutant.id = super::id_in_suite(&mutant.id, &token_hash.to_hex());
                 }
                 Judged { mutant, verdict: Verdict::default() }
             }
@@ -243,7 +243,7 @@ pub fn load(folder: &Path, subjects: &[Subject]) -> Result<ReadyMade, Diagnostic
         if original.is_some() {
             ready.by_file.entry(judged.mutant.file.clone()).or_default()
         } else {
-            &mut ready.homeless
+            &mut ready.without_source
         }
         .push(judged);
     }

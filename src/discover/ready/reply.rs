@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Sieve;
+use super::Validator;
 use crate::discover::Subject;
 use crate::source::Span;
 
@@ -55,7 +55,7 @@ pub(super) fn unfenced(text: Vec<u8>) -> Vec<u8> {
     blocks.filter(|blocks| blocks.len() == 1).map_or(text, |mut blocks| blocks.remove(0).into_bytes())
 }
 
-impl Sieve<'_> {
+impl Validator<'_> {
     /// The pieces of a reply that may each be a mutant of `function` in the first source.
     pub fn candidates(&self, reply: &str, function: Span) -> Vec<Vec<u8>> {
         let answer = reply.rsplit_once("</think>").map_or(reply, |(_, answer)| answer);

@@ -39,7 +39,7 @@ impl Parsed {
         words
     }
 
-    pub fn essence(&self, file: &str) -> blake3::Hash {
+    pub fn token_hash(&self, file: &str) -> blake3::Hash {
         blake3::hash(&[file.as_bytes()].into_iter().chain(self.texts(self.source.whole())).collect::<Vec<_>>().join(&0))
     }
 

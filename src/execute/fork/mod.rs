@@ -118,7 +118,7 @@ impl<'a> Forks<'a> {
         let started = worker.server.insert(supervisor).run(&server).await?;
         forks.opened_before_server = coverage::read_files(worker, schema, opens.finish(), &[]);
         forks.hits_before_server = units_in(&forks.events()?);
-        worker.tidy(After::UnmutatedTests)?;
+        worker.clean_up(After::UnmutatedTests)?;
         if started.end != End::Ready {
             let words = started.output.lines().last().filter(|_| started.marks.is_empty());
             return Ok(Err(words.unwrap_or("the runner did not wait to be forked").to_owned()));
@@ -158,7 +158,7 @@ impl<'a> Forks<'a> {
         worker.restore_others(|file| is_edited(file) || self.texts.contains_key(file))?;
         for (file, text) in self.texts.iter().filter(|(file, _)| !is_edited(file)) {
             if self.is_text_settled {
-                worker.edit_for_good(&plan.targets[*file], text)?;
+                worker.edit_for_many_runs(&plan.targets[*file], text)?;
             } else {
                 worker.edit(&plan.targets[*file], text.clone())?;
             }
@@ -211,17 +211,17 @@ impl<'a> Forks<'a> {
         let has_failed = events.iter().any(|event| matches!(event, TraceEvent::Fail(_)));
 
         let outcome = match (goal, &finished.end) {
-            (Some(goal), End::Ready | End::Entangled(_)) if is_as_surveyed && !has_failed => {
+            (Some(goal), End::Ready | End::Unforkable(_)) if is_as_surveyed && !has_failed => {
                 trunk.checkpoint = goal;
                 trunk.hits.extend(units_in(&events));
                 self.trunk = Some(trunk);
                 match finished.end {
-                    End::Entangled(entanglement) => Outcome::Declined(entanglement.reason()),
+                    End::Unforkable(obstacle) => Outcome::Declined(obstacle.reason()),
                     _ if !worker.sandbox.save_checkpoint()? => Outcome::Declined(UNSAVED_FILES),
                     _ => Outcome::Passed,
                 }
             }
-            (_, End::Ready | End::Entangled(_)) if !has_failed => Outcome::Lost(OTHER_TESTS),
+            (_, End::Ready | End::Unforkable(_)) if !has_failed => Outcome::Lost(OTHER_TESTS),
             _ => match self.outcome(worker, finished, &events) {
                 Outcome::Passed if goal.is_some() || !is_as_surveyed => Outcome::Lost(OTHER_TESTS),
                 other => other,
@@ -238,7 +238,7 @@ impl<'a> Forks<'a> {
         if let Some(server) = &mut worker.server {
             server.run(&Job { role: Role::EndTrunk, ..self.job.clone() }).await?;
         }
-        worker.tidy(After::MutatedTests)?;
+        worker.clean_up(After::MutatedTests)?;
         self.put_in_place(worker, None)
     }
 
@@ -258,9 +258,9 @@ impl<'a> Forks<'a> {
         } else if matches!(events.last(), Some(TraceEvent::Stop)) {
             Outcome::Passed
         } else {
-            let trial = worker.trial(finished);
-            self.evidence = trial.evidence.clone().unwrap_or_default();
-            self.baseline.outcome(worker, trial, self.baseline.endings)
+            let test_run = worker.test_run(finished);
+            self.evidence = test_run.evidence.clone().unwrap_or_default();
+            self.baseline.outcome(worker, test_run, self.baseline.endings)
         }
     }
 
@@ -270,7 +270,7 @@ impl<'a> Forks<'a> {
             (&self.survey.coverage.tests, self.trunk.as_ref().map_or(0, |trunk| trunk.checkpoint));
         let Some(only) = only else {
             let past: Duration = tests[..checkpoint].iter().map(|test| test.cost).sum();
-            return ("orphan\n".into(), self.survey.pace.whole.saturating_sub(past));
+            return ("orphan\n".into(), self.survey.suite_times.whole.saturating_sub(past));
         };
         let usual = only.iter().map(|test| tests[test.0].cost).sum();
         if only.iter().map(|test| test.0).eq(checkpoint..checkpoint + only.len()) {
@@ -300,15 +300,15 @@ impl<'a> Forks<'a> {
         }
         self.switches.activate(&placement.iter().flat_map(|placement| placement.arms()).collect::<Vec<_>>())?;
         let mut job = Job { role: Role::Fork { is_orphan: run.only.is_none() }, ..self.job.clone() };
-        self.survey.pace.impose(run, usual, &self.switches, &mut job);
+        self.survey.suite_times.apply_limits(run, usual, &self.switches, &mut job);
         let finished = self.request(worker, &words, &job).await?;
         let (events, time) = (self.events()?, finished.elapsed);
         let mut outcome = self.outcome(worker, finished, &events);
 
         if self.trunk.is_none() {
-            worker.tidy(After::MutatedTests)?;
+            worker.clean_up(After::MutatedTests)?;
         } else if !worker.sandbox.is_at_checkpoint() {
-            worker.tidy(After::MutatedTests)?;
+            worker.clean_up(After::MutatedTests)?;
             if worker.sandbox.is_damaged || !worker.sandbox.return_to_checkpoint()? {
                 outcome = Outcome::Lost(UNSAVED_FILES);
             }
@@ -320,7 +320,7 @@ impl<'a> Forks<'a> {
     async fn restart(&mut self, worker: &mut Worker<'_>) -> Result<(), RunError> {
         worker.stop_server().await;
         worker.sandbox.scratch.renew()?;
-        worker.tidy(After::MutatedTests)?;
+        worker.clean_up(After::MutatedTests)?;
         worker.build_unmutated().await?;
         self.trunk = None;
         match Self::start(worker, self.ledger, &self.baseline, self.schema, false).await? {

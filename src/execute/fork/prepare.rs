@@ -61,12 +61,12 @@ pub async fn judge(
     if refusal.is_none() {
         return Ok(());
     }
-    let mut coverage = cover_afresh(judge, &mut workers[0], &schema, true).await?;
+    let mut coverage = coverage_without_forks(judge, &mut workers[0], &schema, true).await?;
     if coverage.is_none() {
-        coverage = cover_afresh(judge, &mut workers[0], &schema, false).await?;
+        coverage = coverage_without_forks(judge, &mut workers[0], &schema, false).await?;
     }
     if coverage.is_none() {
-        coverage = spare_files(judge, &mut workers[0], &mut schema).await?;
+        coverage = find_instrumentable_files(judge, &mut workers[0], &mut schema).await?;
         if can_fork {
             refusal = try_forks(judge, workers, &schema, None).await?;
         }
@@ -109,7 +109,7 @@ async fn try_forks(
         Ok(mut executors) => {
             // A test may notice that values are observed, by the text of an error for one.
             if survey.is_none() {
-                let made = judge.insist(async || executors[0].survey(&mut workers[0]).await).await?;
+                let made = judge.retry_unmutated(async || executors[0].survey(&mut workers[0]).await).await?;
                 survey = made.and_then(|survey| survey.compared_with(&judge.baseline, &workers[0]));
             }
             match survey.map(Rc::new) {
@@ -159,11 +159,13 @@ pub async fn run_stages(
         }
     }
     // Tracing has slowed the survey, and the engine weighs tests against forks.
-    let whole = survey.pace.whole.min(judge.baseline.time);
-    let untraced =
-        |test: &Test| Test { cost: test.cost.mul_f64(whole.div_duration_f64(survey.pace.whole)), ..test.clone() };
+    let whole = survey.suite_times.whole.min(judge.baseline.time);
+    let untraced = |test: &Test| Test {
+        cost: test.cost.mul_f64(whole.div_duration_f64(survey.suite_times.whole)),
+        ..test.clone()
+    };
     let tests = coverage.tests.iter().map(untraced).collect();
-    let stage = Stage { method: Method::ForkServer, tests, startup: survey.pace.startup, whole };
+    let stage = Stage { method: Method::ForkServer, tests, startup: survey.suite_times.startup, whole };
     if !for_trunk.is_empty() {
         let startup = executors[0].time_fork(&mut workers[0]).await?;
         judge
@@ -190,7 +192,7 @@ pub async fn run_stages(
 }
 
 /// What the user's own commands run of the instrumented code, if the tests pass with it.
-async fn cover_afresh(
+async fn coverage_without_forks(
     judge: &Judge<'_>,
     worker: &mut Worker<'_>,
     schema: &Schema<'_>,
@@ -205,8 +207,8 @@ async fn cover_afresh(
         switches.start_trace()?;
         let opens = coverage::count_opens(worker, schema);
         let job = Job { timeout: Some(judge.baseline.limit * 4), ..worker.test_job(true)? };
-        let trial = worker.test(&job, After::UnmutatedTests).await?;
-        match judge.baseline.outcome(worker, trial, judge.baseline.endings) {
+        let test_run = worker.test(&job, After::UnmutatedTests).await?;
+        match judge.baseline.outcome(worker, test_run, judge.baseline.endings) {
             Outcome::Passed => {}
             other => return Ok(Err(other.into_failure())),
         }
@@ -219,12 +221,12 @@ async fn cover_afresh(
         Ok(Ok(coverage))
     };
     // A failure may be the observer's doing, and then says nothing of flaky tests.
-    if observes { Ok(attempt().await?.ok()) } else { judge.insist(attempt).await }
+    if observes { Ok(attempt().await?.ok()) } else { judge.retry_unmutated(attempt).await }
 }
 
 /// A test may read a source file, and so fail when it is instrumented. This finds the files that can be, by
 /// halving, and returns the coverage of those.
-async fn spare_files(
+async fn find_instrumentable_files(
     judge: &Judge<'_>,
     worker: &mut Worker<'_>,
     schema: &mut Schema<'_>,
@@ -238,7 +240,7 @@ async fn spare_files(
     for _ in 0..schema.members().count() / MUTANTS_FOR_A_RUN {
         let Some(files) = waiting.pop_front() else { break };
         schema.instrument_only(|file| instrumented.contains(&file) || files.contains(&file));
-        match cover_afresh(judge, worker, schema, false).await? {
+        match coverage_without_forks(judge, worker, schema, false).await? {
             Some(found) => {
                 instrumented.extend(files);
                 coverage = Some(found);

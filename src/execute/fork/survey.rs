@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Forks;
 use crate::engine::{Outcome, Report, Run, Test, TestId};
-use crate::execute::baseline::{Baseline, Pace};
+use crate::execute::baseline::{Baseline, SuiteTimes};
 use crate::execute::coverage::{self, Coverage};
 use crate::execute::{RunError, Worker};
 use crate::framework::Evidence;
@@ -21,7 +21,7 @@ pub struct Survey {
     /// Why a trunk cannot be forked.
     pub no_trunk: Option<&'static str>,
     pub limits: Vec<f64>,
-    pub pace: Pace,
+    pub suite_times: SuiteTimes,
     /// The tests are much slower without a just-in-time compiler. Otherwise, compiling in each fork would not pay.
     pub needs_compiler: bool,
     /// How many tests and closing summaries the framework reported.
@@ -31,11 +31,11 @@ pub struct Survey {
 impl Survey {
     /// Adds what follows from the baseline. `None` if the user's own command has run other tests.
     pub fn compared_with(self, baseline: &Baseline, worker: &Worker) -> Option<Self> {
-        let pace = baseline.pace(worker, self.pace.startup, self.pace.whole);
-        let needs_compiler = pace.whole > (baseline.time * 2).max(Duration::from_secs(3));
+        let suite_times = baseline.suite_times(worker, self.suite_times.startup, self.suite_times.whole);
+        let needs_compiler = suite_times.whole > (baseline.time * 2).max(Duration::from_secs(3));
         let no_trunk = self.no_trunk.or(baseline.has_outside_access.then_some(OUTSIDE_ACCESS));
         let is_same = self.evidence.tests == baseline.tests && self.evidence.endings >= baseline.endings;
-        is_same.then_some(Self { pace, needs_compiler, no_trunk, ..self })
+        is_same.then_some(Self { suite_times, needs_compiler, no_trunk, ..self })
     }
 }
 
@@ -71,9 +71,9 @@ impl Forks<'_> {
         self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
         coverage.read_files = coverage::read_files(worker, schema, opens, &events);
         coverage.observations = coverage::read_observations(loading.iter().chain(&events));
-        let pace = baseline.pace(worker, load_time, load_time + time);
+        let suite_times = baseline.suite_times(worker, load_time, load_time + time);
         let evidence = std::mem::take(&mut self.evidence);
-        Ok(Ok(Survey { coverage, groups, no_trunk, limits, pace, needs_compiler: false, evidence }))
+        Ok(Ok(Survey { coverage, groups, no_trunk, limits, suite_times, needs_compiler: false, evidence }))
     }
 
     /// A fork of the trunk for one quick test shows what any fork costs, in copied pages above all.
@@ -82,7 +82,7 @@ impl Forks<'_> {
         let mut by_cost = Vec::from_iter((0..tests.len()).filter(|&test| *tests[test].name != groups[test]));
         by_cost.sort_by_key(|&test| tests[test].cost);
         let run = Run::unmutated(Some(Vec::from_iter(by_cost.get(by_cost.len() / 8).map(|&test| TestId(test)))));
-        let mut time = self.survey.pace.startup;
+        let mut time = self.survey.suite_times.startup;
         if matches!(self.move_trunk(worker, Some(0), "").await?.0, Outcome::Passed) {
             time = self.run(worker, &run).await?.1.min(self.run(worker, &run).await?.1);
         }

@@ -12,8 +12,8 @@ use std::time::Duration;
 pub use prepare::judge;
 pub use standby::stand_by;
 
-use super::baseline::Pace;
-use super::worker::Trial;
+use super::baseline::SuiteTimes;
+use super::worker::TestRun;
 use super::{Baseline, Executor, RunError, Worker};
 use crate::engine::{Outcome, Run, Task, TestId};
 use crate::framework;
@@ -41,10 +41,10 @@ pub struct Switched<'a> {
     /// The units that the test command runs, once for each process, if it had to be run to find its programs.
     command_hits: Option<Vec<usize>>,
     /// A traced run of the whole suite, which has passed.
-    suite: Option<Ran>,
+    suite: Option<ProgramsRun>,
     /// How long the listing of a program took.
     pub startup: Duration,
-    pace: Pace,
+    suite_times: SuiteTimes,
     /// What each test takes with no mutant, where that is known.
     costs: Vec<Duration>,
     /// What its programs try beyond their confinement is to be recorded.
@@ -52,7 +52,7 @@ pub struct Switched<'a> {
 }
 
 /// What came of running the programs.
-struct Ran {
+struct ProgramsRun {
     outcome: Outcome,
     time: Duration,
     /// In a traced run, what each program did.
@@ -84,14 +84,19 @@ impl Executor for Switched<'_> {
 impl Switched<'_> {
     /// Runs the programs in turn, with the switches as they are, until one fails. If there are `units`, only what
     /// they lead to matters.
-    async fn run_tests(&mut self, worker: &mut Worker<'_>, run: &Run, units: &[usize]) -> Result<Ran, RunError> {
+    async fn run_tests(
+        &mut self,
+        worker: &mut Worker<'_>,
+        run: &Run,
+        units: &[usize],
+    ) -> Result<ProgramsRun, RunError> {
         let (time, programs, opens, has_left_files) = Default::default();
-        let mut ran = Ran { outcome: Outcome::Passed, time, programs, opens, has_left_files };
+        let mut ran = ProgramsRun { outcome: Outcome::Passed, time, programs, opens, has_left_files };
         if worker.sandbox.is_damaged && worker.build().await?.is_some_and(|built| !built.succeeded()) {
-            return Ok(Ran { outcome: Outcome::Declined(SWITCH_MAY_FAIL), ..ran });
+            return Ok(ProgramsRun { outcome: Outcome::Declined(SWITCH_MAY_FAIL), ..ran });
         }
         let cost = |tests: &Vec<TestId>| tests.iter().filter_map(|test| self.costs.get(test.0)).sum();
-        let usual = run.only.as_ref().map_or(self.pace.whole, cost);
+        let usual = run.only.as_ref().map_or(self.suite_times.whole, cost);
         let may_skip = run.only.is_none() && !units.is_empty();
         worker.empty("runner")?;
         for (number, tests) in self.steps(run.only.as_deref()) {
@@ -102,23 +107,23 @@ impl Switched<'_> {
             }
             let (mut program, is_one_test) = self.program(worker, number, tests)?;
             (program.job.stops_at_once, program.job.is_observed) = (run.is_first, self.is_observed);
-            self.pace.impose(run, usual, &self.switches, &mut program.job);
+            self.suite_times.apply_limits(run, usual, &self.switches, &mut program.job);
             if let Some(limit) = program.limit.filter(|_| run.mutant.is_some()) {
                 program.job.timeout = program.job.timeout.min(Some(limit));
             }
             program.job.stop.take_if(|_| worker.plan.matrix);
-            let trial = worker.test_only(&program.job).await?;
-            ran.time += trial.finished.elapsed;
+            let test_run = worker.test_only(&program.job).await?;
+            ran.time += test_run.finished.elapsed;
             ran.has_left_files |= !worker.sandbox.is_untouched();
             if self.switches.is_tracing() {
                 let mut hits = self.switches.hits()?;
                 hits.sort_unstable();
-                ran.programs.push(Traced { hits, time: trial.finished.elapsed });
+                ran.programs.push(Traced { hits, time: test_run.finished.elapsed });
             }
-            let latest = if self.may_be_large_frames(worker, &program.job, &trial.finished).await? {
+            let latest = if self.may_be_large_frames(worker, &program.job, &test_run.finished).await? {
                 Outcome::Declined(SWITCH_MAY_FAIL)
             } else {
-                self.outcome(worker, &program, is_one_test, trial)
+                self.outcome(worker, &program, is_one_test, test_run)
             };
             match (&mut ran.outcome, latest) {
                 (_, Outcome::Passed) => {}
@@ -137,7 +142,7 @@ impl Switched<'_> {
         if !self.switches.is_in_place() {
             ran.outcome = Outcome::Declined(SWITCH_MAY_FAIL);
         }
-        worker.tidy(After::MutatedTests)?;
+        worker.clean_up(After::MutatedTests)?;
         Ok(ran)
     }
 
@@ -156,7 +161,7 @@ impl Switched<'_> {
         let usual = job.variable(&stack.variable).and_then(|bytes| bytes.parse().ok()).unwrap_or(stack.usual_bytes);
         let bytes = usual.saturating_mul(self.schema.growth()).max(LEAST_LARGE_STACK);
         let mut job = job.clone();
-        self.pace.impose(&Run::unmutated(None), Duration::ZERO, &self.switches, &mut job);
+        self.suite_times.apply_limits(&Run::unmutated(None), Duration::ZERO, &self.switches, &mut job);
         job.set(&stack.variable, bytes.to_string());
         let second = worker.test_only(&job).await?.finished;
         // The main thread, and one whose size the code sets, take no notice of the variable.
@@ -196,24 +201,25 @@ impl Switched<'_> {
         Ok((program, is_one_test))
     }
 
-    fn outcome(&self, worker: &Worker, program: &Program, is_one_test: bool, mut trial: Trial) -> Outcome {
-        if program.is_meant_to_fail && matches!(trial.finished.end, End::Exited(_) | End::Signalled(_)) {
-            trial.finished.end = End::Exited(trial.finished.succeeded().into());
+    fn outcome(&self, worker: &Worker, program: &Program, is_one_test: bool, mut test_run: TestRun) -> Outcome {
+        if program.is_meant_to_fail && matches!(test_run.finished.end, End::Exited(_) | End::Signalled(_)) {
+            test_run.finished.end = End::Exited(test_run.finished.succeeded().into());
         }
         if let Some(framework) = program.framework {
-            trial.evidence = Some(framework::evidence(framework, &trial.finished, &worker.folder("runner")));
+            test_run.evidence = Some(framework::evidence(framework, &test_run.finished, &worker.folder("runner")));
         }
-        if program.skip_status.is_some_and(|status| trial.finished.end == End::Exited(status)) {
-            trial.finished.end = End::Exited(0);
+        if program.skip_status.is_some_and(|status| test_run.finished.end == End::Exited(status)) {
+            test_run.finished.end = End::Exited(0);
         }
         // A runner that only starts programs goes by their exit status, whatever they print.
-        if let Some(evidence) = trial.evidence.as_mut().filter(|_| program.framework.is_some()) {
+        if let Some(evidence) = test_run.evidence.as_mut().filter(|_| program.framework.is_some()) {
             evidence.has_failed = false;
         }
-        let is_missing = trial.finished.end == End::NotFound;
-        let is_excused = program.excuse.is_some_and(|excuse| trial.finished.output.contains(excuse));
-        match self.baseline.outcome(worker, trial, program.endings) {
-            Outcome::Failed(_) if is_excused => Outcome::Declined(FAILS_AND_SKIPS),
+        let is_missing = test_run.finished.end == End::NotFound;
+        let is_skipped =
+            program.skip_message.is_some_and(|skip_message| test_run.finished.output.contains(skip_message));
+        match self.baseline.outcome(worker, test_run, program.endings) {
+            Outcome::Failed(_) if is_skipped => Outcome::Declined(FAILS_AND_SKIPS),
             Outcome::Decided(_) => Outcome::Declined(SWITCH_MAY_FAIL),
             _ if is_missing => Outcome::Declined(SWITCH_MAY_FAIL),
             Outcome::Failed(mut report) if is_one_test => {

@@ -7,7 +7,7 @@ use super::Switched;
 use crate::engine::{Outcome, Run, TestId};
 use crate::execute::coverage::Coverage;
 use crate::execute::explain::{explain, uncalled};
-use crate::execute::{Judge, RunError, Worker, share};
+use crate::execute::{Judge, RunError, Worker, distribute};
 use crate::instrument::{SLOTS, Schema, TraceEvent};
 use crate::observe::Observations;
 
@@ -41,7 +41,7 @@ pub async fn observe(
             by_test.borrow_mut().insert(test, samples);
             Ok(())
         };
-        share(workers.iter_mut().zip(executors.iter_mut()), &RefCell::new(runs.collect()), run).await?;
+        distribute(workers.iter_mut().zip(executors.iter_mut()), &RefCell::new(runs.collect()), run).await?;
         for (test, samples) in by_test.take() {
             for (unit, sample) in samples {
                 match test {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::{Ran, Switched};
+use super::{ProgramsRun, Switched};
 use crate::engine::{Outcome, Report, Run};
 use crate::execute::{Judge, RunError, Worker, coverage};
 use crate::framework::selector::{FirstRun, Listed};
@@ -31,7 +31,7 @@ impl<'a> Switched<'a> {
             command_hits: None,
             suite: None,
             startup: Duration::ZERO,
-            pace: baseline.pace(worker, Duration::ZERO, baseline.time * 4),
+            suite_times: baseline.suite_times(worker, Duration::ZERO, baseline.time * 4),
             costs: Vec::new(),
             is_observed: false,
         };
@@ -40,7 +40,7 @@ impl<'a> Switched<'a> {
         let job = Job { memory: Some(baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
         let mut marks = baseline.marks.clone();
         if selector.changes_command() {
-            let Some(recorded) = judge.insist(async || switched.record(worker).await).await? else {
+            let Some(recorded) = judge.retry_unmutated(async || switched.record(worker).await).await? else {
                 switched.selector = None;
                 return Ok(switched);
             };
@@ -77,7 +77,7 @@ impl<'a> Switched<'a> {
             job.argv.iter_mut().chain(job.env.values_mut().flatten()).for_each(|text| *text = relocation.text(text));
             job.dir = relocation.text(&job.dir.to_string_lossy()).into();
             job.disks = worker.sandbox.disks();
-            worker.sign(job);
+            worker.set_worker_variables(job);
         }
         let (tests, command_hits) = (self.tests.clone(), self.command_hits.clone());
         Ok(Ok(Self { programs, tests, command_hits, ..self.without_programs(switches) }))
@@ -106,18 +106,18 @@ impl<'a> Switched<'a> {
             self.switches.start_trace()?;
             let ran = self.run_tests(worker, &Run::unmutated(None), &[]).await?;
             Ok(match ran.outcome {
-                Outcome::Passed => Ok(Ran { opens: opens.finish(), ..ran }),
+                Outcome::Passed => Ok(ProgramsRun { opens: opens.finish(), ..ran }),
                 other => Err(other.into_failure()),
             })
         };
-        let ran = judge.insist(&mut attempt).await?;
+        let ran = judge.retry_unmutated(&mut attempt).await?;
         self.suite = ran;
         self.switches.set_limits(&self.switches.measured_limits(self.schema)?)?;
         Ok(self.suite.is_some())
     }
 
     /// The same, but if the programs do not pass when they are started directly, the whole test command must do.
-    pub async fn trace_somehow(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
+    pub async fn trace_or_fall_back(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
         if self.trace_suite(worker, judge).await? || self.programs.is_empty() {
             return Ok(self.suite.is_some());
         }
@@ -143,9 +143,9 @@ impl<'a> Switched<'a> {
             selector.record(&worker.test_command().value, &mut job, &folder)?;
         }
         self.switches.start_trace()?;
-        let trial = worker.test(&job, After::UnmutatedTests).await?;
-        let marks = trial.finished.marks.clone();
-        Ok(match self.baseline.outcome(worker, trial, self.baseline.endings) {
+        let test_run = worker.test(&job, After::UnmutatedTests).await?;
+        let marks = test_run.finished.marks.clone();
+        Ok(match self.baseline.outcome(worker, test_run, self.baseline.endings) {
             Outcome::Passed => Ok(marks),
             other => Err(other.into_failure()),
         })

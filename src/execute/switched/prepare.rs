@@ -10,7 +10,7 @@ use super::Switched;
 use super::observe::observe;
 use super::survey::survey;
 use crate::engine::Stage;
-use crate::execute::{Judge, RunError, Worker, instrument, share, uncompiled, viability};
+use crate::execute::{Judge, RunError, Worker, distribute, instrument, uncompiled, viability};
 use crate::instrument::{Schema, Switches};
 use crate::mutant::Method;
 use crate::process::os::CAN_PATCH_PROGRAMS;
@@ -24,7 +24,7 @@ const MAX_ROUNDS: usize = 24;
 const SLOWER: u32 = 2;
 
 const OUTSIDE: &str = "the code is outside functions or is evaluated by the compiler";
-const MISFIT: &str = "the edit does not compile behind a switch";
+const FAILS_BEHIND_SWITCH: &str = "the edit does not compile behind a switch";
 
 /// Returns whether a build has shown which code it does not compile.
 pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<bool, RunError> {
@@ -83,7 +83,7 @@ async fn judge_one_build(
 ) -> Result<Attempt, RunError> {
     let mut all_switches = new_switches(workers, schema)?;
     let (began, markers) = (SystemTime::now(), OpenCounter::new(&all_switches[0].markers));
-    if !fit(judge, &mut workers[0], schema, &all_switches[0]).await? {
+    if !build_schema(judge, &mut workers[0], schema, &all_switches[0]).await? {
         return Ok(Attempt::BuildFails);
     }
     if schema.placements.is_empty() {
@@ -113,19 +113,19 @@ pub fn new_switches(workers: &[Worker], schema: &Schema) -> Result<Vec<Switches>
 }
 
 /// Builds in the first worker, dropping what the compiler refuses, until the build succeeds.
-pub async fn fit(
+pub async fn build_schema(
     judge: &Judge<'_>,
     worker: &mut Worker<'_>,
     schema: &mut Schema<'_>,
     switches: &Switches,
 ) -> Result<bool, RunError> {
     for round in 0..MAX_ROUNDS {
-        judge.decline(schema.arrange(), if round == 0 { OUTSIDE } else { MISFIT });
+        judge.decline(schema.arrange(), if round == 0 { OUTSIDE } else { FAILS_BEHIND_SWITCH });
         if schema.placements.is_empty() {
             return Ok(true);
         }
         let rendered = instrument::install(worker, schema, switches, true)?;
-        let (built, complaints) = instrument::build(worker, schema).await?;
+        let (built, diagnostics) = instrument::build(worker, schema).await?;
         if built.succeeded() {
             let doubted = schema.doubted_by_warnings(&built.marks, &rendered, &instrument::seen_files(worker, schema));
             if doubted.is_empty() {
@@ -137,16 +137,16 @@ pub async fn fit(
         }
         judge.ledger.store.write_log("switch", &built.output)?;
         tracing::debug!(round, errors = built.marks.join("\n"), "the switched build fails");
-        if schema.keep_const_refused(&built.marks, &rendered, &complaints) {
+        if schema.keep_const_refused(&built.marks, &rendered, &diagnostics) {
             continue;
         }
-        let findings = schema.learn(&rendered, &complaints);
-        for (index, message) in findings.unviable {
+        let rejections = schema.learn(&rendered, &diagnostics);
+        for (index, message) in rejections.unviable {
             let log = format!("error{}{message}", if message.starts_with([':', '[']) { "" } else { ": " });
             judge.propose(index, Method::Compiler, viability::does_not_build(log))?;
         }
-        judge.decline(findings.misfits, MISFIT);
-        if !findings.is_progress && !schema.abandon(&complaints) {
+        judge.decline(rejections.unswitchable, FAILS_BEHIND_SWITCH);
+        if !rejections.is_progress && !schema.abandon(&diagnostics) {
             break;
         }
     }
@@ -170,7 +170,7 @@ async fn check_const_edits(
         let refused = viability::by_build(worker, schema, ledger.mutants, batch).await?;
         Ok(refused.into_iter().try_for_each(|(index, report)| judge.propose(index, Method::Compiler, report))?)
     };
-    share(workers, &batches, check).await?;
+    distribute(workers, &batches, check).await?;
     risky.into_iter().filter(|&index| !judge.is_pending(index)).for_each(|index| schema.remove(index));
     Ok(())
 }
@@ -198,7 +198,7 @@ pub async fn open<'a>(
         executors.push(copied.unwrap_or_else(|switches| executors[0].without_programs(switches)));
     }
     let trace = async |((worker, executor), is_copy): ((&mut Worker, &mut Switched), &bool)| match worker.number {
-        1 => executor.trace_somehow(worker, judge).await,
+        1 => executor.trace_or_fall_back(worker, judge).await,
         _ => Ok(*is_copy && executor.trace_suite(worker, judge).await?),
     };
     if !try_join_all(workers.iter_mut().zip(&mut executors).zip(&are_copies).map(trace)).await?[0] {
@@ -217,7 +217,7 @@ pub async fn open<'a>(
             return Ok(None);
         }
         let mut executor = Switched::open(worker, schema, judge, executor.switches).await?;
-        Ok(executor.trace_somehow(worker, judge).await?.then_some(executor))
+        Ok(executor.trace_or_fall_back(worker, judge).await?.then_some(executor))
     };
     let settled = try_join_all(workers.iter_mut().zip(executors).map(settle)).await?;
     let Some(mut executors) = settled.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
@@ -251,9 +251,9 @@ pub async fn run_stage(
     ledger.phase("finding the tests that reach each mutant");
     let coverage = survey(judge, workers, executors, placed.len()).await?;
     ledger.lap("reach");
-    let pace = executors[0].pace;
+    let suite_times = executors[0].suite_times;
     ledger.timings.add("(one run of the tests)", judge.baseline.time);
-    ledger.timings.add("(one run with the switch)", pace.whole);
+    ledger.timings.add("(one run with the switch)", suite_times.whole);
 
     let uncompiled = markers.and_then(|markers| uncompiled::find(schema, judge, markers, judge.pending()));
     let mut has_markers = uncompiled.is_some();
@@ -281,15 +281,20 @@ pub async fn run_stage(
     judge.decline(at_build_time, "the code is run during the build");
     let mut covered = coverage.settle_uncovered(judge, schema, placed.clone())?;
     // A test command that compiles from nothing each time pays for all the switches in every run.
-    if ledger.plan.tests_build() && executors[0].programs.is_empty() && pace.whole > judge.baseline.time * SLOWER {
+    if ledger.plan.tests_build() && executors[0].programs.is_empty() && suite_times.whole > judge.baseline.time * SLOWER
+    {
         judge.decline(
             std::mem::take(&mut covered),
             "the test command compiles the code again in each run; give `build` apart from it",
         );
     }
     let assignments = covered.into_iter().map(|index| coverage.assignment(judge, schema, index)).collect();
-    let stage =
-        Stage { method: Method::Switch, tests: coverage.tests.clone(), startup: pace.startup, whole: pace.whole };
+    let stage = Stage {
+        method: Method::Switch,
+        tests: coverage.tests.clone(),
+        startup: suite_times.startup,
+        whole: suite_times.whole,
+    };
     judge.run_stage(stage, assignments, workers, executors).await?;
     ledger.lap("tests");
     observe(judge, workers, executors, coverage, &placed).await?;

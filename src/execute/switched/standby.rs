@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::Switched;
-use super::prepare::{Attempt, fit, new_switches, open, run_stage};
+use super::prepare::{Attempt, build_schema, new_switches, open, run_stage};
 use crate::execute::standby::{Round, Standby, serve};
 use crate::execute::{Judge, Rounds, RunError, Worker, instrument};
 use crate::instrument::Schema;
@@ -28,7 +28,7 @@ pub async fn stand_by(
     }
     loop {
         let (mut switches, began) = (new_switches(workers, &schema)?, SystemTime::now());
-        if !fit(judge, &mut workers[0], &mut schema, &switches[0]).await? {
+        if !build_schema(judge, &mut workers[0], &mut schema, &switches[0]).await? {
             return Ok(());
         }
         let build_hits = switches[0].hits()?;
@@ -54,13 +54,13 @@ impl Standby for Builds<'_> {
         // New tests may work harder than the old limits allow, and have yet to show what they run.
         switches.clear_limits()?;
         switches.start_trace()?;
-        let (built, complaints) = instrument::build(worker, self.schema).await?;
+        let (built, diagnostics) = instrument::build(worker, self.schema).await?;
         self.build_hits.extend(switches.hits()?);
         if built.succeeded() {
             return Ok(self.judge_new_build(round, workers).await.unwrap_or(None));
         }
         // A test may need a constant function that the switch has made an ordinary one.
-        if complaints.is_empty() && !built.output.contains("const") {
+        if diagnostics.is_empty() && !built.output.contains("const") {
             worker.plan.suite.build.iter().try_for_each(|command| worker.require("build", command, &built))?;
         }
         Ok(None)

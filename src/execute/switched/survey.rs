@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Switched, Traced};
 use crate::engine::{Outcome, Run, Test, TestId};
 use crate::execute::coverage::{self, Coverage};
-use crate::execute::{Judge, RunError, Worker, share};
+use crate::execute::{Judge, RunError, Worker, distribute};
 use crate::framework::selector::Listed;
 
 /// Running each test alone may always take this long.
@@ -35,7 +35,7 @@ pub async fn survey(
         tests.borrow_mut()[number] = test;
         Ok(())
     };
-    share(workers.iter_mut().zip(executors.iter_mut()), &RefCell::new((0..count).collect()), run_alone).await?;
+    distribute(workers.iter_mut().zip(executors.iter_mut()), &RefCell::new((0..count).collect()), run_alone).await?;
 
     // Most tests take next to no time, so the quicker ones show what a process takes to start.
     let mut tests: Vec<(Test, HashSet<usize>)> = tests.take();
@@ -48,7 +48,7 @@ pub async fn survey(
         }
     }
     for (worker, executor) in workers.iter().zip(executors.iter_mut()) {
-        executor.pace = judge.baseline.pace(worker, startup, whole);
+        executor.suite_times = judge.baseline.suite_times(worker, startup, whole);
         executor.costs = tests.iter().map(|(test, _)| test.cost).collect();
     }
     let mut coverage = Coverage::new(tests, reached, &workers[0], schema);

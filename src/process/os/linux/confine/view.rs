@@ -29,7 +29,7 @@ use crate::source::{Doing, SystemError, below};
 const LARGEST_COPY: u64 = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct ViewRequest {
     stage: PathBuf,
     written: Vec<PathBuf>,
     bytes: u64,
@@ -52,8 +52,9 @@ impl View {
             let mut replies = BufReader::new(view.keeper.stdout.take().expect("stdout is piped"));
             await_step(&mut replies)?;
             map_ids(view.keeper.id())?;
-            let order = serde_json::to_string(&Order { stage: stage.to_owned(), written: written.to_vec(), bytes })?;
-            writeln!(view.keeper.stdin.as_ref().expect("stdin is piped"), "{order}")?;
+            let request =
+                serde_json::to_string(&ViewRequest { stage: stage.to_owned(), written: written.to_vec(), bytes })?;
+            writeln!(view.keeper.stdin.as_ref().expect("stdin is piped"), "{request}")?;
             await_step(&mut replies)?;
             Ok::<_, io::Error>(view)
         };
@@ -122,21 +123,21 @@ pub fn keep_view() -> io::Result<()> {
     // SAFETY: the table of descriptors is not among what is unshared.
     let unshared = unsafe { unshare_unsafe(UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWNET) };
     report(unshared.map_err(Into::into))?;
-    let mut order = String::new();
-    io::stdin().read_line(&mut order)?;
-    report(build(&serde_json::from_str(&order)?).and_then(|()| start_loopback()))?;
+    let mut request = String::new();
+    io::stdin().read_line(&mut request)?;
+    report(build(&serde_json::from_str(&request)?).and_then(|()| start_loopback()))?;
     io::stdin().read_to_end(&mut Vec::new()).map(drop)
 }
 
-fn build(order: &Order) -> io::Result<()> {
+fn build(request: &ViewRequest) -> io::Result<()> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     let mounts = Mounts::read()?;
-    let size = CString::new(format!("size={}", order.bytes))?;
-    mount("mutate", &order.stage, "tmpfs", MountFlags::empty(), size.as_c_str())?;
-    let [layer, root, work] = ["layer", "root", "work"].map(|name| order.stage.join(name));
+    let size = CString::new(format!("size={}", request.bytes))?;
+    mount("mutate", &request.stage, "tmpfs", MountFlags::empty(), size.as_c_str())?;
+    let [layer, root, work] = ["layer", "root", "work"].map(|name| request.stage.join(name));
     [&layer, &root, &work].into_iter().try_for_each(fs::create_dir)?;
     mount_bind(&layer, &root)?;
-    Builder { mounts, layer, root, work, overlays: 0, written: &order.written }.rebuild(Path::new("/"))
+    Builder { mounts, layer, root, work, overlays: 0, written: &request.written }.rebuild(Path::new("/"))
 }
 
 struct Builder<'a> {

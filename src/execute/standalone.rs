@@ -8,12 +8,12 @@ use crate::process::{CommandLine, Finished, Job, Supervisor, scheduler};
 use crate::sandbox::{Access, Blueprint, Sandbox};
 use crate::source::SystemError;
 
-pub struct Bench {
+pub struct StandaloneSandbox {
     pub sandbox: Sandbox,
     runtime: tokio::runtime::Runtime,
 }
 
-impl Bench {
+impl StandaloneSandbox {
     pub fn open(blueprint: Blueprint) -> Result<Self, SystemError> {
         Ok(Self { sandbox: Sandbox::open(Arc::new(blueprint), 1, "")?, runtime: scheduler()? })
     }
@@ -34,7 +34,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for StandaloneSandbox {
     fn drop(&mut self) {
         // What is left of the copy goes when the cache is pruned.
         let _ = crate::sandbox::remove(self.sandbox.mirror());
