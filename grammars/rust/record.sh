@@ -1,8 +1,8 @@
 #!/bin/sh
-# Cargo starts each test program through this script, which notes how, so that it can be run again
+# Cargo starts each test program through this script, which records how, so that it can be run again
 # without cargo. Doctests are kept too, since rustdoc would compile them anew each time.
-notes=$(dirname "$0")/programs
-run=$(mktemp -d "$notes/XXXXXXXX") || exit 1
+recordings=$(dirname "$0")/programs
+run=$(mktemp -d "$recordings/XXXXXXXX") || exit 1
 case $1 in
   */rustdoctest*/*)
     ln "$1" "$run/program" 2>/dev/null || cp "$1" "$run/program" || exit 1
@@ -19,5 +19,5 @@ printf '%s\0' "$@" >"$run/argv"
 status=$?
 echo "$status" >"$run/status"
 cat "$run/output"
-basename "$run" >>"$notes.order"
+basename "$run" >>"$recordings.order"
 exit "$status"

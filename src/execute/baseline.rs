@@ -28,7 +28,7 @@ pub struct Baseline {
     pub usage: Usage,
     pub endings: usize,
     pub tests: usize,
-    pub marks: Vec<String>,
+    pub kept_lines: Vec<String>,
     /// The tests that failed before the run that passed.
     pub flaky_tests: Vec<Arc<str>>,
     /// The tests can change things that no worker restores.
@@ -118,7 +118,7 @@ impl Baseline {
             usage: finished.usage,
             endings: evidence.as_ref().map_or(0, |evidence| evidence.endings),
             tests: evidence.map_or(0, |evidence| evidence.tests),
-            marks: finished.marks,
+            kept_lines: finished.kept_lines,
             flaky_tests: Vec::new(),
             has_outside_access: false,
             prints_build_failures: did_not_build,

@@ -50,7 +50,7 @@ impl Worker<'_> {
     /// The run must start again if a command that knows the copy by the project's path has called a service.
     pub fn require_no_service(&self) -> Result<(), RunError> {
         if self.attempts.service.is_some() && self.plan.blueprint.starts_in_project {
-            self.plan.blueprint.note_service()?;
+            self.plan.blueprint.record_service()?;
             return Err(RunError::NeedsOwnPath);
         }
         Ok(())

@@ -73,7 +73,7 @@ pub struct Spec {
     compiler: Vec<Compiler>,
 }
 
-/// How to make a build note its compile commands: through a script, or in a log of quoted words.
+/// How to make a build record its compile commands: through a script, or in a log of quoted words.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Record {
@@ -128,7 +128,7 @@ impl Spec {
             .map(|argv| Job {
                 argv,
                 timeout: Some(Duration::from_secs(600)),
-                marks: Some("mutate_forced_error_".into()),
+                keep_pattern: Some("mutate_forced_error_".into()),
                 ..job.clone()
             })
             .collect()
@@ -210,11 +210,11 @@ impl<'a> Prover<'a> {
             return Ok(prover);
         }
 
-        let noted = prover.record(worker, spec).await?;
+        let recorded = prover.record(worker, spec).await?;
         worker.edit(target, inserted(&source.bytes, &forced_errors).into())?;
         let out = worker.empty("optimised")?.join("code");
-        for job in noted.iter().flat_map(|job| spec.optimised(job, &out.to_string_lossy())) {
-            let errors = worker.run(&job, Access::Isolated).await?.marks.concat();
+        for job in recorded.iter().flat_map(|job| spec.optimised(job, &out.to_string_lossy())) {
+            let errors = worker.run(&job, Access::Isolated).await?.kept_lines.concat();
             let compiled: Vec<usize> = forced_errors
                 .keys()
                 .map(|offset| offset - 1)
@@ -231,19 +231,20 @@ impl<'a> Prover<'a> {
     async fn record(&self, worker: &mut Worker<'_>, spec: &Spec) -> Result<Vec<Job>, RunError> {
         worker.build_unmutated().await?;
         let folder = worker.empty("proof")?;
-        let (script, notes, log) = (folder.join(&spec.record.script.0), folder.join("notes"), folder.join("log"));
-        std::fs::create_dir_all(&notes).doing("create", &notes)?;
+        let (script, recordings, log) =
+            (folder.join(&spec.record.script.0), folder.join("recordings"), folder.join("log"));
+        std::fs::create_dir_all(&recordings).doing("create", &recordings)?;
         write_script(&script, &spec.record.script.1)?;
         let places = [("folder", &*folder.to_string_lossy()), ("log", &*log.to_string_lossy())];
-        let noting =
+        let ask_for_recording =
             |job: &mut Job| spec.record.env.iter().for_each(|(name, value)| job.set(name, fill(value, &places)));
         worker.edit(self.target, self.reference.as_slice().into())?;
         let base = worker.job(&worker.test_command().value);
-        let has_built = match worker.build_with(noting).await? {
+        let has_built = match worker.build_with(ask_for_recording).await? {
             Some(built) => built.succeeded(),
             None => {
                 let mut job = base.clone();
-                noting(&mut job);
+                ask_for_recording(&mut job);
                 worker.test(&job, After::UnmutatedTests).await?.finished.succeeded()
             }
         };
@@ -253,7 +254,7 @@ impl<'a> Prover<'a> {
             Some(Job { dir: String::from_utf8_lossy(&folder[1]).as_ref().into(), argv: argv.clone(), ..base.clone() })
         };
         let log = std::fs::read_to_string(&log).unwrap_or_default();
-        let jobs = recording::notes(&notes)
+        let jobs = recording::recordings(&recordings)
             .into_iter()
             .filter_map(|path| recording::job(&path, &base))
             .chain(log.lines().filter_map(logged));

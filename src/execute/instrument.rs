@@ -57,8 +57,9 @@ pub async fn build(
     schema: &Schema<'_>,
 ) -> Result<(Finished, Vec<CompilerDiagnostic>), RunError> {
     let spec = &schema.switching.spec;
-    let marks = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
-    let adjust = |job: &mut Job| (job.marks, job.timeout) = (marks.clone(), job.timeout.map(|limit| limit * 5));
+    let keep_pattern = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
+    let adjust =
+        |job: &mut Job| (job.keep_pattern, job.timeout) = (keep_pattern.clone(), job.timeout.map(|limit| limit * 5));
     let built = match worker.build_with(adjust).await? {
         Some(built) => built,
         // The test command does the building.
@@ -69,7 +70,7 @@ pub async fn build(
             worker.test(&job, After::UnmutatedTests).await?.finished
         }
     };
-    let found = parse_diagnostics(spec, &built.marks, &seen_files(worker, schema));
+    let found = parse_diagnostics(spec, &built.kept_lines, &seen_files(worker, schema));
     Ok((built, found))
 }
 

@@ -52,7 +52,7 @@ pub async fn run(
         // The job tells its pattern only once stopping is on. It stays on if passing tests print no such line.
         worker.stops_at_failures = true;
         let stop = worker.test_job(true)?.stop.and_then(|pattern| regex::Regex::new(&pattern).ok());
-        worker.stops_at_failures = stop.is_some_and(|stop| !baseline.marks.iter().any(|line| stop.is_match(line)));
+        worker.stops_at_failures = stop.is_some_and(|stop| !baseline.kept_lines.iter().any(|line| stop.is_match(line)));
         worker.sandbox.save()?;
         worker.sandbox.expect_mutants();
     }

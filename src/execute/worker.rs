@@ -344,8 +344,8 @@ impl<'a> Worker<'a> {
         }
         let failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
         let patterns: Vec<String> =
-            job.marks.take().into_iter().chain(failures.map(|pattern| pattern.text.clone())).collect();
-        job.marks = (!patterns.is_empty()).then(|| patterns.join("|"));
+            job.keep_pattern.take().into_iter().chain(failures.map(|pattern| pattern.text.clone())).collect();
+        job.keep_pattern = (!patterns.is_empty()).then(|| patterns.join("|"));
         Ok(job)
     }
 
@@ -382,7 +382,8 @@ impl<'a> Worker<'a> {
     pub fn test_run(&self, finished: Finished) -> TestRun {
         let evidence = self.plan.runner.map(|runner| framework::evidence(runner, &finished, &self.folder("runner")));
         let mut failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
-        let did_not_build = failures.any(|pattern| finished.marks.iter().any(|line| pattern.is_match(line.as_bytes())));
+        let did_not_build =
+            failures.any(|pattern| finished.kept_lines.iter().any(|line| pattern.is_match(line.as_bytes())));
         TestRun { finished, evidence, did_not_build }
     }
 

@@ -15,7 +15,7 @@ pub static BOOST: Linked = Linked {
     name: "boost",
     signatures: &["N5boost9unit_test"],
     ending: r"\*\*\* (?:No errors detected|\d+ failures? (?:is|are) detected|Errors were detected)",
-    marks: LazyLock::new(|| {
+    keep_pattern: LazyLock::new(|| {
         regex(
             r"(?<ending>\*\*\* (?:No errors detected|\d+ failures? (?:is|are) detected|Errors were detected)|^Test module .* (?:has (?:passed|failed)|was aborted))|^Running (?<tests>\d+) test case",
         )
@@ -45,14 +45,14 @@ fn lister(job: &Job, _: &[u8]) -> Option<Job> {
 }
 
 /// The listing is a tree of suites and tests, in which a star follows each name that is enabled.
-fn listed(marks: &[String]) -> Vec<Listed> {
+fn listed(kept_lines: &[String]) -> Vec<Listed> {
     let depth = |line: &String| (line.len() - line.trim_start().len()) / INDENT;
     let (mut path, mut tests) = (Vec::new(), Vec::new());
-    for (number, line) in marks.iter().enumerate() {
+    for (number, line) in kept_lines.iter().enumerate() {
         let name = line.trim_start().split(": ").next().unwrap_or_default();
         path.truncate(depth(line));
         path.push(name.trim_end_matches('*'));
-        if name.ends_with('*') && marks.get(number + 1).is_none_or(|next| depth(next) <= depth(line)) {
+        if name.ends_with('*') && kept_lines.get(number + 1).is_none_or(|next| depth(next) <= depth(line)) {
             tests.push(Listed::named(&path.join("/")));
         }
     }

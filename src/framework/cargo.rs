@@ -7,7 +7,7 @@ use regex::Regex;
 use toml::Table;
 
 use super::places::Naming;
-use super::{Defaults, Evidence, Runner, libtest, read_marks, regex};
+use super::{Defaults, Evidence, Runner, libtest, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
@@ -15,7 +15,7 @@ pub struct Cargo;
 
 /// libtest's lines, and nextest's summary. A test's own output may hold either, so a failure is
 /// told by the exit status alone.
-static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+static KEEP_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(
         r"^(?<ending>test result: \w+\. (?<tests>\d+) passed)|^\s+(?<ending2>Summary \[.*\] (?<tests2>\d+)\S* tests? run)|^---- (?<failure>.+) stdout ----$|^test (?<failure2>\S+)(?: - should panic)? \.\.\. FAILED$|{}",
         libtest::DOCTEST
@@ -52,7 +52,7 @@ impl Runner for Cargo {
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, _: bool) -> Result<(), SystemError> {
         job.argv = test.argv();
-        job.marks = Some(MARKS.as_str().to_owned());
+        job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         // Snapshot tests must compare, not record.
         for (name, value) in [("INSTA_UPDATE", "no"), ("INSTA_FORCE_PASS", "0"), ("TRYBUILD", "wip")] {
             job.set(name, value);
@@ -67,8 +67,8 @@ impl Runner for Cargo {
         }
     }
 
-    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
-        read_marks(&MARKS, marks)
+    fn evidence(&self, kept_lines: &[String], _: &Path) -> Evidence {
+        read_kept_lines(&KEEP_PATTERN, kept_lines)
     }
 
     /// A procedural macro runs as its users are compiled.

@@ -12,7 +12,7 @@ pub static CATCH2: Linked = Linked {
     name: "catch2",
     signatures: &["N5Catch", "--list-test-names-only"],
     ending: r"All tests passed \(\d+ assertion|(?:^|\d: )test cases: +\d+ \||No tests ran",
-    marks: LazyLock::new(|| {
+    keep_pattern: LazyLock::new(|| {
         regex(
             r"(?<ending>All tests passed \(\d+ assertions? in (?<tests>\d+) test|^test cases: +(?<tests2>\d+) \|(?:.*\| +(?<failed>[1-9]\d*) failed(?: \||$))?|No tests ran)",
         )
@@ -39,16 +39,16 @@ fn lister(job: &Job, program: &[u8]) -> Option<Job> {
     Some(lister)
 }
 
-fn listed(marks: &[String]) -> Vec<Listed> {
+fn listed(kept_lines: &[String]) -> Vec<Listed> {
     // A star at an end is a wildcard even when it is escaped, and could choose a hidden test.
-    if marks.iter().any(|name| name.starts_with('*') || name.ends_with('*')) {
+    if kept_lines.iter().any(|name| name.starts_with('*') || name.ends_with('*')) {
         return Vec::new();
     }
     let unquoted = |line: &String| match line.strip_prefix("\"#").and_then(|rest| rest.strip_suffix('"')) {
         Some(rest) => Listed::named(&format!("#{rest}")),
         None => Listed::named(line),
     };
-    marks.iter().map(unquoted).collect()
+    kept_lines.iter().map(unquoted).collect()
 }
 
 fn select(job: &mut Job, keys: &[&str]) {

@@ -7,14 +7,14 @@ use regex::Regex;
 
 use super::places::Naming;
 use super::selector::{FirstRun, Listed, Program, Selector};
-use super::{Defaults, Evidence, Runner, calls, ctest_programs, gtest, linked, read_marks, regex};
+use super::{Defaults, Evidence, Runner, calls, ctest_programs, gtest, linked, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
 pub struct CTest;
 
 /// CTest takes `exit(0)` for a pass, so the summaries of the programs that it runs count too.
-static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+static KEEP_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(
         r"^(?<ending2>\d+% tests passed(?:, (?:0|(?<failed>\d+)) tests failed)? out of (?<tests>\d+))|^\s+\d+ - (?<failure>.+) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted|ILLEGAL|NUMERICAL)\)|(?<ending>{})|{}|^ +Start +\d+: ",
         linked::endings(),
@@ -51,7 +51,7 @@ impl Runner for CTest {
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, fail_fast: bool) -> Result<(), SystemError> {
         let flags = &["--verbose", "--stop-on-failure"][..1 + usize::from(fail_fast)];
         job.argv = test.with_arguments("ctest", flags).as_ref().unwrap_or(test).argv();
-        job.marks = Some(MARKS.as_str().to_owned());
+        job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         // A test that is repeated until it passes has not failed yet.
         if fail_fast && !test.to_string().contains("--repeat") {
             gtest::stop_at_failures(job);
@@ -72,12 +72,12 @@ impl Runner for CTest {
         true
     }
 
-    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
-        let mut evidence = read_marks(&MARKS, marks);
-        if !marks.iter().any(|line| line.contains("% tests passed")) {
-            evidence.failures.extend(stopped_test(marks).map(Into::into));
+    fn evidence(&self, kept_lines: &[String], _: &Path) -> Evidence {
+        let mut evidence = read_kept_lines(&KEEP_PATTERN, kept_lines);
+        if !kept_lines.iter().any(|line| line.contains("% tests passed")) {
+            evidence.failures.extend(stopped_test(kept_lines).map(Into::into));
         }
-        let empty_binaries = marks.iter().filter(|line| line.contains("] 0 tests from")).count();
+        let empty_binaries = kept_lines.iter().filter(|line| line.contains("] 0 tests from")).count();
         evidence.tests = evidence.tests.saturating_sub(empty_binaries);
         evidence
     }
@@ -88,9 +88,9 @@ impl Runner for CTest {
 }
 
 /// The test that was stopped at a failed assertion. CTest begins each line of a test's output with its number.
-fn stopped_test(marks: &[String]) -> Option<&str> {
-    let (number, _) = marks.iter().find(|line| line.ends_with(": Failure"))?.split_once(": ")?;
-    ctest_programs::started(marks).find(|(known, _)| *known == number).map(|(_, name)| name)
+fn stopped_test(kept_lines: &[String]) -> Option<&str> {
+    let (number, _) = kept_lines.iter().find(|line| line.ends_with(": Failure"))?.split_once(": ")?;
+    ctest_programs::started(kept_lines).find(|(known, _)| *known == number).map(|(_, name)| name)
 }
 
 /// Plain tests are started directly. Any others go through ctest itself, so that fixtures and pass criteria hold.
@@ -111,12 +111,12 @@ impl Selector for CTest {
         let Some(listing) = first.test.with_arguments("ctest", &["-N"]).filter(|_| takes_numbers) else {
             return Vec::new();
         };
-        let lister = Job { argv: listing.argv(), marks: Some(LISTED.as_str().to_owned()), ..first.job.clone() };
+        let lister = Job { argv: listing.argv(), keep_pattern: Some(LISTED.as_str().to_owned()), ..first.job.clone() };
         vec![first.program(first.job.clone(), lister)]
     }
 
-    fn listed(&self, marks: &[String]) -> Vec<Listed> {
-        let tests = marks.iter().filter_map(|line| LISTED.captures(line)).map(|groups| groups.extract().1);
+    fn listed(&self, kept_lines: &[String]) -> Vec<Listed> {
+        let tests = kept_lines.iter().filter_map(|line| LISTED.captures(line)).map(|groups| groups.extract().1);
         tests.map(|[number, name]| Listed { key: number.to_owned(), name: name.into() }).collect()
     }
 

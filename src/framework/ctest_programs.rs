@@ -55,7 +55,7 @@ pub fn read(first: &FirstRun) -> Option<Vec<Program>> {
     let mut usual = first.job.clone();
     first.test.run_directly(&mut usual);
     usual.set("CTEST_INTERACTIVE_DEBUG_MODE", "1");
-    let endings = endings(first.marks);
+    let endings = endings(first.kept_lines);
     let mut programs = Vec::new();
     for test in description.tests {
         if !test.properties.iter().any(|property| property.name == "DISABLED" && property.value == true) {
@@ -94,15 +94,15 @@ fn program(test: Test, usual: &Job, endings: usize) -> Option<Program> {
 }
 
 /// How many closing summaries each test has printed, by its name. CTest begins each line of a test with its number.
-fn endings(marks: &[String]) -> HashMap<&str, usize> {
+fn endings(kept_lines: &[String]) -> HashMap<&str, usize> {
     let (ending, mut by_number) = (regex(&linked::endings()), HashMap::new());
-    for (number, _) in marks.iter().filter(|line| ending.is_match(line)).filter_map(|line| line.split_once(": ")) {
+    for (number, _) in kept_lines.iter().filter(|line| ending.is_match(line)).filter_map(|line| line.split_once(": ")) {
         *by_number.entry(number).or_default() += 1;
     }
-    started(marks).map(|(number, name)| (name, by_number.get(number).copied().unwrap_or(0))).collect()
+    started(kept_lines).map(|(number, name)| (name, by_number.get(number).copied().unwrap_or(0))).collect()
 }
 
 /// The number and the name of each test that ctest has started.
-pub fn started(marks: &[String]) -> impl Iterator<Item = (&str, &str)> {
-    marks.iter().filter_map(|line| line.trim_start().strip_prefix("Start")?.trim_start().split_once(": "))
+pub fn started(kept_lines: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    kept_lines.iter().filter_map(|line| line.trim_start().strip_prefix("Start")?.trim_start().split_once(": "))
 }

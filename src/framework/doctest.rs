@@ -11,7 +11,7 @@ pub static DOCTEST: Linked = Linked {
     name: "doctest",
     signatures: &["N7doctest", "[doctest] "],
     ending: r"\[doctest\] Status: ",
-    marks: LazyLock::new(|| {
+    keep_pattern: LazyLock::new(|| {
         regex(r"(?<ending>\[doctest\] Status: (?<failed>FAILURE)?)|\[doctest\] test cases: +(?<tests>\d+) \|")
     }),
     failure: Some(LazyLock::new(|| regex(r"(?m)^(?:TEST CASE:  |  )(.+)\n(?:  .*\n)*\n.*ERROR: "))),
@@ -24,8 +24,8 @@ pub static DOCTEST: Linked = Linked {
 };
 
 /// The names stand between two rules.
-fn listed(marks: &[String]) -> Vec<Listed> {
-    let names = marks.split(|line| line.starts_with("==========")).nth(1).unwrap_or_default();
+fn listed(kept_lines: &[String]) -> Vec<Listed> {
+    let names = kept_lines.split(|line| line.starts_with("==========")).nth(1).unwrap_or_default();
     names.iter().map(|name| Listed { key: name.clone(), name: name.trim().into() }).collect()
 }
 

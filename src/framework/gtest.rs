@@ -20,7 +20,7 @@ pub static GTEST: Linked = Linked {
     name: "gtest",
     signatures: &["MakeAndRegisterTestInfo", "gtest_list_tests"],
     ending: ENDING,
-    marks: LazyLock::new(|| {
+    keep_pattern: LazyLock::new(|| {
         regex(&format!(
             r"(?<ending>{ENDING})|\[  PASSED  \] (?<tests>\d+) test|\[  FAILED  \] (?:(?<failed>\d+ tests?, listed)|(?<failure>[^ ,]+).* \(\d+ ms\))|\[ RUN      \] |{FAILED_ASSERTION}"
         ))
@@ -62,9 +62,9 @@ fn set_variables(job: &mut Job, scratch: &Path, fail_fast: bool) {
     }
 }
 
-fn complete(evidence: &mut Evidence, marks: &[String], scratch: &Path) {
+fn complete(evidence: &mut Evidence, kept_lines: &[String], scratch: &Path) {
     if evidence.endings == 0 && evidence.failures.is_empty() {
-        let mut before_failure = marks.iter().rev().skip_while(|line| !line.ends_with(": Failure"));
+        let mut before_failure = kept_lines.iter().rev().skip_while(|line| !line.ends_with(": Failure"));
         let running = before_failure.find_map(|line| line.split_once("[ RUN      ] "));
         evidence.failures.extend(running.map(|(_, name)| name.into()));
     }
@@ -85,9 +85,9 @@ fn complete(evidence: &mut Evidence, marks: &[String], scratch: &Path) {
     }
 }
 
-fn listed(marks: &[String]) -> Vec<Listed> {
+fn listed(kept_lines: &[String]) -> Vec<Listed> {
     let (mut suite, mut tests) = ("", Vec::new());
-    for line in marks {
+    for line in kept_lines {
         match (line.starts_with(' '), line.split_whitespace().next().unwrap_or_default()) {
             (false, name) => suite = name,
             (true, name) => tests.push(Listed::named(&format!("{suite}{name}"))),

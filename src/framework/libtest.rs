@@ -35,15 +35,20 @@ impl Selector for Libtest {
 
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
         let (doctests, others): (Vec<PathBuf>, Vec<PathBuf>) =
-            notes(first).into_iter().partition(|note| note.join("program").exists());
+            recordings(first).into_iter().partition(|recorded| recorded.join("program").exists());
         let mut doctests: Vec<(String, PathBuf)> = doctest_names(first, &doctests).into_iter().zip(doctests).collect();
         doctests.sort();
-        let doctests = doctests.iter().map(|(name, note)| program(note, first, Some(name)));
-        others.iter().map(|note| program(note, first, None)).chain(doctests).collect::<Option<_>>().unwrap_or_default()
+        let doctests = doctests.iter().map(|(name, recorded)| program(recorded, first, Some(name)));
+        others
+            .iter()
+            .map(|recorded| program(recorded, first, None))
+            .chain(doctests)
+            .collect::<Option<_>>()
+            .unwrap_or_default()
     }
 
-    fn listed(&self, marks: &[String]) -> Vec<Listed> {
-        marks.iter().filter_map(|line| line.strip_suffix(": test")).map(Listed::named).collect()
+    fn listed(&self, kept_lines: &[String]) -> Vec<Listed> {
+        kept_lines.iter().filter_map(|line| line.strip_suffix(": test")).map(Listed::named).collect()
     }
 
     /// The user's filters have chosen what was listed, so they give way to the names.
@@ -66,13 +71,13 @@ impl Selector for Libtest {
     }
 }
 
-/// Has cargo start each program through a script that notes how. The option for that goes after the `subcommand`.
+/// Has cargo start each program through a script that records how. The option for that goes after the `subcommand`.
 pub fn record_after(subcommand: &str, test: &CommandLine, job: &mut Job, folder: &Path) -> Result<(), SystemError> {
     let Some(mut words) = test.simple_words().filter(|words| words[0] == "cargo") else { return Ok(()) };
     let Some(position) = words.iter().take(4).position(|word| word == subcommand) else { return Ok(()) };
-    let (script, notes) = (folder.join("record.sh"), folder.join("programs"));
+    let (script, recordings) = (folder.join("record.sh"), folder.join("programs"));
     std::fs::write(&script, support_file("rust/record.sh"))
-        .and_then(|()| std::fs::create_dir(notes))
+        .and_then(|()| std::fs::create_dir(recordings))
         .doing("write", &script)?;
     let runner = toml::Value::from(vec!["sh", &script.to_string_lossy()]);
     words.splice(position + 1..position + 1, ["--config".to_owned(), format!("target.'cfg(all())'.runner = {runner}")]);
@@ -80,15 +85,15 @@ pub fn record_after(subcommand: &str, test: &CommandLine, job: &mut Job, folder:
     Ok(())
 }
 
-/// The folder of each program that was noted, in the order in which they ended.
-pub fn notes(first: &FirstRun) -> Vec<PathBuf> {
+/// The folder of each program that was recorded, in the order in which they ended.
+pub fn recordings(first: &FirstRun) -> Vec<PathBuf> {
     let order = recording::read(first.folder, "programs.order").unwrap_or_default();
     order.lines().map(|name| first.folder.join("programs").join(name)).collect()
 }
 
-pub fn program(note: &Path, first: &FirstRun, doctest: Option<&str>) -> Option<Program> {
-    let read = |name: &str| recording::read(note, name);
-    let mut job = recording::job(note, &first.job)?;
+pub fn program(recorded: &Path, first: &FirstRun, doctest: Option<&str>) -> Option<Program> {
+    let read = |name: &str| recording::read(recorded, name);
+    let mut job = recording::job(recorded, &first.job)?;
     job.env.insert(THREADS.into(), first.job.variable(THREADS));
     // Printing a backtrace takes far longer than most tests.
     if job.variable("RUST_BACKTRACE").is_some_and(|value| value != "0") {
@@ -103,7 +108,7 @@ pub fn program(note: &Path, first: &FirstRun, doctest: Option<&str>) -> Option<P
     let name = doctest.unwrap_or(file.rsplit_once('-').map_or(&*file, |(name, _)| name)).to_owned();
     let lister = (has_harness && doctest.is_none()).then(|| Job {
         argv: [&job.argv[..], &["--list".into()]].concat(),
-        marks: Some(": test$".into()),
+        keep_pattern: Some(": test$".into()),
         ..job.clone()
     });
     job.stop = has_harness.then(|| r" \.\.\. FAILED$".to_owned());
@@ -120,13 +125,14 @@ fn doctests_in<'a>(lines: impl IntoIterator<Item = &'a str>) -> Vec<Doctest> {
 }
 
 /// The name of each recorded program of doctests, with the line number of the user's file.
-fn doctest_names(first: &FirstRun, notes: &[PathBuf]) -> Vec<String> {
-    let mut unclaimed = doctests_in(first.marks.iter().map(String::as_str));
-    let (mut switched, mut real) = (unclaimed.clone(), doctests_in(first.unswitched_marks.iter().map(String::as_str)));
+fn doctest_names(first: &FirstRun, recordings: &[PathBuf]) -> Vec<String> {
+    let mut unclaimed = doctests_in(first.kept_lines.iter().map(String::as_str));
+    let (mut switched, mut real) = (unclaimed.clone(), doctests_in(first.unswitched_lines.iter().map(String::as_str)));
     switched.sort();
     real.sort();
     let moved: BTreeMap<Doctest, Doctest> = switched.into_iter().zip(real).collect();
-    let mut by_program: Vec<Vec<Doctest>> = notes.iter().map(|note| doctests_of(note, &unclaimed)).collect();
+    let mut by_program: Vec<Vec<Doctest>> =
+        recordings.iter().map(|recorded| doctests_of(recorded, &unclaimed)).collect();
     unclaimed.retain(|test| !by_program.iter().flatten().any(|claimed| claimed == test));
     // A doctest with a `main` of its own does not tell its name. These were printed in the order in which they ended.
     for (tests, test) in by_program.iter_mut().filter(|tests| tests.is_empty()).zip(unclaimed) {
@@ -145,12 +151,12 @@ fn doctest_names(first: &FirstRun, notes: &[PathBuf]) -> Vec<String> {
 }
 
 /// Merged doctests print their names. For any other, rustdoc names a function after its file and its line.
-fn doctests_of(note: &Path, all: &[Doctest]) -> Vec<Doctest> {
-    let merged = doctests_in(recording::read(note, "output").unwrap_or_default().lines());
+fn doctests_of(recorded: &Path, all: &[Doctest]) -> Vec<Doctest> {
+    let merged = doctests_in(recording::read(recorded, "output").unwrap_or_default().lines());
     if !merged.is_empty() {
         return merged;
     }
-    let program = std::fs::read(note.join("program")).unwrap_or_default();
+    let program = std::fs::read(recorded.join("program")).unwrap_or_default();
     let Some(start) = memchr::memmem::rfind(&program, b"_doctest_main_") else { return Vec::new() };
     let is_it = |(item, line): &&Doctest| {
         let file = item.split(" - ").next().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::places::Naming;
 use super::selector::{FirstRun, Listed, Program, Selector};
-use super::{Evidence, Runner, boost, catch2, doctest, gtest, read_marks, regex};
+use super::{Evidence, Runner, boost, catch2, doctest, gtest, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
@@ -19,14 +19,14 @@ pub struct Linked {
     pub signatures: &'static [&'static str],
     /// The one line that a run prints as it ends, whether it has passed or not.
     pub ending: &'static str,
-    /// The lines for [`read_marks`].
-    pub marks: LazyLock<Regex>,
+    /// The lines for [`read_kept_lines`].
+    pub keep_pattern: LazyLock<Regex>,
     /// In the output of a run that has failed, the first group is the name of a failed test.
     pub failure: Option<LazyLock<Regex>>,
     pub naming: Naming,
     /// Sets the variables of a test command, given a scratch folder and whether to fail fast.
     pub set_variables: fn(&mut Job, &Path, bool),
-    /// Adds what the marks alone do not say.
+    /// Adds what the kept lines alone do not say.
     pub complete: fn(&mut Evidence, &[String], &Path),
     /// The job that lists the tests of a job, given the program's bytes. `None` if they cannot be chosen safely.
     pub lister: fn(&Job, &[u8]) -> Option<Job>,
@@ -45,10 +45,10 @@ pub fn holds(program: &[u8], text: &str) -> bool {
     memchr::memmem::find(program, text.as_bytes()).is_some()
 }
 
-/// The job with more arguments, of whose output the lines that match `marks` are kept.
-pub fn listing(job: &Job, arguments: &[&str], marks: &str) -> Job {
+/// The job with more arguments, of whose output the lines that match `keep_pattern` are kept.
+pub fn listing(job: &Job, arguments: &[&str], keep_pattern: &str) -> Job {
     let argv = job.argv.iter().cloned().chain(arguments.iter().map(|&word| word.to_owned())).collect();
-    Job { argv, marks: Some(marks.to_owned()), ..job.clone() }
+    Job { argv, keep_pattern: Some(keep_pattern.to_owned()), ..job.clone() }
 }
 
 /// A test name with a backslash before each of the `special` characters.
@@ -75,7 +75,7 @@ pub fn split(program: &mut Program, first: &FirstRun) {
     let is_in_it = |framework: &&Linked| framework.signatures.iter().any(|signature| holds(&bytes, signature));
     let Some(framework) = ALL.into_iter().find(is_in_it) else { return };
     program.lister = (framework.lister)(&program.job, &bytes);
-    program.job.marks = Some(framework.marks.as_str().to_owned());
+    program.job.keep_pattern = Some(framework.keep_pattern.as_str().to_owned());
     program.framework = Some(framework);
 }
 
@@ -86,14 +86,14 @@ impl Runner for Linked {
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError> {
         job.argv = test.argv();
-        job.marks = Some(self.marks.as_str().to_owned());
+        job.keep_pattern = Some(self.keep_pattern.as_str().to_owned());
         (self.set_variables)(job, scratch, fail_fast);
         Ok(())
     }
 
-    fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence {
-        let mut evidence = read_marks(&self.marks, marks);
-        (self.complete)(&mut evidence, marks, scratch);
+    fn evidence(&self, kept_lines: &[String], scratch: &Path) -> Evidence {
+        let mut evidence = read_kept_lines(&self.keep_pattern, kept_lines);
+        (self.complete)(&mut evidence, kept_lines, scratch);
         evidence
     }
 
@@ -118,7 +118,7 @@ impl Selector for Linked {
         if !first.test.run_directly(&mut job) || !job.argv[0].contains('/') {
             return Vec::new();
         }
-        if read_marks(&self.marks, first.marks).endings > 0 {
+        if read_kept_lines(&self.keep_pattern, first.kept_lines).endings > 0 {
             gtest::drop_report(&mut job);
         }
         let lister = (self.lister)(&job, &first.read(&job));
@@ -126,9 +126,9 @@ impl Selector for Linked {
     }
 
     /// A `main` that does not pass its arguments on has run the tests, and listed none.
-    fn listed(&self, marks: &[String]) -> Vec<Listed> {
+    fn listed(&self, kept_lines: &[String]) -> Vec<Listed> {
         let ending = regex(self.ending);
-        if marks.iter().any(|line| ending.is_match(line)) { Vec::new() } else { (self.listed)(marks) }
+        if kept_lines.iter().any(|line| ending.is_match(line)) { Vec::new() } else { (self.listed)(kept_lines) }
     }
 
     fn select(&self, job: &mut Job, keys: &[&str]) {

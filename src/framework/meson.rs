@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::places::Naming;
 use super::selector::{FirstRun, Program, Selector};
-use super::{Defaults, Evidence, Runner, linked, read_marks, regex};
+use super::{Defaults, Evidence, Runner, linked, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
@@ -19,7 +19,7 @@ pub struct Meson;
 const SKIPPED: i32 = 77;
 
 /// Meson takes `exit(0)` for a pass, so the summaries of the programs that it runs count too.
-static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+static KEEP_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(
         r"^(?<ending>Ok: +(?<tests>\d+))|^Expected Fail: +(?<tests2>\d+)|^ *\d+/\d+ (?<failure>.+?) +(?:FAIL|ERROR|TIMEOUT|UNEXPECTEDPASS) +\d|(?<ending2>{})",
         linked::endings()
@@ -77,7 +77,7 @@ impl Runner for Meson {
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, _: bool) -> Result<(), SystemError> {
         job.argv = test.with_arguments("meson", &["--verbose"]).as_ref().unwrap_or(test).argv();
-        job.marks = Some(MARKS.as_str().to_owned());
+        job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         // Meson would draw another filler for freed memory in each run, and a verdict must repeat.
         if job.variable("MALLOC_PERTURB_").is_none() {
             job.set("MALLOC_PERTURB_", "165");
@@ -85,8 +85,8 @@ impl Runner for Meson {
         Ok(())
     }
 
-    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
-        read_marks(&MARKS, marks)
+    fn evidence(&self, kept_lines: &[String], _: &Path) -> Evidence {
+        read_kept_lines(&KEEP_PATTERN, kept_lines)
     }
 
     fn naming(&self) -> Naming {

@@ -64,7 +64,7 @@ pub trait Runner: Sync {
     /// `scratch` is an empty folder.
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError>;
 
-    fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence;
+    fn evidence(&self, kept_lines: &[String], scratch: &Path) -> Evidence;
 
     /// The failed tests that only the whole output of a failed run names.
     fn failures_in(&self, _output: &str) -> Vec<Arc<str>> {
@@ -138,9 +138,9 @@ pub fn of(suite: &Suite) -> Result<Option<&'static dyn Runner>, Diagnostic> {
     named(&name.value).ok_or_else(unknown).map(Some)
 }
 
-/// What a run has shown, by its marks and, if it has failed, by its output.
+/// What a run has shown, by its kept lines and, if it has failed, by its output.
 pub fn evidence(runner: &dyn Runner, finished: &Finished, scratch: &Path) -> Evidence {
-    let mut evidence = runner.evidence(&finished.marks, scratch);
+    let mut evidence = runner.evidence(&finished.kept_lines, scratch);
     if !finished.succeeded() {
         evidence.failures.extend(runner.failures_in(&finished.output));
         evidence.failures.sort();
@@ -171,12 +171,12 @@ pub fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid regex")
 }
 
-/// Reads marked lines by the names of the groups that match: an `ending`, with a number of `tests`
+/// Reads kept lines by the names of the groups that match: an `ending`, with a number of `tests`
 /// less those `skipped`; a `failure`'s name; or `failed` for a failure with no name.
-fn read_marks(pattern: &Regex, marks: &[String]) -> Evidence {
+fn read_kept_lines(pattern: &Regex, kept_lines: &[String]) -> Evidence {
     let mut evidence = Evidence::default();
     for groups in
-        marks.iter().filter_map(|line| pattern.captures(line)).filter(|groups| groups.iter().flatten().count() > 1)
+        kept_lines.iter().filter_map(|line| pattern.captures(line)).filter(|groups| groups.iter().flatten().count() > 1)
     {
         let named = |prefix: &'static str| {
             let names =

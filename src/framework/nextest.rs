@@ -8,14 +8,14 @@ use regex::Regex;
 use super::cargo::Cargo;
 use super::places::Naming;
 use super::selector::{FirstRun, Program, Selector};
-use super::{Defaults, Evidence, Runner, libtest, read_marks, regex};
+use super::{Defaults, Evidence, Runner, libtest, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
 pub struct Nextest;
 
 /// nextest's own lines, and those of libtest for a test that is started directly.
-static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+static KEEP_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"^\s+(?<ending>Summary \[.*\] (?<tests>\d+)\S* tests? run)|^\s+(?:FAIL|SIG\w+|ABORT|TIMEOUT) \[.*\] (?:\(.*\) )?\S+ (?<failure>\S+)$| \.\.\. FAILED$",
     )
@@ -38,12 +38,12 @@ impl Runner for Nextest {
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError> {
         Cargo.prepare(test, job, scratch, fail_fast)?;
-        job.marks = Some(MARKS.as_str().to_owned());
+        job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         Ok(())
     }
 
-    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
-        read_marks(&MARKS, marks)
+    fn evidence(&self, kept_lines: &[String], _: &Path) -> Evidence {
+        read_kept_lines(&KEEP_PATTERN, kept_lines)
     }
 
     fn naming(&self) -> Naming {
@@ -67,8 +67,8 @@ impl Selector for Nextest {
     /// Each process that ran a test is a program. Those that only listed tests are left out.
     fn programs(&self, first: &FirstRun) -> Vec<Program> {
         let mut programs = Vec::new();
-        for note in libtest::notes(first) {
-            let Some(program) = libtest::program(&note, first, None) else { return Vec::new() };
+        for recorded in libtest::recordings(first) {
+            let Some(program) = libtest::program(&recorded, first, None) else { return Vec::new() };
             // A test that has failed was tried again, and only nextest knows how often it may be.
             if program.is_meant_to_fail {
                 return Vec::new();

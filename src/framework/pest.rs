@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::places::Naming;
-use super::{Defaults, Evidence, Runner, calls, phpunit, read_marks, regex};
+use super::{Defaults, Evidence, Runner, calls, phpunit, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
 pub struct Pest;
 
-static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+static KEEP_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"^ +(?<ending>Tests: +(?<failed>\d+ failed)?.*?(?:(?<tests>\d+) (?:passed|deprecated|warnings?|notices?|risky)|$)|(?:INFO +)?No tests (?:found|executed))|^ +(?:FAILED +|• )(?<failure>\S+ > .*?)(?:  .*)?$",
     )
@@ -33,7 +33,7 @@ impl Runner for Pest {
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, fail_fast: bool) -> Result<(), SystemError> {
         job.argv = phpunit::stopping("pest", test, fail_fast).argv();
-        job.marks = Some(MARKS.as_str().to_owned());
+        job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         // In narrower lines, the names of failed tests are cut short.
         job.set("COLUMNS", "400");
         Ok(())
@@ -43,8 +43,8 @@ impl Runner for Pest {
         phpunit::fork_server("pest", test, job, folder)
     }
 
-    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
-        let mut evidence = read_marks(&MARKS, marks);
+    fn evidence(&self, kept_lines: &[String], _: &Path) -> Evidence {
+        let mut evidence = read_kept_lines(&KEEP_PATTERN, kept_lines);
         // The hooks name a test as PHPUnit does.
         evidence.failures.iter_mut().for_each(|name| *name = name.replacen(" > ", "::", 1).into());
         evidence

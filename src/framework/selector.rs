@@ -13,7 +13,7 @@ use crate::source::SystemError;
 pub struct Program {
     /// Runs all that the user's arguments select.
     pub job: Job,
-    /// Prints its tests, as marked lines. Without it, the program is one test.
+    /// Prints its tests, as kept lines. Without it, the program is one test.
     pub lister: Option<Job>,
     pub name: Arc<str>,
     /// The closing summaries that a whole run prints.
@@ -62,9 +62,9 @@ pub struct FirstRun<'a> {
     /// The test command's usual job.
     pub job: Job,
     pub endings: usize,
-    pub marks: &'a [String],
-    /// The marks of the same command before anything was switched.
-    pub unswitched_marks: &'a [String],
+    pub kept_lines: &'a [String],
+    /// The kept lines of the same command before anything was switched.
+    pub unswitched_lines: &'a [String],
     pub folder: &'a Path,
     /// Where we can read a file that commands know by this path.
     pub locate: &'a dyn Fn(&Path) -> PathBuf,
@@ -83,7 +83,7 @@ impl FirstRun<'_> {
 }
 
 pub trait Selector {
-    /// Makes the first run leave notes in `folder`.
+    /// Makes the first run leave its recordings in `folder`.
     fn record(&self, _test: &CommandLine, _job: &mut Job, _folder: &Path) -> Result<(), SystemError> {
         Ok(())
     }
@@ -106,7 +106,7 @@ pub trait Selector {
     /// None if the tests cannot be run in any other way than by the whole command.
     fn programs(&self, first: &FirstRun) -> Vec<Program>;
 
-    /// The tests in the marks of a program's lister.
+    /// The tests in the kept lines of a program's lister.
     fn listed(&self, _marks: &[String]) -> Vec<Listed> {
         Vec::new()
     }

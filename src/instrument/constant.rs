@@ -31,12 +31,12 @@ impl Schema<'_> {
     /// constants and names none of them, all get their keyword back.
     pub fn keep_const_refused(
         &mut self,
-        marks: &[String],
+        kept_lines: &[String],
         rendered: &[Option<Rendered>],
         errors: &[CompilerDiagnostic],
     ) -> bool {
         let Some(refusal) = &self.switching.spec.const_refusal else { return false };
-        let named = marks.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
+        let named = kept_lines.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
         let is_in_arm = |error: &CompilerDiagnostic| {
             let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
@@ -74,7 +74,7 @@ impl Schema<'_> {
     /// The members in const functions whose arms have drawn a warning, which the keyword might have made an error.
     pub fn doubted_by_warnings(
         &self,
-        marks: &[String],
+        kept_lines: &[String],
         rendered: &[Option<Rendered>],
         files: &[PathBuf],
     ) -> Vec<usize> {
@@ -88,7 +88,7 @@ impl Schema<'_> {
             };
             self.layouts[file].const_function_at(self.mutants[index].span()).map(|_| index)
         };
-        marks.iter().filter_map(member).collect()
+        kept_lines.iter().filter_map(member).collect()
     }
 
     pub fn keep_all_const(&mut self) -> bool {

@@ -14,10 +14,10 @@ pub struct CompilerDiagnostic {
     pub error: usize,
 }
 
-/// The errors in `marks` that lie in one of `files`, which are absolute paths.
-pub fn parse_diagnostics(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<CompilerDiagnostic> {
+/// The errors in `kept_lines` that lie in one of `files`, which are absolute paths.
+pub fn parse_diagnostics(spec: &Spec, kept_lines: &[String], files: &[PathBuf]) -> Vec<CompilerDiagnostic> {
     let Some(pattern) = &spec.diagnostic else { return Vec::new() };
-    let output = marks.join("\n");
+    let output = kept_lines.join("\n");
     let (mut found, mut leading_up, mut in_error) = (Vec::new(), Vec::new(), false);
     let mut error = 0;
     for groups in pattern.captures_iter(output.as_bytes()) {

@@ -5,7 +5,7 @@ use regex::bytes::Regex;
 const HEAD_BYTES: usize = 32 << 10;
 const TAIL_BYTES: usize = 96 << 10;
 const LINE_BYTES: usize = 4 << 10;
-const MARK_BYTES: usize = 32 << 20;
+const KEPT_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Capture<'a> {
@@ -14,8 +14,8 @@ pub struct Capture<'a> {
     tail: Vec<u8>,
     total: usize,
     line: Vec<u8>,
-    marks: Vec<String>,
-    mark_bytes: usize,
+    kept_lines: Vec<String>,
+    kept_bytes: usize,
 }
 
 impl<'a> Capture<'a> {
@@ -46,18 +46,18 @@ impl<'a> Capture<'a> {
         if self.line.contains(&0x1b) {
             self.line = anstream::adapter::strip_bytes(&self.line).into_vec();
         }
-        if self.mark_bytes < MARK_BYTES && self.pattern.is_some_and(|pattern| pattern.is_match(&self.line)) {
-            self.mark_bytes += self.line.len() + size_of::<String>();
-            self.marks.push(String::from_utf8_lossy(&self.line).trim_end().to_owned());
+        if self.kept_bytes < KEPT_BYTES && self.pattern.is_some_and(|pattern| pattern.is_match(&self.line)) {
+            self.kept_bytes += self.line.len() + size_of::<String>();
+            self.kept_lines.push(String::from_utf8_lossy(&self.line).trim_end().to_owned());
         }
         self.line.clear();
     }
 
-    pub fn marks(&self) -> &[String] {
-        &self.marks
+    pub fn kept_lines(&self) -> &[String] {
+        &self.kept_lines
     }
 
-    /// The output and the marked lines.
+    /// The output and the kept lines.
     pub fn finish(mut self) -> (String, Vec<String>) {
         self.end_line();
         keep_last(&mut self.tail, TAIL_BYTES, 1);
@@ -67,7 +67,7 @@ impl<'a> Capture<'a> {
         }
         self.head.extend(self.tail);
         let text = String::from_utf8_lossy(&self.head);
-        (anstream::adapter::strip_str(&text).to_string(), self.marks)
+        (anstream::adapter::strip_str(&text).to_string(), self.kept_lines)
     }
 }
 
@@ -90,8 +90,8 @@ mod tests {
         capture.push(b"\n\x1b[32mdo");
         capture.push(b"ne: 3\x1b[0m\r\n");
         capture.push(&[b'x'; 1 << 20]);
-        let (output, marks) = capture.finish();
-        assert_eq!(marks, ["done: 3"]);
+        let (output, kept_lines) = capture.finish();
+        assert_eq!(kept_lines, ["done: 3"]);
         assert!(output.len() < 200 << 10 && output.contains("bytes left out"));
     }
 }

@@ -58,8 +58,8 @@ pub struct Job {
     /// End it once it is observed to reach outside.
     pub stops_outside: bool,
     /// Output lines that match this regex are kept however much else is printed.
-    pub marks: Option<String>,
-    /// A marked line that matches this regex means that the command has failed, so it is ended.
+    pub keep_pattern: Option<String>,
+    /// A kept line that matches this regex means that the command has failed, so it is ended.
     pub stop: Option<String>,
     /// A command that passes might print up to so many of those lines, so they do not end it.
     pub tolerated_stops: usize,
@@ -151,7 +151,7 @@ pub struct Finished {
     pub attempts: Attempts,
     /// The start and the end of stdout and stderr together.
     pub output: String,
-    pub marks: Vec<String>,
+    pub kept_lines: Vec<String>,
 }
 
 impl Finished {
@@ -164,7 +164,7 @@ impl Finished {
             usage: Usage::default(),
             attempts: Attempts::default(),
             output: String::new(),
-            marks: Vec::new(),
+            kept_lines: Vec::new(),
         }
     }
 

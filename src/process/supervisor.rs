@@ -59,16 +59,16 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
     let mut parents = None;
     for request in io::stdin().lock().lines() {
         let job: Job = serde_json::from_str(&request?)?;
-        for pattern in job.marks.iter().chain(&job.stop) {
+        for pattern in job.keep_pattern.iter().chain(&job.stop) {
             if !patterns.contains_key(pattern) {
                 patterns.insert(pattern.clone(), Regex::new(pattern).map_err(io::Error::other)?);
             }
         }
         let compiled = |pattern: &Option<String>| pattern.as_ref().map(|pattern| &patterns[pattern]);
-        let mut running = Supervision::new(&job, compiled(&job.marks), compiled(&job.stop));
+        let mut running = Supervision::new(&job, compiled(&job.keep_pattern), compiled(&job.stop));
         let end = running.run(&mut parents, confinement).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
         let Some(end) = end else { break };
-        let (output, marks) = running.capture.finish();
+        let (output, kept_lines) = running.capture.finish();
         let finished = Finished {
             end,
             elapsed: running.elapsed,
@@ -76,7 +76,7 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
             usage: running.meter.peak,
             attempts: running.monitor.as_ref().map(Monitor::attempts).unwrap_or_default(),
             output,
-            marks,
+            kept_lines,
         };
         reply(&finished)?;
     }
@@ -88,8 +88,8 @@ struct Supervision<'a> {
     job: &'a Job,
     capture: Capture<'a>,
     stop: Option<&'a Regex>,
-    /// How many marked lines have been looked at.
-    marks_seen: usize,
+    /// How many kept lines have been looked at.
+    lines_seen: usize,
     /// How many of those match the pattern at which to stop.
     stops_seen: usize,
     elapsed: Duration,
@@ -105,13 +105,13 @@ struct Supervision<'a> {
 }
 
 impl<'a> Supervision<'a> {
-    fn new(job: &'a Job, marks: Option<&'a Regex>, stop: Option<&'a Regex>) -> Self {
-        let capture = Capture::new(marks);
+    fn new(job: &'a Job, keep_pattern: Option<&'a Regex>, stop: Option<&'a Regex>) -> Self {
+        let capture = Capture::new(keep_pattern);
         Self {
             job,
             capture,
             stop,
-            marks_seen: 0,
+            lines_seen: 0,
             stops_seen: 0,
             elapsed: Duration::ZERO,
             last_tick: Instant::now(),
@@ -309,7 +309,8 @@ impl<'a> Supervision<'a> {
     }
 
     fn printed_stops(&mut self) -> usize {
-        let fresh = &self.capture.marks()[std::mem::replace(&mut self.marks_seen, self.capture.marks().len())..];
+        let fresh =
+            &self.capture.kept_lines()[std::mem::replace(&mut self.lines_seen, self.capture.kept_lines().len())..];
         let is_stop = |line: &&String| self.stop.is_some_and(|stop| stop.is_match(line.as_bytes()));
         self.stops_seen += fresh.iter().filter(is_stop).count();
         self.stops_seen

@@ -101,8 +101,8 @@ impl Kind for Native {
 /// build system's own changes.
 fn describe(dir: &Path, all: &[PathBuf], probe: &mut dyn Probe) -> Build {
     let (cache_file, state) = (probe.cache_file(dir), state_of(dir, all));
-    let noted = cache_file.as_ref().and_then(|path| serde_json::from_str::<(u64, Build)>(&text_of(path)).ok());
-    if let Some((_, build)) = noted.filter(|(noted, _)| *noted == state) {
+    let recorded = cache_file.as_ref().and_then(|path| serde_json::from_str::<(u64, Build)>(&text_of(path)).ok());
+    if let Some((_, build)) = recorded.filter(|(recorded_state, _)| *recorded_state == state) {
         return build;
     }
     type System = (fn(&Path) -> bool, fn(&Path, &mut dyn Probe) -> Build);
@@ -113,7 +113,7 @@ fn describe(dir: &Path, all: &[PathBuf], probe: &mut dyn Probe) -> Build {
         let build = describe(dir, probe);
         if build.has_tests && !build.targets.is_empty() {
             if let Some((path, text)) = cache_file.zip(serde_json::to_vec(&(state, &build)).ok()) {
-                // Without the note, the next run only asks again.
+                // Without the file, the next run only asks again.
                 let _ = write_atomically(&path, &text);
             }
             return build;

@@ -133,8 +133,8 @@ impl Blueprint {
             machine: machine(),
         };
         // A test may have left anything among the notes.
-        super::remove(&blueprint.notes())?;
-        for folder in [blueprint.support(), blueprint.notes()] {
+        super::remove(&blueprint.exchange_folder())?;
+        for folder in [blueprint.support(), blueprint.exchange_folder()] {
             std::fs::create_dir_all(&folder).doing("create", &folder)?;
         }
         Ok(blueprint)
@@ -159,13 +159,13 @@ impl Blueprint {
     }
 
     /// What one worker's tests note for the others'.
-    pub fn notes(&self) -> PathBuf {
+    pub fn exchange_folder(&self) -> PathBuf {
         self.folder.with_extension("notes")
     }
 
     /// A service that is given the project's path would work on the real project, so from now on commands
     /// start at the copy's own path.
-    pub fn note_service(&self) -> Result<(), SystemError> {
+    pub fn record_service(&self) -> Result<(), SystemError> {
         std::fs::write(self.folder.with_extension(CALLS_SERVICE), "").doing("write", &self.folder)
     }
 

@@ -117,7 +117,7 @@ impl Cache {
 }
 
 impl Claim {
-    /// Returns the folder's size, and notes it so that pruning need not measure it again.
+    /// Returns the folder's size, and records it so that pruning need not measure it again.
     pub fn release(self) -> Result<ByteSize, SystemError> {
         let bytes = size(&self.folder);
         fs::write(self.folder.join("size"), bytes.to_string()).doing("write", &self.folder)?;

@@ -102,7 +102,7 @@ impl ProjectCopy {
         for (path, item) in items.iter().filter(|(path, _)| !outdated.contains(path)) {
             let is_product = || {
                 item.stamp.is_folder() && foreign::is_cargo_profile(path)
-                    || foreign::is_cargo_note(path)
+                    || foreign::is_cargo_bookkeeping(path)
                     || path.ancestors().take_while(|folder| *folder != self.mirror).any(is_build_folder)
             };
             let is_whole = !changes.contains(path) || item.backup == Some(Generation::Unmutated);

@@ -52,7 +52,7 @@ pub fn is_cargo_profile(folder: &Path) -> bool {
 }
 
 /// What cargo writes beside those.
-pub fn is_cargo_note(path: &Path) -> bool {
+pub fn is_cargo_bookkeeping(path: &Path) -> bool {
     path.ends_with(".rustc_info.json") || path.ends_with("CACHEDIR.TAG")
 }
 
@@ -92,7 +92,7 @@ pub fn is_build_product(path: &Path, top: &Path) -> bool {
     path.ends_with("Cargo.lock")
         || is_object(path)
         || is_build_log(path)
-        || is_cargo_note(path)
+        || is_cargo_bookkeeping(path)
         || folders().any(is_cmake_output) && is_generated()
 }
 

@@ -134,7 +134,7 @@ impl Sandbox {
         if !blueprint.has_view() {
             return Ok(());
         }
-        let ours = [self.scratch.path.clone(), blueprint.support(), blueprint.notes()];
+        let ours = [self.scratch.path.clone(), blueprint.support(), blueprint.exchange_folder()];
         let mounted = ours.iter().cloned().chain([self.copy.mirror.clone()]);
         for folder in mounted.filter(|folder| uncopied::is_among(&blueprint.tops, folder)) {
             self.copy.make_folders(&folder)?;
@@ -165,7 +165,7 @@ impl Sandbox {
             copies,
             uncopied,
             writable: blueprint.writable.iter().chain(caches).cloned().collect(),
-            scratch: vec![self.scratch.path.clone(), blueprint.notes()],
+            scratch: vec![self.scratch.path.clone(), blueprint.exchange_folder()],
             support: vec![blueprint.support()],
             has_network: access != Access::Isolated,
             refuses_services: blueprint.starts_in_project,

@@ -53,7 +53,7 @@ impl OpenCounter {
     }
 }
 
-/// File systems note a read only while the access time is older than the modification time.
+/// File systems record a read only while the access time is older than the modification time.
 fn long_ago() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1)
 }
@@ -67,7 +67,7 @@ fn mark_unread(path: &Path) -> io::Result<bool> {
     let (mut file, times) = (File::open(path)?, FileTimes::new().set_accessed(long_ago()));
     file.set_times(times)?;
     file.read_exact(&mut [0])?;
-    let notes_reads = !is_unread(path);
+    let records_reads = !is_unread(path);
     file.set_times(times)?;
-    Ok(notes_reads)
+    Ok(records_reads)
 }

@@ -18,7 +18,7 @@ impl Timings {
         self.add(activity, self.last.replace(Instant::now()).elapsed());
     }
 
-    /// Notes a time that is part of a lap, and worth knowing by itself.
+    /// Records a time that is part of a lap, and worth knowing by itself.
     pub fn add(&self, activity: &'static str, time: Duration) {
         let mut laps = self.laps.borrow_mut();
         match laps.iter_mut().find(|(known, _)| *known == activity) {

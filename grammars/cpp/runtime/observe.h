@@ -14,7 +14,7 @@ typedef _Bool mutate_bool;
 
 #if defined(__cplusplus) && __cplusplus < 201103L
 #define MUTATE_SEE(unit, side, value) value
-#define MUTATE_NOTE(unit, side, literal) (void)0
+#define MUTATE_SEE_LITERAL(unit, side, literal) (void)0
 #else
 /* An operand that has passed through a function is no longer known to be a small constant. */
 #pragma GCC diagnostic ignored "-Wsign-compare"
@@ -140,7 +140,7 @@ static __inline__ mutate_scalar mutate_encode(char kind, unsigned long long whol
     name; \
 })
 #define MUTATE_SEE(unit, side, value) MUTATE_SEE_AS(side##unit, unit, side, value)
-#define MUTATE_NOTE(unit, side, literal) (void)MUTATE_SEE(unit, side, literal)
+#define MUTATE_SEE_LITERAL(unit, side, literal) (void)MUTATE_SEE(unit, side, literal)
 #else
 // The overload for any other type takes a long as its last argument, so that it is chosen last.
 #define MUTATE_NUMBER(type, kind, wide) \
@@ -184,13 +184,13 @@ template <class T> static typename mutate_if<mutate_is_class<T>::value, T&&>::ty
     if (!MUTATE_OFF(unit)) mutate_take(unit, side, mutate_encode(__builtin_addressof(value), 0));
     return static_cast<T&&>(value);
 }
-template <class T> static void mutate_note(unsigned unit, int side, T literal) { (mutate_see)(unit, side, literal); }
-static inline void mutate_note(unsigned unit, int side, const char* text) {
+template <class T> static void mutate_see_literal(unsigned unit, int side, T literal) { (mutate_see)(unit, side, literal); }
+static inline void mutate_see_literal(unsigned unit, int side, const char* text) {
     if (!MUTATE_OFF(unit)) mutate_take(unit, side, mutate_bytes('s', __builtin_nan(""), text, __builtin_strlen(text)));
 }
 }
 #define MUTATE_SEE(unit, side, value) (mutate_see)(unit, side, value)
-#define MUTATE_NOTE(unit, side, literal) (mutate_note)(unit, side, literal)
+#define MUTATE_SEE_LITERAL(unit, side, literal) (mutate_see_literal)(unit, side, literal)
 #endif
 #endif
 #endif

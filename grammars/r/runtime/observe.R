@@ -1,6 +1,6 @@
 # Reports samples of the values that pass through it, and calls no method of any. `docs/runtime.md` has the rules.
-# It is evaluated in the environment of the switch runtime. Instrumented code puts a value in `held`, and then calls.
-held <- NULL
+# It is evaluated in the environment of the switch runtime. Instrumented code puts a value in `incoming`, and then calls.
+incoming <- NULL
 # The left operands whose right ones are being evaluated, each with its unit.
 waiting <- list()
 # For each unit: its distinct samples while they are few, and for each order the records of the operands' distance.
@@ -9,8 +9,8 @@ few <- 16L
 many <- 2000L
 
 take <- function() {
-  value <- held
-  held <<- NULL
+  value <- incoming
+  incoming <<- NULL
   value
 }
 

@@ -109,7 +109,7 @@ impl<'a> Forks<'a> {
         }
         job.set("MUTATE_SERVER", folder);
         job.set("MUTATE_SWITCH_RUNTIME", &forks.switches.runtime);
-        job.set("MUTATE_PRELOAD", worker.plan.blueprint.notes().join("preload"));
+        job.set("MUTATE_PRELOAD", worker.plan.blueprint.exchange_folder().join("preload"));
         job.set("MUTATE_COPY", worker.sandbox.seen_top());
         let role = Role::Server { folder: folder.clone(), rewinds_files: schema.switching.spec.rewinds_files };
         let server = Job { role, timeout: Some(baseline.limit * 2), ..job.clone() };
@@ -120,11 +120,11 @@ impl<'a> Forks<'a> {
         forks.hits_before_server = units_in(&forks.events()?);
         worker.clean_up(After::UnmutatedTests)?;
         if started.end != End::Ready {
-            let words = started.output.lines().last().filter(|_| started.marks.is_empty());
+            let words = started.output.lines().last().filter(|_| started.kept_lines.is_empty());
             return Ok(Err(words.unwrap_or("the runner did not wait to be forked").to_owned()));
         }
-        let Job { argv, marks, cap, disks, .. } = job;
-        forks.job = Job { argv, marks, cap, disks, memory: Some(baseline.memory), ..Job::default() };
+        let Job { argv, keep_pattern, cap, disks, .. } = job;
+        forks.job = Job { argv, keep_pattern, cap, disks, memory: Some(baseline.memory), ..Job::default() };
         Ok(Ok(forks))
     }
 

@@ -38,22 +38,22 @@ impl<'a> Switched<'a> {
         let Some(selector) = switched.selector else { return Ok(switched) };
         let (test, folder) = (&worker.test_command().value, worker.empty("programs")?);
         let job = Job { memory: Some(baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
-        let mut marks = baseline.marks.clone();
+        let mut kept_lines = baseline.kept_lines.clone();
         if selector.changes_command() {
             let Some(recorded) = judge.retry_unmutated(async || switched.record(worker).await).await? else {
                 switched.selector = None;
                 return Ok(switched);
             };
-            (marks, switched.command_hits) = (recorded, Some(switched.switches.hits()?));
+            (kept_lines, switched.command_hits) = (recorded, Some(switched.switches.hits()?));
         }
         switched.switches.activate(&[])?;
         if let Some(describing) = selector.describe(test, job.clone(), &folder) {
             worker.test(&Job { timeout: Some(baseline.limit), ..describing }, After::UnmutatedTests).await?;
         }
-        let (endings, unswitched_marks) = (baseline.endings, &baseline.marks);
-        let (marks, folder, locate) = (&marks, &folder, &|path: &Path| worker.sandbox.behind(path));
+        let (endings, unswitched_lines) = (baseline.endings, &baseline.kept_lines);
+        let (kept_lines, folder, locate) = (&kept_lines, &folder, &|path: &Path| worker.sandbox.behind(path));
         switched.programs =
-            selector.programs(&FirstRun { test, job, endings, marks, unswitched_marks, folder, locate });
+            selector.programs(&FirstRun { test, job, endings, kept_lines, unswitched_lines, folder, locate });
         switched.list(worker).await?;
         Ok(switched)
     }
@@ -134,8 +134,8 @@ impl<'a> Switched<'a> {
         self.suite_hits().collect()
     }
 
-    /// Runs the test command with every unit traced, and has it note the programs that it starts. Returns the
-    /// marked lines of its output.
+    /// Runs the test command with every unit traced, and has it record the programs that it starts. Returns the
+    /// kept lines of its output.
     async fn record(&mut self, worker: &mut Worker<'_>) -> Result<Result<Vec<String>, Report>, RunError> {
         let (mut job, folder) = (worker.test_job(!worker.plan.matrix)?, worker.empty("programs")?);
         (job.timeout, job.memory) = (Some(self.baseline.limit * 4), Some(self.baseline.memory));
@@ -144,9 +144,9 @@ impl<'a> Switched<'a> {
         }
         self.switches.start_trace()?;
         let test_run = worker.test(&job, After::UnmutatedTests).await?;
-        let marks = test_run.finished.marks.clone();
+        let kept_lines = test_run.finished.kept_lines.clone();
         Ok(match self.baseline.outcome(worker, test_run, self.baseline.endings) {
-            Outcome::Passed => Ok(marks),
+            Outcome::Passed => Ok(kept_lines),
             other => Err(other.into_failure()),
         })
     }
@@ -160,7 +160,7 @@ impl<'a> Switched<'a> {
                 self.startup = self.startup.max(finished.elapsed);
                 // Catch2 2 exits with the number of its tests.
                 let has_ended = matches!(finished.end, End::Exited(_));
-                listed = Some(selector.listed(&finished.marks)).filter(|tests| has_ended && !tests.is_empty());
+                listed = Some(selector.listed(&finished.kept_lines)).filter(|tests| has_ended && !tests.is_empty());
             }
             program.lister.take_if(|_| listed.is_none());
             let mut seen = HashSet::new();

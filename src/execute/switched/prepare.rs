@@ -127,7 +127,8 @@ pub async fn build_schema(
         let rendered = instrument::install(worker, schema, switches, true)?;
         let (built, diagnostics) = instrument::build(worker, schema).await?;
         if built.succeeded() {
-            let doubted = schema.doubted_by_warnings(&built.marks, &rendered, &instrument::seen_files(worker, schema));
+            let doubted =
+                schema.doubted_by_warnings(&built.kept_lines, &rendered, &instrument::seen_files(worker, schema));
             if doubted.is_empty() {
                 return Ok(true);
             }
@@ -136,8 +137,8 @@ pub async fn build_schema(
             continue;
         }
         judge.ledger.store.write_log("switch", &built.output)?;
-        tracing::debug!(round, errors = built.marks.join("\n"), "the switched build fails");
-        if schema.keep_const_refused(&built.marks, &rendered, &diagnostics) {
+        tracing::debug!(round, errors = built.kept_lines.join("\n"), "the switched build fails");
+        if schema.keep_const_refused(&built.kept_lines, &rendered, &diagnostics) {
             continue;
         }
         let rejections = schema.learn(&rendered, &diagnostics);

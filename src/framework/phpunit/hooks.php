@@ -101,7 +101,7 @@ final class MutateHooks
         }
         MutateFork::testsAreLoaded();
         if (isset(MutateFork::$request['survey'])) {
-            register_shutdown_function([MutateServer::$preload, 'note']);
+            register_shutdown_function([MutateServer::$preload, 'record']);
         }
         if (isset(MutateFork::$request['test'])) {
             MutateSelection::keep($suite, MutateFork::$request['test']);

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::places::Naming;
-use super::{Defaults, Evidence, Runner, calls, read_marks, regex};
+use super::{Defaults, Evidence, Runner, calls, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::{Doing, SystemError};
 
@@ -17,7 +17,7 @@ pub const CONFIGS: [&str; 3] = ["phpunit.xml", "phpunit.dist.xml", "phpunit.xml.
 /// `--stop-on-defect` would also stop at a risky test, and exit 0.
 const FAIL_FAST: [&str; 2] = ["--stop-on-failure", "--stop-on-error"];
 
-static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+static KEEP_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"^(?<ending>OK \((?<tests>\d+) test|Tests: (?<tests2>\d+), Assertions(?:.*Skipped: (?<skipped>\d+))?|No tests executed!)|^(?<failed>FAILURES!|ERRORS!)$|^\d+\) (?<failure>\S+::\w+(?: with data set (?:#\d+|\x22.*?\x22))?)",
     )
@@ -85,7 +85,7 @@ impl Runner for PhpUnit {
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, fail_fast: bool) -> Result<(), SystemError> {
         job.argv = stopping("phpunit", test, fail_fast).argv();
-        job.marks = Some(MARKS.as_str().to_owned());
+        job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         Ok(())
     }
 
@@ -97,7 +97,7 @@ impl Runner for PhpUnit {
         Naming { name: r"(?<group>\w+)::(?<name>\w+)", definition: r"function\s+(?<name>\w+)\s*\(" }
     }
 
-    fn evidence(&self, marks: &[String], _: &Path) -> Evidence {
-        read_marks(&MARKS, marks)
+    fn evidence(&self, kept_lines: &[String], _: &Path) -> Evidence {
+        read_kept_lines(&KEEP_PATTERN, kept_lines)
     }
 }

@@ -15,33 +15,33 @@ final class MutatePreload
         SebastianBergmann\Diff\Output\UnifiedDiffOutputBuilder::class,
         SebastianBergmann\Exporter\Exporter::class,
     ];
-    /** Stands for the worker's copy, so that all workers can use one note. */
+    /** Stands for the worker's copy, so that all workers can use one list of files. */
     private const COPY = "\0";
 
-    private string $note;
+    private string $listFile;
     private string $copy;
     private bool $hasLoadedFiles = false;
 
     public function __construct()
     {
-        [$this->note, $this->copy] = [getenv('MUTATE_PRELOAD') . '-php', (string) getenv('MUTATE_COPY')];
+        [$this->listFile, $this->copy] = [getenv('MUTATE_PRELOAD') . '-php', (string) getenv('MUTATE_COPY')];
     }
 
-    /** Notes the file of each part that the tests have used, and of those that report a failure. */
-    public function note(): void
+    /** Records the file of each part that the tests have used, and of those that report a failure. */
+    public function record(): void
     {
         array_map('class_exists', self::ON_FAILURE);
         $files = [];
         foreach (preg_grep(self::FRAMEWORK, [...get_declared_interfaces(), ...get_declared_traits(), ...get_declared_classes()]) as $name) {
             $files[$name] = str_replace($this->copy, self::COPY, (string) (new ReflectionClass($name))->getFileName());
         }
-        file_put_contents($this->note . getmypid(), serialize($files));
-        rename($this->note . getmypid(), $this->note);
+        file_put_contents($this->listFile . getmypid(), serialize($files));
+        rename($this->listFile . getmypid(), $this->listFile);
     }
 
     public function byAutoloader(): void
     {
-        array_map('class_exists', array_keys($this->noted()));
+        array_map('class_exists', array_keys($this->recorded()));
         // Or each child would go through all that the parent has left, and so copy it.
         gc_collect_cycles();
     }
@@ -49,11 +49,11 @@ final class MutatePreload
     /** Before PHPUnit's script has run. An archive, or a project that is part of the framework, is left to the children. */
     public function byFile(): void
     {
-        if ($this->hasLoadedFiles || !$this->noted()) {
+        if ($this->hasLoadedFiles || !$this->recorded()) {
             return;
         }
         $this->hasLoadedFiles = true;
-        $files = str_replace(self::COPY, $this->copy, $this->noted());
+        $files = str_replace(self::COPY, $this->copy, $this->recorded());
         $isInstalled = fn (string $file): bool => $file[0] === '/' && (strpos($file, $this->copy) !== 0 || strpos($file, '/vendor/'));
         $files = array_filter($files, 'is_file');
         if (array_filter($files, $isInstalled) === $files) {
@@ -64,10 +64,10 @@ final class MutatePreload
     }
 
     /** @return array<string, string> */
-    private function noted(): array
+    private function recorded(): array
     {
         clearstatcache();
 
-        return is_file($this->note) ? unserialize(file_get_contents($this->note)) : [];
+        return is_file($this->listFile) ? unserialize(file_get_contents($this->listFile)) : [];
     }
 }

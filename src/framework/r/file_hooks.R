@@ -25,7 +25,7 @@ options(mutate.hooks = list(
   },
   ends = function(name, failure) {
     if (!is.null(failure)) test_fails(name, failure)
-    if (asks_for("survey") && isNamespaceLoaded("rlang")) note_packages()
+    if (asks_for("survey") && isNamespaceLoaded("rlang")) record_packages()
     test_ends(name, name, name)
   }
 ))

@@ -1,8 +1,8 @@
-# Sourced as R starts, for runners whose tests are whole files. It notes how each file ends, because R can be told to
+# Sourced as R starts, for runners whose tests are whole files. It records how each file ends, because R can be told to
 # quit in the middle of one. The runner's own code follows, and calls `run_file`.
 status <- Sys.getenv("MUTATE_STATUS")
 fail_fast <- Sys.getenv("MUTATE_FAIL_FAST") == "true"
-note <- function(...) cat(gsub("[\r\n]", " ", paste(...)), "\n", sep = "", file = status, append = TRUE)
+write_status <- function(...) cat(gsub("[\r\n]", " ", paste(...)), "\n", sep = "", file = status, append = TRUE)
 # R processes that the tests start are not the runner.
 Sys.unsetenv("R_TESTS")
 # Tests may run files of their own, which are part of them.
@@ -17,8 +17,8 @@ run_file <- function(path, run) {
   is_in_test <<- TRUE
   result <- tryCatch(run(), error = function(error) list(checks = 0L, failure = conditionMessage(error)))
   is_in_test <<- FALSE
-  if (!is.null(result$failure)) note("fail", name)
-  note("end", result$checks)
+  if (!is.null(result$failure)) write_status("fail", name)
+  write_status("end", result$checks)
   if (!is.null(hooks)) hooks$ends(name, result$failure)
   if (!is.null(result$failure)) {
     message("Failure in ", name, "\n", result$failure)

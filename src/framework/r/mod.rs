@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Evidence, read_marks, regex};
+use super::{Evidence, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::{Doing, SystemError};
 
@@ -80,5 +80,5 @@ pub fn fork_server(
 /// What the status file says, if one was written.
 pub fn evidence(scratch: &Path) -> Option<Evidence> {
     let status = std::fs::read(scratch.join("status")).ok()?;
-    Some(read_marks(&STATUS, &Vec::from_iter(String::from_utf8_lossy(&status).lines().map(str::to_owned))))
+    Some(read_kept_lines(&STATUS, &Vec::from_iter(String::from_utf8_lossy(&status).lines().map(str::to_owned))))
 }

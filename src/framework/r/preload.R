@@ -2,8 +2,8 @@
 
 preload_file <- paste0(Sys.getenv("MUTATE_PRELOAD"), "-r")
 
-# Notes the packages that are loaded now, but for the project's own, and what has been used of each.
-note_packages <- function() {
+# Records the packages that are loaded now, but for the project's own, and what has been used of each.
+record_packages <- function() {
   from_source <- if (isNamespaceLoaded("pkgload")) Filter(pkgload::is_dev_package, loadedNamespaces())
   is_ours <- function(name) {
     startsWith(getNamespaceInfo(name, "path"), Sys.getenv("MUTATE_COPY")) ||
@@ -19,11 +19,11 @@ note_packages <- function() {
   file.rename(draft, preload_file)
 }
 
-# FALSE if nothing has been noted yet.
+# FALSE if nothing has been recorded yet.
 preload <- function() {
   if (!file.exists(preload_file)) return(FALSE)
-  noted <- readRDS(preload_file)
-  used <- noted$used
+  recorded <- readRDS(preload_file)
+  used <- recorded$used
   for (name in names(used)) try(silent = TRUE, {
     space <- suppressMessages(loadNamespace(name))
     # A failing test needs parts of the framework that no passing one has used.
@@ -36,7 +36,7 @@ preload <- function() {
     for (name in intersect("diffobj", loadedNamespaces())) eapply(asNamespace(name), identity, all.names = TRUE)
   }
   # The first device reads the fonts.
-  if (noted$draws) {
+  if (recorded$draws) {
     grDevices::pdf(NULL)
     grDevices::dev.off()
   }

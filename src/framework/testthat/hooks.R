@@ -31,7 +31,7 @@ new_hooks <- function() R6::R6Class(inherit = testthat::Reporter, public = list(
   end_file = function() test_ends(current_file, current_file),
   end_reporter = function() {
     has_finished <<- TRUE
-    if (asks_for("survey")) note_packages()
+    if (asks_for("survey")) record_packages()
   }
 ))$new()
 

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::places::Naming;
 use super::r::entry::Entry;
-use super::{Defaults, Evidence, Runner, r, read_marks, regex};
+use super::{Defaults, Evidence, Runner, r, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
@@ -16,7 +16,7 @@ pub struct Testthat;
 const STATUS_REPORTER: &str = include_str!("status.R");
 
 /// testthat's own words, for `R CMD check`, which drops the start-up file, and for `test_that()` in a bare script.
-static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+static KEEP_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?<ending>\[ FAIL (?:0|(?<failed>\d+)) \| WARN \d+ \| SKIP \d+ \| PASS (?<tests>\d+) \])|^(?<ending2>Test passed)",
     )
@@ -42,7 +42,7 @@ impl Runner for Testthat {
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError> {
         job.argv = test.argv();
-        job.marks = Some(MARKS.as_str().to_owned());
+        job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         job.set("TESTTHAT_PARALLEL", "false");
         r::prepare(STATUS_REPORTER, job, scratch, fail_fast)
     }
@@ -59,10 +59,10 @@ impl Runner for Testthat {
         }
     }
 
-    fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence {
+    fn evidence(&self, kept_lines: &[String], scratch: &Path) -> Evidence {
         r::evidence(scratch).unwrap_or_else(|| {
-            let mut evidence = read_marks(&MARKS, marks);
-            evidence.tests += marks.iter().filter(|line| line.starts_with("Test passed")).count();
+            let mut evidence = read_kept_lines(&KEEP_PATTERN, kept_lines);
+            evidence.tests += kept_lines.iter().filter(|line| line.starts_with("Test passed")).count();
             evidence
         })
     }

@@ -3,7 +3,7 @@
 local({
   status <- Sys.getenv("MUTATE_STATUS")
   fail_fast <- Sys.getenv("MUTATE_FAIL_FAST") == "true"
-  note <- function(...) cat(gsub("[\r\n]", " ", paste(...)), "\n", sep = "", file = status, append = TRUE)
+  write_status <- function(...) cat(gsub("[\r\n]", " ", paste(...)), "\n", sep = "", file = status, append = TRUE)
 
   new_reporter <- function() {
     file <- ""
@@ -15,19 +15,19 @@ local({
       signalCondition(structure(reason, class = c("testthat_abort_reporter", "condition")))
     }
     R6::R6Class(inherit = testthat::Reporter, public = list(
-      start_reporter = function() note("begin"),
+      start_reporter = function() write_status("begin"),
       start_file = function(filename) file <<- basename(filename),
       add_result = function(context, test, result) {
         if (inherits(result, c("expectation_failure", "expectation_error"))) {
           failed <<- TRUE
-          note("fail", paste(c(file, test), collapse = ": "))
+          write_status("fail", paste(c(file, test), collapse = ": "))
         } else if (inherits(result, "expectation_success")) {
           ran <<- ran + 1L
         }
       },
       start_test = function(context, test) stop_if_failed(),
       end_file = function() stop_if_failed(),
-      end_reporter = function() note("end", ran)
+      end_reporter = function() write_status("end", ran)
     ))$new()
   }
 

@@ -15,7 +15,7 @@ use super::calls::{Address, Call, METADATA_CHANGES, WRITES, WRITING};
 use super::machine::{is_name_service, is_socket};
 use crate::process::confine::{Attempts, Confinement};
 
-/// No more than this many places of each kind are noted.
+/// No more than this many places of each kind are recorded.
 const MOST: usize = 20;
 /// Programs log to these if they can, and do just as well without.
 const LOGS: [&str; 2] = ["/dev/log", "/run/systemd/journal"];
@@ -90,10 +90,10 @@ pub struct Monitor(Arc<Mutex<Attempts>>);
 impl Monitor {
     pub fn start(listener: OwnedFd, confinement: Confinement) -> io::Result<Self> {
         let attempts = Arc::new(Mutex::new(Attempts { is_silent: true, ..Attempts::default() }));
-        let noted = attempts.clone();
+        let recorded = attempts.clone();
         std::thread::Builder::new().spawn(move || {
             while is_notified(&listener) {
-                answer(&listener, |call| is_allowed(call, &confinement, &mut noted.lock().expect("no panic")));
+                answer(&listener, |call| is_allowed(call, &confinement, &mut recorded.lock().expect("no panic")));
             }
         })?;
         Ok(Self(attempts))
