@@ -10,6 +10,7 @@ use super::{Exit, note, print, print_data};
 use crate::config::Settings;
 use crate::execute::RunError;
 use crate::report::{Format, Report};
+use crate::select::repository_top;
 use crate::session::project_folder;
 use crate::source::{Diagnostic, Doing};
 use crate::store::{Results, Store};
@@ -67,7 +68,7 @@ fn render(store: &Store, results: &Results, format: Format, lists_all: bool) -> 
     let sources = store.sources(results);
     let mut report = Report::new(results, &sources);
     report.lists_all = lists_all;
-    let top = store.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&store.project);
+    let top = repository_top(&store.project);
     report.prefix = store.project.strip_prefix(top).unwrap_or(Path::new("")).to_owned();
     report.render(format)
 }

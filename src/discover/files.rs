@@ -180,6 +180,11 @@ fn matches_nothing(dir: &Path, pattern: &Pattern, languages: &Languages) -> Diag
     Diagnostic::new(format!("`{written}` matches no source file")).at(pattern.written.place.as_ref()).help(help)
 }
 
+/// Makes a glob with no slash name a file or a folder at any depth, as it does for git and cargo-mutants.
+pub fn at_any_depth(glob: &str) -> String {
+    if glob.contains('/') { glob.to_owned() } else { format!("**/{glob}") }
+}
+
 /// A test of whether one of the globs names a path.
 pub fn matcher<'a>(dir: &Path, globs: &'a [Placed<String>]) -> Result<impl Fn(&Path) -> bool + use<'a>, Diagnostic> {
     let patterns: Vec<Pattern> = globs.iter().map(|glob| Pattern::new(dir, glob)).collect::<Result<_, _>>()?;

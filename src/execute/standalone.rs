@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::worker::GIT_VARIABLES;
-use crate::process::{CommandLine, Finished, Job, Supervisor, scheduler};
+use crate::process::{CommandLine, Finished, Supervisor, scheduler};
 use crate::sandbox::{Access, Blueprint, Sandbox};
 use crate::source::SystemError;
 
@@ -20,10 +19,7 @@ impl StandaloneSandbox {
 
     /// Runs a command in the copy of `dir`, with the rights that `setup` has.
     pub fn run(&mut self, dir: &Path, command: &CommandLine) -> Result<Finished, SystemError> {
-        let mut job = Job { argv: command.argv(), dir: self.sandbox.seen(dir), ..Job::default() };
-        job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
-        job.set("GIT_CEILING_DIRECTORIES", self.sandbox.mirror());
-        job.set("TMPDIR", self.sandbox.scratch.empty("tmp")?);
+        let mut job = self.sandbox.job(command, dir, &self.sandbox.scratch.empty("tmp")?);
         job.set("LC_ALL", "C.UTF-8");
         self.runtime.block_on(async {
             let mut supervisor = Supervisor::start(self.sandbox.confinement(Access::Downloads).as_ref())?;

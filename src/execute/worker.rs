@@ -14,9 +14,7 @@ use crate::process::{CommandLine, Finished, Job, Supervisor, Usage, free_bytes};
 use crate::sandbox::{self, Access, After, Relocation, Sandbox};
 use crate::source::{Doing, SystemError};
 
-/// Git sets these for its hooks, and they would lead a test to the user's repository.
-pub(super) const GIT_VARIABLES: [&str; 6] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
+/// These tell a command the number of its worker.
 
 pub const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", TOKEN];
 /// Symfony and Laravel add this to the name of the test database, as they do for ParaTest.
@@ -200,19 +198,9 @@ impl<'a> Worker<'a> {
 
     pub fn job(&self, command: &CommandLine) -> Job {
         let suite = &self.plan.suite;
-        let mut job = Job {
-            argv: command.argv(),
-            dir: self.sandbox.seen(&suite.dir),
-            cap: self.cap,
-            disks: self.sandbox.disks(),
-            ..Job::default()
-        };
-        job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
-        job.set("GIT_CEILING_DIRECTORIES", self.sandbox.mirror());
-        job.set(
-            "TMPDIR",
-            self.temp_in_copy.as_ref().map_or_else(|| self.folder("tmp"), |folder| self.sandbox.seen(folder)),
-        );
+        let temp = self.temp_in_copy.as_ref().map_or_else(|| self.folder("tmp"), |folder| self.sandbox.seen(folder));
+        let mut job =
+            Job { cap: self.cap, disks: self.sandbox.disks(), ..self.sandbox.job(command, &suite.dir, &temp) };
         if self.plan.blueprint.mechanism != Mechanism::Off {
             // A compiler cache may be read. What it would store is refused, or lost with the private layer.
             ["CCACHE_READONLY", "CCACHE_NOSTATS"].iter().for_each(|name| job.set(name, "1"));

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use crate::config::{Placed, Suite};
-use crate::process::{CommandLine, Finished, Job};
+use crate::process::{CommandLine, Finished, Job, names_program};
 use crate::source::{Diagnostic, SystemError};
 
 /// What a run of the test command showed, whatever its exit status.
@@ -125,10 +125,8 @@ pub fn called_by(test: &CommandLine) -> Option<&'static dyn Runner> {
 
 /// Whether the first word is `program`, or PHP and a later word is.
 fn calls(words: &[String], program: &str) -> bool {
-    let is = |word: &String, name: &str| {
-        Path::new(word).file_stem().is_some_and(|stem| stem == name || stem == &*format!("simple-{name}"))
-    };
-    words.iter().take(if is(&words[0], "php") { words.len() } else { 1 }).any(|word| is(word, program))
+    let candidates = if names_program(&words[0], "php") { words } else { &words[..1] };
+    candidates.iter().any(|word| names_program(word, program))
 }
 
 pub fn of(suite: &Suite) -> Result<Option<&'static dyn Runner>, Diagnostic> {

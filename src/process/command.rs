@@ -71,12 +71,7 @@ impl CommandLine {
             Self::Shell(script) => simple_words(script.rsplit_once("&&").map_or(script, |split| split.1))?,
             Self::Words(words) => words.clone(),
         };
-        let calls = |word: &String| {
-            !word.contains(' ')
-                && Path::new(word)
-                    .file_stem()
-                    .is_some_and(|stem| stem == program || stem == &*format!("simple-{program}"))
-        };
+        let calls = |word: &String| !word.contains(' ') && names_program(word, program);
         let position = words.iter().position(calls)?;
         if words[position..].iter().any(|word| word == "--") {
             return None;
@@ -88,6 +83,11 @@ impl CommandLine {
             Self::Words(_) => Self::Words(words.into_iter().chain(arguments.iter().map(|&word| word.into())).collect()),
         })
     }
+}
+
+/// Whether a word is the name or the path of `program`. Symfony's wrapper `simple-phpunit` counts as `phpunit`.
+pub fn names_program(word: &str, program: &str) -> bool {
+    Path::new(word).file_stem().is_some_and(|stem| stem == program || stem == &*format!("simple-{program}"))
 }
 
 /// A word as a shell must be given it. A flag such as `-DTESTS=ON` needs no quotes.

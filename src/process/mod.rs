@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout};
 
-pub use command::CommandLine;
+pub use command::{CommandLine, names_program};
 pub use os::physical_memory;
 pub use sharing::ForkObstacle;
 pub use signals::Interrupt;

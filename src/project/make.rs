@@ -9,15 +9,16 @@ use std::sync::LazyLock;
 use path_clean::PathClean;
 use regex::Regex;
 
-use super::native::{Build, Target, UNITS};
+use super::native::{Build, Target, is_translation_unit};
 use super::{Probe, text_of};
 use crate::framework::regex;
-use crate::language::has_extension;
 use crate::process::CommandLine;
 
 static COMPILER: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"^(?:ccache +)?(?:\S*[/-])?(?:g?cc|[cg]\+\+|clang(?:\+\+)?|c[89]9|ar|ranlib)(?:-[\d.]+)? ")
 });
+
+static ARCHIVER: LazyLock<Regex> = LazyLock::new(|| regex(r"^\S*\bar "));
 
 fn makefiles(dir: &Path) -> String {
     ["GNUmakefile", "makefile", "Makefile", "Makefile.in"].map(|name| text_of(&dir.join(name))).join("\n")
@@ -164,12 +165,12 @@ fn runs_any(step: &str, programs: &[&str]) -> bool {
 fn targets(dir: &Path, steps: &[String]) -> Vec<Target> {
     let words = |step: &String| CommandLine::from(step.as_str()).words();
     let stem = |path: &Path| path.file_stem().unwrap_or_default().to_owned();
-    let makes_library = |step: &&String| step.contains(" -shared") || regex(r"^\S*\bar ").is_match(step);
+    let makes_library = |step: &&String| step.contains(" -shared") || ARCHIVER.is_match(step);
     let archived =
         BTreeSet::from_iter(steps.iter().filter(makes_library).flat_map(words).map(|word| stem(word.as_ref())));
     let target = |step: &String| {
         let paths = words(step).into_iter().map(|word| dir.join(word).clean());
-        let sources = Vec::from_iter(paths.filter(|path| has_extension(path, &UNITS)));
+        let sources = Vec::from_iter(paths.filter(|path| is_translation_unit(path)));
         Target { name: String::new(), is_library: sources.iter().all(|path| archived.contains(&stem(path))), sources }
     };
     steps.iter().filter(|step| is_compiling(step)).map(target).collect()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -12,12 +12,15 @@ use super::sources::{globs_for_files, is_auxiliary_folder};
 use super::{Guess, Kind, Probe, cmake, make, meson, text_of};
 use crate::discover::{files, headers};
 use crate::framework::{Defaults, regex};
-use crate::language::has_extension;
+use crate::language::{Language, Languages, has_extension};
 use crate::process::CommandLine;
 use crate::source::{Diagnostic, write_atomically};
 
-pub const UNITS: [&str; 8] = ["c", "cpp", "cc", "cxx", "c++", "C", "cppm", "ixx"];
-pub const HEADERS: [&str; 9] = ["h", "hpp", "hh", "hxx", "h++", "H", "ipp", "tpp", "inl"];
+/// The descriptors of C and C++, which say what their files are called and how they include each other.
+static LANGUAGES: LazyLock<[Arc<Language>; 2]> = LazyLock::new(|| {
+    let languages = Languages::built_in();
+    ["c", "cpp"].map(|name| languages.named(name).expect("a built-in language").clone())
+});
 
 /// The names of files and targets that test, measure or show the code.
 static AUXILIARY: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,9 +35,23 @@ static FRAMEWORK: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static MAIN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^(?:int\s+|auto\s+)?main\s*\(|LLVMFuzzerTestOneInput"));
-static INCLUDE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-    regex::bytes::Regex::new(r#"(?m-u)^[ \t]*#[ \t]*include[ \t]*["<]([^">\r\n]+)"#).expect("a valid regex")
-});
+
+/// The extensions of all files of C and C++, headers included.
+pub fn extensions() -> Vec<&'static str> {
+    let lists = LANGUAGES.iter().flat_map(|language| [&language.spec.extensions, &language.spec.headers]);
+    lists.flatten().map(String::as_str).collect()
+}
+
+/// Whether a file is compiled by itself, as a header is not.
+pub fn is_translation_unit(path: &Path) -> bool {
+    LANGUAGES.iter().any(|language| has_extension(path, &language.spec.extensions))
+}
+
+/// The regex for an `#include`, whose first group is the name of the header.
+fn include_pattern() -> &'static regex::bytes::Regex {
+    let [c, _] = &*LANGUAGES;
+    &c.spec.shared_headers.as_ref().expect("C shares its headers with C++").include
+}
 
 /// What a build system has told of a project.
 #[derive(Default, Serialize, Deserialize)]
@@ -76,7 +93,7 @@ impl Kind for Native {
 
     fn guess(&self, dir: &Path, probe: &mut dyn Probe) -> Result<Option<Guess>, Diagnostic> {
         let all = Vec::from_iter(files::walk(dir));
-        let is_code = |path: &&PathBuf| has_extension(path, &UNITS) || has_extension(path, &HEADERS);
+        let is_code = |path: &&PathBuf| LANGUAGES.iter().any(|language| language.owns(path));
         let code = Vec::from_iter(all.iter().filter(is_code).cloned());
         if code.iter().all(|path| is_foreign(dir, path, false)) {
             return Ok(None);
@@ -158,7 +175,7 @@ fn own_files(dir: &Path, code: &[PathBuf], targets: &[Target], minds_licences: b
         targets.iter().filter(|target| is_wanted(target)).flat_map(|target| target.sources.clone()).collect()
     };
     let with_headers = |files: BTreeSet<PathBuf>| {
-        let included = headers::included(Vec::from_iter(files.clone()), code.to_vec(), &INCLUDE);
+        let included = headers::included(Vec::from_iter(files.clone()), code.to_vec(), include_pattern());
         BTreeSet::from_iter(files.into_iter().chain(included))
     };
     let in_libraries = with_headers(sources_of(&|target| target.is_library && !target.is_auxiliary()));
@@ -168,9 +185,8 @@ fn own_files(dir: &Path, code: &[PathBuf], targets: &[Target], minds_licences: b
         !is_foreign(dir, path, minds_licences)
             && (in_libraries.contains(*path) || !AUXILIARY.is_match(&stem(path)) && framework_in(path).is_none())
     };
-    let is_part = |path: &&PathBuf| {
-        in_libraries.contains(*path) || !has_extension(path, &UNITS) || !MAIN.is_match(&text_of(path))
-    };
+    let is_part =
+        |path: &&PathBuf| in_libraries.contains(*path) || !is_translation_unit(path) || !MAIN.is_match(&text_of(path));
     let own = Vec::from_iter(code.iter().filter(is_used).filter(is_own));
     let parts = BTreeSet::from_iter(own.iter().copied().filter(is_part).cloned());
     // A program that is all in one file is tested by being run.
@@ -186,7 +202,7 @@ pub fn framework_in(path: &Path) -> Option<&'static str> {
         let header = String::from_utf8_lossy(&groups[1]).into_owned();
         frameworks.into_iter().chain(others).find(|(_, part)| header.contains(part)).map(|(runner, _)| runner)
     };
-    INCLUDE.captures_iter(&text).find_map(named)
+    include_pattern().captures_iter(&text).find_map(named)
 }
 
 /// A name for a new build folder that the project does not use.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::native::{HEADERS, UNITS};
+use super::native;
 use super::sources::globs_for_folders;
 use super::{Guess, Kind, Probe, text_of};
 use crate::discover::files;
@@ -84,7 +84,7 @@ fn sources_from_top(dir: &Path, folder: &str, tests: &str) -> bool {
 
 fn of_package(dir: &Path, runner: &str) -> Guess {
     let mut sources = globs_for_folders(dir, &["R"], &["R", "r"]);
-    sources.extend(globs_for_folders(dir, &["src"], &[&UNITS[..], &HEADERS].concat()));
+    sources.extend(globs_for_folders(dir, &["src"], &native::extensions()));
     let mut guess = Guess::new("an R package", sources);
     // These are the tests that testthat compiles, and the table that registers routines with R.
     let is_other = |path: &PathBuf| {

@@ -46,10 +46,13 @@ pub use snapshot::{Entry, Kind, Snapshot, Stamp};
 
 use crate::process::confine::{Confinement, Mechanism};
 use crate::process::os::View;
-use crate::process::{CommandLine, Usage};
+use crate::process::{CommandLine, Job, Usage};
 use crate::source::{Doing, SystemError, write_atomically};
 
 const STATE_FILE: &str = "state-2";
+/// Git sets these for its hooks, and they would lead a test to the user's repository.
+const GIT_VARIABLES: [&str; 6] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
 
 /// What is remembered of a copy between runs, besides its files.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -171,6 +174,15 @@ impl Sandbox {
             refuses_services: blueprint.starts_in_project,
             machine: blueprint.machine.clone(),
         })
+    }
+
+    /// A job that starts in the copy of `dir`, has `temp` as its `TMPDIR`, and in which git finds only the copy.
+    pub fn job(&self, command: &CommandLine, dir: &Path, temp: &Path) -> Job {
+        let mut job = Job { argv: command.argv(), dir: self.seen(dir), ..Job::default() };
+        job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
+        job.set("GIT_CEILING_DIRECTORIES", self.mirror());
+        job.set("TMPDIR", temp);
+        job
     }
 
     /// The folder that holds the copy.

@@ -10,9 +10,15 @@ mod scope;
 pub use part::{ShardChoice, sample, spread};
 pub use scope::{Lines, PathScope, Scope};
 
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::source::Diagnostic;
+
+/// The top folder of the repository that holds `dir`, or else `dir` itself.
+pub fn repository_top(dir: &Path) -> &Path {
+    dir.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(dir)
+}
 
 /// The one id that begins with `prefix`.
 pub fn find_id<'a>(prefix: &str, ids: impl Iterator<Item = &'a Arc<str>>) -> Result<Arc<str>, Diagnostic> {

@@ -46,7 +46,7 @@ impl Patch {
     /// The added lines of those `files` of the project in `dir` that the diff names.
     pub fn scope<'a>(&self, dir: &Path, files: impl Iterator<Item = &'a String>) -> Result<Scope, Diagnostic> {
         // Its paths start at the repository or at the project, and may have a prefix such as `b/`.
-        let top = dir.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(dir);
+        let top = super::repository_top(dir);
         let mut by_path = BTreeMap::new();
         for (name, added) in &self.0 {
             let bare = name.split_once('/').map_or(&**name, |(_, rest)| rest);

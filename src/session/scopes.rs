@@ -42,10 +42,8 @@ impl Project {
     /// The files that `--file`, `--exclude` and `-p` leave.
     pub(super) fn glob_scope(&self, selection: &Selection, files: &Files) -> Result<Scope, Diagnostic> {
         let (dir, here) = (&self.settings.dir, super::current_folder()?);
-        // A glob with no slash names a file or a folder at any depth.
-        let anywhere = |glob: &String| if glob.contains('/') { glob.clone() } else { format!("**/{glob}") };
         let [wanted, unwanted] = [&selection.files, &selection.excludes]
-            .map(|globs| Vec::from_iter(globs.iter().map(|glob| anywhere(glob).into())));
+            .map(|globs| Vec::from_iter(globs.iter().map(|glob| files::at_any_depth(glob).into())));
         let (is_wanted, is_unwanted) = (files::matcher(&here, &wanted)?, files::matcher(&here, &unwanted)?);
         let mut folders = Vec::new();
         for suite in self

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{conclude, ignore, set_least_timeout};
+use crate::discover::files;
 use crate::process::CommandLine;
 use crate::project::{Guess, cargo};
 use crate::source::{Diagnostic, Document};
@@ -40,10 +41,9 @@ pub fn carry_over(dir: &Path, guess: &mut Guess) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let settings: Settings = Document::read(&dir.join(FILE))?.parse_toml()?;
-    // A glob with no slash names a file or a folder at any depth.
-    let anywhere = |glob: &String| if glob.contains('/') { glob.clone() } else { format!("**/{glob}") };
-    guess.set_list("sources", examined(dir, settings.examine_globs.iter().map(anywhere).collect())?);
-    guess.set_list("exclude", settings.exclude_globs.iter().map(anywhere).collect());
+    let at_any_depth = |globs: &[String]| globs.iter().map(|glob| files::at_any_depth(glob)).collect();
+    guess.set_list("sources", examined(dir, at_any_depth(&settings.examine_globs))?);
+    guess.set_list("exclude", at_any_depth(&settings.exclude_globs));
     for pattern in &settings.exclude_re {
         let keys = [("cargo_mutants", Some(pattern.as_str().into()))];
         guess.ignores.push(ignore(&keys, &format!("exclude_re in {FILE}")));
@@ -66,8 +66,8 @@ fn examined(dir: &Path, globs: Vec<String>) -> Result<Vec<String>, Diagnostic> {
     for glob in &globs {
         for candidate in [glob.clone(), format!("{glob}/**")] {
             let globs = [candidate.clone().into()];
-            let matches = crate::discover::files::matcher(dir, &globs)?;
-            if crate::discover::files::walk(dir).any(|path| matches(&path)) {
+            let matches = files::matcher(dir, &globs)?;
+            if files::walk(dir).any(|path| matches(&path)) {
                 matching.push(candidate);
                 break;
             }
