@@ -266,7 +266,9 @@ pub fn show_score(score: Option<f64>) -> String {
 impl FromIterator<Status> for Tally {
     fn from_iter<I: IntoIterator<Item = Status>>(statuses: I) -> Self {
         let mut tally = Self::default();
-        statuses.into_iter().for_each(|status| tally.add(status));
+        for status in statuses {
+            tally.add(status);
+        }
         tally
     }
 }

@@ -35,7 +35,11 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
             (false, true) => "in use",
             (false, false) => "kept",
         };
-        *(if is_removed { &mut freed } else { &mut kept }) += stored.bytes;
+        if is_removed {
+            freed += stored.bytes;
+        } else {
+            kept += stored.bytes;
+        }
         let project = printable_line(&stored.project.unwrap_or(stored.folder).to_string_lossy());
         print(&format!("{:>10}  {fate:<7}  {project}\n", ByteSize(stored.bytes).to_string()))?;
     }

@@ -83,8 +83,12 @@ impl Which {
     pub fn for_cargo(&self) -> Vec<String> {
         let mut words = Vec::from_iter(self.packages.iter().flat_map(|name| ["-p", name]));
         words.extend(self.features.iter().flat_map(|features| ["--features", features]));
-        words.extend(self.all_features.then_some("--all-features"));
-        words.extend(self.no_default_features.then_some("--no-default-features"));
+        if self.all_features {
+            words.push("--all-features");
+        }
+        if self.no_default_features {
+            words.push("--no-default-features");
+        }
         words.into_iter().map(str::to_owned).collect()
     }
 

@@ -26,7 +26,9 @@ impl Loggers {
     pub fn apply(&self, reports: &mut Vec<(Format, Option<PathBuf>)>) {
         if let Some(is_wanted) = self.logger_github {
             reports.retain(|(format, file)| *format != Format::Github || file.is_some());
-            reports.extend(is_wanted.then_some((Format::Github, None)));
+            if is_wanted {
+                reports.push((Format::Github, None));
+            }
         }
         let files = [
             (Format::Html, &self.logger_html),

@@ -40,7 +40,9 @@ pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     let (count, failures) = run_examples(all)?;
-    failures.iter().for_each(|failure| note(&format!("{failure}\n")));
+    for failure in &failures {
+        note(&format!("{failure}\n"));
+    }
     print_data(
         format!("{}: {} passed, {} failed\n", counted(count, "example"), count - failures.len(), failures.len())
             .as_bytes(),

@@ -125,7 +125,9 @@ pub fn run(args: Args, config: Option<PathBuf>) -> Result<Exit> {
     let project = Project::open(&overrides, &selection.paths)?;
     let mut reports = report::configured(&project.settings)?;
     args.loggers.apply(&mut reports);
-    project.assumed.iter().for_each(|assumed| note(assumed));
+    if let Some(assumed) = &project.assumed {
+        note(assumed);
+    }
     let accepted = Accepted::read(&project.settings.dir)?.entries.into_iter().map(|entry| entry.id).collect();
     // A survivor may yet turn out to be equivalent, so none is shown before the end.
     let progress = Progress::new(args.format == Output::Text && !args.prove_equivalent, accepted);
@@ -147,8 +149,12 @@ pub fn conclude(mut report: Report, format: Output, lists_all: bool) -> Result<E
         Output::Text => print(&text::whole(&report))?,
         Output::Json => {
             print_data(&report.render(Format::Json))?;
-            text::remarks(report.results).iter().for_each(|sentence| note(sentence));
-            misses.iter().for_each(|miss| note(&format!("Gate missed: {miss}")));
+            for sentence in text::remarks(report.results) {
+                note(&sentence);
+            }
+            for miss in &misses {
+                note(&format!("Gate missed: {miss}"));
+            }
         }
     }
     Ok(if misses.is_empty() { Exit::Success } else { Exit::GateMissed })

@@ -174,9 +174,10 @@ impl<'a> Scanner<'a> {
 
     /// A file that can hold no switch is one error from end to end, so each of its mutants is a real edit.
     pub fn outline(&self, source: &Source, tree: &Tree) -> Outline {
-        let unparsed = match self.language.takes_switches(source) {
-            true => self.language.split_conditionals(&source.bytes),
-            false => vec![source.whole()],
+        let unparsed = if self.language.takes_switches(source) {
+            self.language.split_conditionals(&source.bytes)
+        } else {
+            vec![source.whole()]
         };
         self.scan(source, tree, unparsed).0
     }

@@ -46,8 +46,9 @@ impl Suppressions {
                 let ours = suppression.idle_line.is_some();
                 match effect {
                     Effect::On => {
-                        open.extract_if(.., |(opener, _)| *opener == ours)
-                            .for_each(|(_, index)| all[index].span.end = comment.end_byte());
+                        for (_, index) in open.extract_if(.., |(opener, _)| *opener == ours) {
+                            all[index].span.end = comment.end_byte();
+                        }
                         continue;
                     }
                     Effect::Off => open.push((ours, all.len())),

@@ -136,7 +136,8 @@ impl Case {
 
     /// Gives up a checkpoint that has proved unusable.
     pub fn leave_checkpoint(&mut self) {
-        (self.step, self.needs_order) = (Step::InOrder, true);
+        self.step = Step::InOrder;
+        self.needs_order = true;
     }
 
     /// Decides whether a search is worth making. Its finds can be confirmed cheaply only with a trunk.
@@ -225,7 +226,8 @@ impl Case {
                 self.failures
                     .retain(|name, _| context.priorities.test_named(name).is_none_or(|test| Some(test) >= killer));
                 let later = self.failures.keys().find_map(|name| context.priorities.test_named(name));
-                let was_found_by_search = !std::mem::replace(&mut self.has_failed_in_order, true);
+                let was_found_by_search = !self.has_failed_in_order;
+                self.has_failed_in_order = true;
                 let progress = self.fail(report, context, flakiness);
                 // An earlier test has failed first. This trunk can still repeat the failure that the search found.
                 if let (Progress::Repeat, Some(later)) = (&progress, later)
@@ -262,7 +264,9 @@ impl Case {
                 context.passing.extend((1..=tests.len()).map(|length| tests[..length].to_vec()));
                 return self.follow_up(tests[tests.len() - 1], report, context, flakiness);
             }
-            (Step::Check(tests, _), _) => drop(context.failing.insert(tests)),
+            (Step::Check(tests, _), _) => {
+                context.failing.insert(tests);
+            }
 
             (Step::Single(test), Outcome::Failed(mut report)) => {
                 report.verdict.killed_by = vec![context.stage.tests[test.0].name.clone()];
@@ -286,8 +290,12 @@ impl Case {
     /// Drops the failures so far, after a test has passed where it was expected to fail.
     fn start_over(&mut self) {
         self.needs_order |= self.failed_runs > 0;
-        self.unrepeated.extend(std::mem::take(&mut self.failures).into_keys().filter(|_| self.has_failed_in_order));
-        (self.failed_runs, self.has_failed_in_order) = (0, false);
+        let failures = std::mem::take(&mut self.failures);
+        if self.has_failed_in_order {
+            self.unrepeated.extend(failures.into_keys());
+        }
+        self.failed_runs = 0;
+        self.has_failed_in_order = false;
     }
 
     /// A test has failed in a search. That counts only if the same tests pass with no mutant.

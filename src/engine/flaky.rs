@@ -15,9 +15,13 @@ const FLAKY_RISK: f64 = 1e-6;
 /// The same for a test that has only failed and then passed with one mutant, which may have been the mutant's doing.
 const SUSPECT_RISK: f64 = 1e-4;
 /// A flaky test is taken to fail at a rate in this range, however few runs there are to go by.
-const RATES: (f64, f64) = (0.1, 0.8);
+const LEAST_RATE: f64 = 0.1;
+const MOST_RATE: f64 = 0.8;
 
-const ENOUGH_PASSES: (u32, u32) = (60, 150);
+/// After this many passes, a flaky test would have shown itself.
+const PASSES_TO_DETECT: u32 = 60;
+/// After this many, the rate at which it fails is known well enough.
+const PASSES_TO_MEASURE: u32 = 150;
 
 /// The names to which a failure is put down.
 pub fn blamed_tests(verdict: &Verdict) -> Vec<Arc<str>> {
@@ -54,9 +58,9 @@ impl Flakiness {
     /// its rate is wanted too, which takes more runs, and whole ones.
     pub fn has_enough_passes(&self) -> bool {
         if self.records.is_empty() {
-            self.passes + self.partial_passes >= ENOUGH_PASSES.0
+            self.passes + self.partial_passes >= PASSES_TO_DETECT
         } else {
-            self.passes >= ENOUGH_PASSES.1
+            self.passes >= PASSES_TO_MEASURE
         }
     }
 
@@ -85,8 +89,8 @@ impl Flakiness {
     pub fn failures_needed(&self, test: &str) -> u32 {
         let Some(record) = self.records.get(test) else { return LEAST_FAILURES };
         let failures = f64::from(record.unmutated + record.unrepeated);
-        let rate = ((failures + 1.0) / (failures + f64::from(self.passes) + 2.0)).min(RATES.1);
-        let (risk, rate) = if record.unmutated > 0 { (FLAKY_RISK, rate.max(RATES.0)) } else { (SUSPECT_RISK, rate) };
+        let rate = ((failures + 1.0) / (failures + f64::from(self.passes) + 2.0)).min(MOST_RATE);
+        let (risk, rate) = if record.unmutated > 0 { (FLAKY_RISK, rate.max(LEAST_RATE)) } else { (SUSPECT_RISK, rate) };
         LEAST_FAILURES.max((risk.ln() / rate.ln()).ceil() as u32)
     }
 }

@@ -91,7 +91,8 @@ pub struct Engine<'a> {
     waiting: VecDeque<MutantId>,
     queue: BTreeMap<TestId, VecDeque<Case>>,
     /// How often a trunk or a fork server has failed in this stage, and how often it may.
-    setbacks: (u32, u32),
+    setbacks: u32,
+    allowed_setbacks: u32,
     is_given_up: bool,
     /// The tests that have killed in this stage, to which spare control runs are narrowed. It is `None` once a killer
     /// has no name, or a narrowed control run has failed.
@@ -113,7 +114,8 @@ impl<'a> Engine<'a> {
             workers: Vec::new(),
             waiting: VecDeque::new(),
             queue: BTreeMap::new(),
-            setbacks: (0, 0),
+            setbacks: 0,
+            allowed_setbacks: 0,
             is_given_up: false,
             killers: None,
             has_killed: false,
@@ -149,7 +151,9 @@ impl<'a> Engine<'a> {
     /// Records why an executor does not take a mutant.
     pub fn decline(&mut self, mutant: MutantId, reason: &'static str) {
         let entry = &mut self.entries[mutant.0];
-        (entry.fallback, entry.is_taken, entry.assignment) = (Some(reason), false, None);
+        entry.fallback = Some(reason);
+        entry.is_taken = false;
+        entry.assignment = None;
     }
 
     pub fn is_pending(&self, mutant: MutantId) -> bool {
@@ -193,16 +197,25 @@ impl<'a> Engine<'a> {
     /// Starts a stage, once every worker is done with the last. The assignments are in the order to judge them in.
     pub fn begin(&mut self, stage: Stage, assignments: Vec<Assignment>, now: Duration) {
         self.context = Context::new(stage, assignments.len(), self.settings.wants_all_killers);
-        (self.killers, self.has_killed) = (Some(BTreeSet::new()), false);
+        self.killers = Some(BTreeSet::new());
+        self.has_killed = false;
         self.workers = (0..self.settings.workers).map(|_| WorkerState::default()).collect();
-        self.workers.iter_mut().for_each(|worker| worker.last_control = now);
-        self.entries.iter_mut().for_each(|entry| (entry.assignment, entry.is_taken) = (None, false));
+        for worker in &mut self.workers {
+            worker.last_control = now;
+        }
+        for entry in &mut self.entries {
+            entry.assignment = None;
+            entry.is_taken = false;
+        }
         self.waiting = assignments.iter().map(|assignment| assignment.mutant).collect();
         self.queue.clear();
-        (self.setbacks, self.is_given_up) = ((0, MOST_SETBACKS + assignments.len() as u32 / 100), false);
+        self.setbacks = 0;
+        self.allowed_setbacks = MOST_SETBACKS + assignments.len() as u32 / 100;
+        self.is_given_up = false;
         for assignment in assignments {
             let entry = &mut self.entries[assignment.mutant.0];
-            (entry.assignment, entry.is_taken) = (Some(assignment), true);
+            entry.assignment = Some(assignment);
+            entry.is_taken = true;
         }
     }
 
@@ -229,7 +242,9 @@ impl<'a> Engine<'a> {
         }
         let loss = if let Outcome::Lost(reason) = outcome { Some(reason) } else { None };
         let old_checkpoint = state.checkpoint;
-        state.checkpoint.take_if(|_| !matches!(task, Task::Run(_)));
+        if !matches!(task, Task::Run(_)) {
+            state.checkpoint = None;
+        }
         match (task, case, outcome) {
             (_, Some(case), outcome) => self.continue_case(worker, case, outcome),
             (Task::Advance(checkpoint), _, outcome @ (Outcome::Passed | Outcome::Declined(_))) => {
@@ -238,7 +253,9 @@ impl<'a> Engine<'a> {
                 if state.provisional.is_empty() {
                     state.last_control = now;
                 }
-                passed.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
+                for (mutant, _) in passed {
+                    self.make_final(mutant);
+                }
                 if old_checkpoint.is_none_or(|old| old >= checkpoint) {
                     self.requeue_unrepeated(worker);
                 }
@@ -251,7 +268,9 @@ impl<'a> Engine<'a> {
                 match outcome {
                     Outcome::Passed => {
                         let confirmed = std::mem::take(&mut state.provisional);
-                        confirmed.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
+                        for (mutant, _) in confirmed {
+                            self.make_final(mutant);
+                        }
                         self.flakiness.add_partial_pass();
                     }
                     // One of them may be flaky, or may need a test that was left out.
@@ -259,7 +278,8 @@ impl<'a> Engine<'a> {
                 }
             }
             (_, _, Outcome::Passed) => {
-                (state.controls, state.last_control) = (state.controls + 1, now);
+                state.controls += 1;
+                state.last_control = now;
                 state.control_time += now - began;
                 self.accept_control_run(worker);
             }
@@ -307,7 +327,9 @@ impl<'a> Engine<'a> {
                 if report.verdict.status == Status::Killed {
                     self.has_killed = true;
                     match (&mut self.killers, killer) {
-                        (Some(killers), Some(killer)) => drop(killers.insert(killer)),
+                        (Some(killers), Some(killer)) => {
+                            killers.insert(killer);
+                        }
                         _ => self.killers = None,
                     }
                 }
@@ -328,8 +350,10 @@ impl<'a> Engine<'a> {
 
     fn record(&mut self, mutant: MutantId, method: Method, mut report: Report) -> Status {
         let entry = &mut self.entries[mutant.0];
-        (report.verdict.judged_by, report.verdict.fallback) = (Some(method), entry.fallback.map(Arc::from));
-        (entry.verdict, entry.is_taken) = (report.verdict.clone(), false);
+        report.verdict.judged_by = Some(method);
+        report.verdict.fallback = entry.fallback.map(Arc::from);
+        entry.verdict = report.verdict.clone();
+        entry.is_taken = false;
         self.updates.push(Update::Provisional(mutant, report));
         entry.verdict.status
     }
@@ -345,7 +369,9 @@ impl<'a> Engine<'a> {
     fn accept_control_run(&mut self, worker: WorkerId) {
         let state = &mut self.workers[worker.0];
         for failure in std::mem::take(&mut state.failures) {
-            blamed_tests(&failure.verdict).into_iter().for_each(|test| self.flakiness.add_unmutated_failure(test));
+            for test in blamed_tests(&failure.verdict) {
+                self.flakiness.add_unmutated_failure(test);
+            }
         }
         // A fork from a later checkpoint leaves out tests, and may only replay the trunk's luck.
         if state.checkpoint.is_none_or(|checkpoint| checkpoint == TestId(0)) {
@@ -353,14 +379,18 @@ impl<'a> Engine<'a> {
         }
         let mut confirmed: Vec<MutantId> = state.provisional.drain(..).map(|(mutant, _)| mutant).collect();
         confirmed.append(&mut self.proposed);
-        confirmed.into_iter().for_each(|mutant| self.make_final(mutant));
+        for mutant in confirmed {
+            self.make_final(mutant);
+        }
         if !self.context.stage.has_trunk() {
             self.requeue_unrepeated(worker);
         }
     }
 
     fn requeue_unrepeated(&mut self, worker: WorkerId) {
-        std::mem::take(&mut self.workers[worker.0].unrepeated).into_iter().for_each(|case| self.enqueue(case));
+        for case in std::mem::take(&mut self.workers[worker.0].unrepeated) {
+            self.enqueue(case);
+        }
     }
 
     /// The unmutated code has failed, so nothing that the worker has found since its last control run counts.
@@ -368,9 +398,13 @@ impl<'a> Engine<'a> {
         let (blamed_tests, checkpoint) = (blamed_tests(&report.verdict), self.workers[worker.0].checkpoint);
         if self.context.stage.has_trunk() && checkpoint != Some(TestId(0)) {
             // Forking may be to blame, or the time that the trunk has waited. So the tests are only suspects.
-            blamed_tests.into_iter().for_each(|test| self.flakiness.add_unrepeated_failure(test));
+            for test in blamed_tests {
+                self.flakiness.add_unrepeated_failure(test);
+            }
             self.withdraw_provisional(worker);
-            checkpoint.into_iter().for_each(|checkpoint| self.avoid_checkpoint(checkpoint, UNSTEADY));
+            if let Some(checkpoint) = checkpoint {
+                self.avoid_checkpoint(checkpoint, UNSTEADY);
+            }
             self.count_setback(UNSTEADY);
             return Ok(());
         }
@@ -400,7 +434,9 @@ impl<'a> Engine<'a> {
             self.updates.push(Update::Withdrawn(mutant));
             self.waiting.push_front(mutant);
         }
-        unrepeated.into_iter().for_each(|case| self.waiting.push_front(case.assignment.mutant));
+        for case in unrepeated {
+            self.waiting.push_front(case.assignment.mutant);
+        }
     }
 
     /// The trunk cannot be forked at a checkpoint, so the mutants that wait there start from the first.
@@ -409,12 +445,14 @@ impl<'a> Engine<'a> {
             return self.give_up(reason);
         }
         self.context.unusable.insert(checkpoint);
-        self.queue.remove(&checkpoint).into_iter().flatten().for_each(|case| self.enqueue(case));
+        for case in self.queue.remove(&checkpoint).into_iter().flatten() {
+            self.enqueue(case);
+        }
     }
 
     fn count_setback(&mut self, reason: &'static str) {
-        self.setbacks.0 += 1;
-        if self.setbacks.0 >= self.setbacks.1 {
+        self.setbacks += 1;
+        if self.setbacks >= self.allowed_setbacks {
             self.give_up(reason);
         }
     }
@@ -422,7 +460,9 @@ impl<'a> Engine<'a> {
     /// Leaves every mutant with no final verdict to the next stage.
     fn give_up(&mut self, reason: &'static str) {
         self.is_given_up = true;
-        (0..self.workers.len()).for_each(|worker| self.withdraw_provisional(WorkerId(worker)));
+        for worker in 0..self.workers.len() {
+            self.withdraw_provisional(WorkerId(worker));
+        }
         for index in 0..self.entries.len() {
             if self.entries[index].is_taken {
                 self.decline(MutantId(index), reason);

@@ -68,10 +68,14 @@ fn generate(rng: &mut Rng) -> Suite {
         tests.push(test);
     }
     // With two flaky tests, one or the other could fail in every run.
-    tests.iter_mut().filter(|test| test.flakiness.is_some()).skip(1).for_each(|test| test.flakiness = None);
+    for test in tests.iter_mut().filter(|test| test.flakiness.is_some()).skip(1) {
+        test.flakiness = None;
+    }
     // A flaky test that also fails out of order, or for being forked, gives a false kill at the rate of its chance.
     let fork_fails = if rng.u8(..4) == 0 { rng.usize(..6)..rng.usize(..12) } else { 0..0 };
-    tests.iter_mut().skip(fork_fails.end.wrapping_sub(1)).take(1).for_each(|test| test.flakiness = None);
+    for test in tests.iter_mut().skip(fork_fails.end.wrapping_sub(1)).take(1) {
+        test.flakiness = None;
+    }
     let flaky = tests.iter().position(|test| test.flakiness.is_some()).map_or(0, |index| 1 << index);
     let mutant = |rng: &mut Rng| {
         let effect = match rng.u8(..12) {
@@ -205,12 +209,14 @@ impl Machine<'_> {
     }
 
     fn perform(&mut self, worker: WorkerId, task: &Task, has_trunk: bool) -> Outcome {
-        (self.tasks, self.now) = (self.tasks + 1, self.now + MILLISECOND * 2);
+        self.tasks += 1;
+        self.now += MILLISECOND * 2;
         let (count, trunk) = (self.suite.tests.len(), self.trunks[worker.0].take());
         if has_trunk && self.rng.u32(..self.suite.loss_rate) == 0 {
             return Outcome::Lost("the trunk died");
         }
-        (self.forked_at, self.seed) = (None, self.seeds[worker.0]);
+        self.forked_at = None;
+        self.seed = self.seeds[worker.0];
         match task {
             Task::Advance(TestId(goal)) => {
                 let (start, mut flags) = trunk.filter(|(checkpoint, _)| checkpoint < goal).unwrap_or((0, 0));
@@ -291,7 +297,9 @@ impl Machine<'_> {
         let mutants = vec![Mutant::default(); self.suite.mutants.len()];
         let mut engine = Engine::new(&mutants, settings);
         for (index, verdict) in self.journal.clone().into_iter().enumerate() {
-            verdict.into_iter().for_each(|verdict| engine.resume(MutantId(index), verdict));
+            if let Some(verdict) = verdict {
+                engine.resume(MutantId(index), verdict);
+            }
         }
         for &method in methods {
             self.run_stage(&mut engine, method, interruption)?;
@@ -339,7 +347,9 @@ fn every_final_verdict_equals_the_plain_loops() {
         let mut suite = generate(&mut rng);
         let has_outside_access = !suite.outage.is_empty();
         // An outage and a flaky test together can fail twice in a row, which the next test is about.
-        suite.tests.iter_mut().filter(|_| has_outside_access).for_each(|test| test.flakiness = None);
+        for test in suite.tests.iter_mut().filter(|_| has_outside_access) {
+            test.flakiness = None;
+        }
         let methods: &[Method] = match rng.u8(..4) {
             0 => &[],
             1 => &[Method::Switch],

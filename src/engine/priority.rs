@@ -100,17 +100,22 @@ impl Priorities {
         for test in self.ranked(mutant, assignment) {
             let cost = self.cost(test);
             if cost > room {
-                (spent, room, allowance) = (spent + self.startup, allowance.max(cost), allowance.max(cost) * GROWTH);
+                spent += self.startup;
+                room = allowance.max(cost);
+                allowance = room * GROWTH;
                 rounds.push(Vec::new());
             }
-            (spent, room) = (spent + cost, room - cost);
+            spent += cost;
+            room -= cost;
             match rounds.last_mut() {
                 Some(round) if spent <= budget => round.push(test),
                 _ => break,
             }
         }
         rounds.retain(|round| !round.is_empty());
-        rounds.iter_mut().for_each(|round| round.sort_unstable());
+        for round in &mut rounds {
+            round.sort_unstable();
+        }
         rounds
     }
 

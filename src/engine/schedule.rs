@@ -10,15 +10,17 @@ use crate::mutant::Method;
 const CONTROL_SHARE: u32 = 40;
 /// Where a control run takes less than this, the first few come sooner, so that a short run can be resumed too.
 const CHEAP_CONTROL: Duration = Duration::from_millis(250);
-/// At most so many verdicts await a control run: in the plain loop, and in any other stage.
-const MOST_PROVISIONAL: (usize, usize) = (50, 256);
+/// At most this many verdicts of one worker await a control run.
+const MOST_PROVISIONAL: usize = 256;
+const MOST_PROVISIONAL_IN_PLAIN_LOOP: usize = 50;
 /// A trunk's pass through the suite serves mutants that are expected to take so many times as long.
 const BATCH_SHARE: u32 = 60;
 /// A second trunk runs tests only to help with mutants that take at least one part in so many of those tests' time.
 const HELP_SHARE: u32 = 4;
-/// Spare control runs look for flaky tests. A worker spends at most so long on a stage's control runs for that: as a
-/// rule, and after a failure that did not repeat.
-const SPARE_TIME: (Duration, Duration) = (Duration::from_millis(600), Duration::from_secs(2));
+/// Spare control runs look for flaky tests. A worker makes them until its control runs in a stage have taken this long.
+const SPARE_TIME: Duration = Duration::from_millis(600);
+/// It spends longer once a failure has not repeated, since a test is then suspected.
+const SPARE_TIME_WITH_SUSPECTS: Duration = Duration::from_secs(2);
 
 impl Engine<'_> {
     /// `None` if there is nothing for this worker to do just now.
@@ -160,7 +162,7 @@ impl Engine<'_> {
     fn is_control_due(&self, state: &WorkerState, now: Duration) -> bool {
         let stage = &self.context.stage;
         let cost = state.control_time.checked_div(state.controls).unwrap_or(stage.whole);
-        let mut most = if stage.method == Method::Plain { MOST_PROVISIONAL.0 } else { MOST_PROVISIONAL.1 };
+        let mut most = if stage.method == Method::Plain { MOST_PROVISIONAL_IN_PLAIN_LOOP } else { MOST_PROVISIONAL };
         // With outside access, a kill takes two control runs, and what awaits the first must fit in the budget.
         let rounds = if self.settings.has_outside_access { state.controls / 2 } else { state.controls };
         if self.settings.has_outside_access && self.settings.budget.is_some() {
@@ -170,7 +172,7 @@ impl Engine<'_> {
         }
         // A trunk vouches for most kills by going on.
         if stage.has_trunk() {
-            most = MOST_PROVISIONAL.1;
+            most = MOST_PROVISIONAL;
         }
         let is_overdue = now - state.last_control > (cost * CONTROL_SHARE).max(Duration::from_secs(1));
         self.awaiting(state) >= most || self.awaiting(state) > 0 && is_overdue
@@ -179,7 +181,7 @@ impl Engine<'_> {
     /// A run that only looks for flaky tests. Until one is suspected, only those that have killed matter.
     fn spare_control(&self, worker: WorkerId) -> Option<Task> {
         let (state, stage) = (&self.workers[worker.0], &self.context.stage);
-        let allowance = if self.flakiness.has_suspects() { SPARE_TIME.1 } else { SPARE_TIME.0 };
+        let allowance = if self.flakiness.has_suspects() { SPARE_TIME_WITH_SUSPECTS } else { SPARE_TIME };
         let killers = self.killers.as_ref().filter(|_| !self.flakiness.has_suspects());
         let cost = match killers {
             Some(killers) => killers.iter().map(|&test| self.context.priorities.cost(test)).sum(),

@@ -35,7 +35,8 @@ fn run_tests(
 ) -> (Outcome, Duration) {
     let mut time = STARTUP;
     for test in tests {
-        (runs[test], time) = (runs[test] + 1, time + suite.costs[test]);
+        runs[test] += 1;
+        time += suite.costs[test];
         if mutant.is_some_and(|mutant| suite.mutants[mutant.0].1 == Some(TestId(test))) {
             let verdict = Verdict { killed_by: vec![test.to_string().into()], ..Verdict::new(Status::Killed) };
             return (Outcome::Failed(verdict.into()), time);

@@ -13,8 +13,10 @@ use crate::mutant::{Status, Verdict};
 use crate::process::{End, Job, Usage, physical_memory};
 use crate::sandbox::After;
 
-/// A run with a short limit has so many times its usual time, and this much more. Reporting a failure is slow.
-const SHORT_LIMIT: (u32, Duration) = (3, Duration::from_millis(60));
+/// A run with a short limit may take this many times as long as it usually does.
+const SHORT_LIMIT_FACTOR: u32 = 3;
+/// It has this much more, since a framework is slow to report a failure.
+const SHORT_LIMIT_MARGIN: Duration = Duration::from_millis(60);
 /// What every run of tests is allowed on top of a multiple of its usual time.
 const SPARE_TIME: Duration = Duration::from_secs(3);
 
@@ -50,7 +52,7 @@ pub struct SuiteTimes {
 impl SuiteTimes {
     /// Gives a job its limits. `usual` is what its tests take with no mutant.
     pub fn apply_limits(&self, run: &Run, usual: Duration, switches: &Switches, job: &mut Job) {
-        let short = (usual + self.startup) * SHORT_LIMIT.0 + SHORT_LIMIT.1;
+        let short = (usual + self.startup) * SHORT_LIMIT_FACTOR + SHORT_LIMIT_MARGIN;
         job.timeout = Some(if run.limit == Limit::Full { self.limit } else { short.min(self.limit) });
         job.stops_at_overrun = run.limit == Limit::Search;
         job.overruns = (self.limits_work && run.mutant.is_some()).then(|| switches.overruns.clone());
@@ -82,7 +84,8 @@ impl Baseline {
         // A test command that builds does so from nothing this once.
         let builds = worker.plan.tests_build();
         job.timeout = suite.timeout.filter(|_| !builds);
-        (job.is_observed, job.stops_outside) = (true, stops_outside);
+        job.is_observed = true;
+        job.stops_outside = stops_outside;
         job.memory = suite.memory;
         let TestRun { finished, evidence, did_not_build } = worker.test(&job, After::UnmutatedTests).await?;
         worker.failed_names = evidence.iter().flat_map(|evidence| evidence.failures.clone()).collect();

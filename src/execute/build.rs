@@ -99,7 +99,8 @@ impl Worker<'_> {
             self.sandbox.adopt(Maker::Setup)?;
         }
         self.is_set_up = cause.is_none();
-        (self.edits, self.wrapper) = (edits, wrapper);
+        self.edits = edits;
+        self.wrapper = wrapper;
         self.write_edits()?;
         Ok(cause)
     }

@@ -40,7 +40,9 @@ impl Coverage {
     pub fn new(tests: Vec<(Test, HashSet<usize>)>, reached: HashSet<usize>, worker: &Worker, schema: &Schema) -> Self {
         let mut by_unit: HashMap<usize, Vec<TestId>> = HashMap::new();
         for (index, (_, units)) in tests.iter().enumerate() {
-            units.iter().for_each(|&unit| by_unit.entry(unit).or_default().push(TestId(index)));
+            for &unit in units {
+                by_unit.entry(unit).or_default().push(TestId(index));
+            }
         }
         Self {
             tests: tests.into_iter().map(|(test, _)| test).collect(),
@@ -155,7 +157,9 @@ pub fn read_observations<'a>(events: impl DoubleEndedIterator<Item = &'a TraceEv
         }
     }
     let mut observations = Observations::default();
-    samples.into_iter().rev().for_each(|(unit, sample, test)| observations.add(unit, sample, test.as_ref()));
+    for (unit, sample, test) in samples.into_iter().rev() {
+        observations.add(unit, sample, test.as_ref());
+    }
     observations
 }
 

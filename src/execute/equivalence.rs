@@ -220,7 +220,9 @@ impl<'a> Prover<'a> {
                 .map(|offset| offset - 1)
                 .filter(|start| errors.contains(&format!("mutate_forced_error_{start}_")))
                 .collect();
-            prover.commands.extend((!compiled.is_empty()).then_some((job, compiled, None)));
+            if !compiled.is_empty() {
+                prover.commands.push((job, compiled, None));
+            }
         }
         // Most mutants differ at once, so the command without the tests, which is quickest, goes first.
         prover.commands.sort_by_key(|(job, ..)| job.argv.iter().any(|word| word == "--test"));
@@ -236,8 +238,11 @@ impl<'a> Prover<'a> {
         std::fs::create_dir_all(&recordings).doing("create", &recordings)?;
         write_script(&script, &spec.record.script.1)?;
         let places = [("folder", &*folder.to_string_lossy()), ("log", &*log.to_string_lossy())];
-        let ask_for_recording =
-            |job: &mut Job| spec.record.env.iter().for_each(|(name, value)| job.set(name, fill(value, &places)));
+        let ask_for_recording = |job: &mut Job| {
+            for (name, value) in &spec.record.env {
+                job.set(name, fill(value, &places));
+            }
+        };
         worker.edit(self.target, self.reference.as_slice().into())?;
         let base = worker.job(&worker.test_command().value);
         let has_built = match worker.build_with(ask_for_recording).await? {

@@ -45,7 +45,8 @@ fn is_small_part(worker: &Worker, schema: &Schema) -> bool {
     let switched = schema.switched_files().map(|file| &plan.targets[file].subject);
     let (mut bytes, mut extensions) = (0, &[][..]);
     for subject in switched {
-        (bytes, extensions) = (bytes + subject.source.bytes.len() as u64, &subject.language.spec.extensions);
+        bytes += subject.source.bytes.len() as u64;
+        extensions = &subject.language.spec.extensions;
     }
     let code = plan.blueprint.snapshot.entries.iter().filter(|(path, _)| has_extension(path, extensions));
     bytes * SMALL_PART < code.map(|(_, entry)| entry.stamp.size).sum()
@@ -58,8 +59,10 @@ pub async fn build(
 ) -> Result<(Finished, Vec<CompilerDiagnostic>), RunError> {
     let spec = &schema.switching.spec;
     let keep_pattern = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
-    let adjust =
-        |job: &mut Job| (job.keep_pattern, job.timeout) = (keep_pattern.clone(), job.timeout.map(|limit| limit * 5));
+    let adjust = |job: &mut Job| {
+        job.keep_pattern = keep_pattern.clone();
+        job.timeout = job.timeout.map(|limit| limit * 5);
+    };
     let built = match worker.build_with(adjust).await? {
         Some(built) => built,
         // The test command does the building.

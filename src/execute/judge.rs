@@ -149,7 +149,9 @@ impl<'a> Judge<'a> {
         for _ in 0..TRIES {
             match attempt().await? {
                 Ok(value) => {
-                    failed.into_iter().for_each(|test| self.engine.borrow_mut().mark_flaky(test));
+                    for test in failed {
+                        self.engine.borrow_mut().mark_flaky(test);
+                    }
                     return Ok(Some(value));
                 }
                 Err(report) => {

@@ -183,7 +183,9 @@ async fn judge_all(
     judge.store_updates()?;
 
     // The early survey was isolated, so it has missed whatever tests need more than that.
-    early.take_if(|_| baseline.has_outside_access);
+    if baseline.has_outside_access {
+        early = None;
+    }
     let (mut unmarked, mut has_switched) = (Vec::from_iter(&plan.languages), false);
     for instrumenter in quick {
         let Some(schema) = schema(ledger, instrumenter, &judge.pending()) else { continue };

@@ -43,11 +43,12 @@ impl RunError {
 
 /// The start and the end of a command's output: compilers tell the cause first, test runners last.
 fn quoted(output: &str) -> String {
-    const ENDS: (usize, usize) = (20, 50);
+    const FIRST_LINES: usize = 20;
+    const LAST_LINES: usize = 50;
     let text = printable(output);
     let mut lines: Vec<&str> = text.trim().lines().map(|line| &line[..line.floor_char_boundary(400)]).collect();
-    if lines.len() > ENDS.0 + ENDS.1 {
-        lines.splice(ENDS.0..lines.len() - ENDS.1, ["…"]);
+    if lines.len() > FIRST_LINES + LAST_LINES {
+        lines.splice(FIRST_LINES..lines.len() - LAST_LINES, ["…"]);
     }
     lines.iter().map(|line| format!("\n  | {line}")).collect()
 }

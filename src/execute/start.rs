@@ -12,8 +12,9 @@ use crate::process::confine::{Attempts, Mechanism};
 use crate::process::os::OBSERVES_CONNECTIONS;
 use crate::sandbox::{Access, After, OutsideFiles};
 
-/// Quick tests may miss each other by chance, so they are run side by side this often.
-const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
+/// Tests that take less than this may miss each other by chance, so they are run side by side several times.
+const QUICK_TESTS: Duration = Duration::from_millis(50);
+const RUNS_OF_QUICK_TESTS: usize = 3;
 
 /// Builds and tests the unmutated code. Returns how many of the workers can be used.
 /// If one of them has nothing to do in that time, it may be given the `side_task`, which may also be cut short.
@@ -30,7 +31,9 @@ pub async fn run(
         && sanitizers.any(|sanitizer| sanitizer.report.is_match(output.as_bytes()))
     {
         ledger.note("a sanitizer reports on the unmutated code already, so its reports kill no mutant");
-        workers.iter_mut().for_each(|worker| worker.halts_on_reports = false);
+        for worker in workers.iter_mut() {
+            worker.halts_on_reports = false;
+        }
         outcome = test(ledger, &mut workers[..count], &mut outside, async |_| {}).await;
     }
     workers.iter().try_for_each(Worker::require_no_service)?;
@@ -106,7 +109,9 @@ async fn test(
     if ledger.plan.blueprint.mechanism == Mechanism::Off {
         return side_by_side_or_alone(ledger, workers).await;
     }
-    workers.iter_mut().for_each(|worker| worker.attempts.is_silent = true);
+    for worker in workers.iter_mut() {
+        worker.attempts.is_silent = true;
+    }
     // Workers whose views hold all that the tests use cannot collide, so one of them can run the tests for all.
     let tries_one = ledger.plan.blueprint.has_view() && !ledger.plan.tests_build() && workers.len() > 1;
     let mut isolated = match workers {
@@ -124,7 +129,9 @@ async fn test(
     }
     workers.iter().try_for_each(Worker::require_no_service)?;
     let mut attempts = Attempts { is_silent: true, ..Attempts::default() };
-    workers.iter().for_each(|worker| attempts.add(&worker.attempts));
+    for worker in workers.iter() {
+        attempts.add(&worker.attempts);
+    }
     let has_failed = matches!(isolated, Err(RunError::Untrusted { .. }));
     if attempts.outside.is_empty() && (!has_failed || attempts.is_silent) {
         return fall_back_to_one_worker(ledger, workers, isolated).await;
@@ -134,7 +141,8 @@ async fn test(
         return fall_back_to_one_worker(ledger, workers, isolated).await;
     }
     for worker in workers.iter_mut() {
-        (worker.access, worker.attempts.outside) = (Access::Network, attempts.outside.clone());
+        worker.access = Access::Network;
+        worker.attempts.outside = attempts.outside.clone();
         worker.stop().await;
     }
     let open = with_services(ledger, workers, &attempts).await;
@@ -148,7 +156,9 @@ async fn test(
     if !matches!(open, Err(RunError::Untrusted { .. })) || attempts.outside.is_empty() {
         return open;
     }
-    workers.iter_mut().for_each(|worker| worker.access = Access::Isolated);
+    for worker in workers.iter_mut() {
+        worker.access = Access::Isolated;
+    }
     match side_by_side_or_alone(ledger, workers).await {
         Err(RunError::Untrusted { .. }) => open,
         other => other,
@@ -273,9 +283,9 @@ async fn measure(workers: &mut [Worker<'_>], stops_outside: bool) -> Result<Base
     loop {
         let measured = join_all(workers.iter_mut().map(|worker| Baseline::measure(worker, stops_outside))).await;
         let measured: Vec<Baseline> = measured.into_iter().collect::<Result<_, _>>()?;
-        let is_quick = measured.iter().all(|baseline| baseline.time < QUICK_BASELINE.0);
+        let is_quick = measured.iter().all(|baseline| baseline.time < QUICK_TESTS);
         rounds.push(measured);
-        if workers.len() == 1 || !is_quick || rounds.len() == QUICK_BASELINE.1 {
+        if workers.len() == 1 || !is_quick || rounds.len() == RUNS_OF_QUICK_TESTS {
             return Ok(rounds.into_iter().flatten().reduce(Baseline::widened).expect("at least one worker"));
         }
     }

@@ -142,7 +142,8 @@ pub async fn begin_check(worker: &mut Worker<'_>, target: &Target, content: &[u8
     std::fs::write(&file, code).doing("write", &file)?;
     let mut job = worker.job(&CommandLine::Words([&check[..], &[file.to_string_lossy().into_owned()]].concat()));
     job.set("TMPDIR", &folder);
-    (job.dir, job.timeout) = (folder, Some(Duration::from_secs(60)));
+    job.dir = folder;
+    job.timeout = Some(Duration::from_secs(60));
     worker.syntax_checker()?.begin(&job).await?;
     Ok(true)
 }
@@ -184,7 +185,9 @@ pub async fn check_syntax(
     };
     distribute(&mut *workers, &batches, check).await?;
     let unviable: Vec<usize> = schema.members().filter(|&index| !judge.is_pending(index)).collect();
-    unviable.into_iter().for_each(|index| schema.remove(index));
+    for index in unviable {
+        schema.remove(index);
+    }
     schema.arrange();
     if !refused.is_empty() {
         let refused = refused_files(workers, schema, |file| refused.contains(file)).await?;

@@ -203,14 +203,18 @@ impl<'a> Worker<'a> {
             Job { cap: self.cap, disks: self.sandbox.disks(), ..self.sandbox.job(command, &suite.dir, &temp) };
         if self.plan.blueprint.mechanism != Mechanism::Off {
             // A compiler cache may be read. What it would store is refused, or lost with the private layer.
-            ["CCACHE_READONLY", "CCACHE_NOSTATS"].iter().for_each(|name| job.set(name, "1"));
+            for name in ["CCACHE_READONLY", "CCACHE_NOSTATS"] {
+                job.set(name, "1");
+            }
             job.set("CCACHE_TEMPDIR", self.folder("tmp"));
         }
         if job.variable("CMAKE_BUILD_PARALLEL_LEVEL").is_none() {
             job.set("CMAKE_BUILD_PARALLEL_LEVEL", cores().to_string());
         }
         job.env.extend(suite.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
-        self.wrapper.iter().for_each(|(name, script)| job.set(name, script));
+        if let Some((name, script)) = &self.wrapper {
+            job.set(name, script);
+        }
         self.set_worker_variables(&mut job);
         for (name, folder) in self.plan.languages.iter().flat_map(|language| &language.spec.output_variables) {
             if !job.variable(name).is_some_and(|value| Path::new(&value).is_relative() && !value.contains("..")) {
@@ -222,7 +226,9 @@ impl<'a> Worker<'a> {
 
     /// Tells a job which worker it runs in.
     pub fn set_worker_variables(&self, job: &mut Job) {
-        WORKER_VARIABLES.iter().for_each(|name| job.set(name, self.number.to_string()));
+        for name in &WORKER_VARIABLES {
+            job.set(name, self.number.to_string());
+        }
         if !self.has_token {
             job.env.insert(TOKEN.into(), std::env::var(TOKEN).ok());
         }
@@ -323,7 +329,9 @@ impl<'a> Worker<'a> {
         if let Some(runner) = self.plan.runner {
             runner.prepare(command, &mut job, &self.empty("runner")?, fail_fast)?;
         }
-        job.stop.take_if(|_| !self.stops_at_failures);
+        if !self.stops_at_failures {
+            job.stop = None;
+        }
         let sanitizers = self.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
         for sanitizer in sanitizers.filter(|_| self.halts_on_reports) {
             // A later option wins, so the user's own come last.
@@ -350,9 +358,10 @@ impl<'a> Worker<'a> {
             }
             match fault::of_building_tests(&test_run.finished, test_run.did_not_build).filter(|_| self.plan.compiles())
             {
-                Some(latest) => (cause, self.sandbox.is_damaged) = (latest, true),
+                Some(latest) => cause = latest,
                 None => return Ok(test_run),
             }
+            self.sandbox.is_damaged = true;
             self.sandbox.discard()?;
         }
         Err(fault::lasting(cause).into())

@@ -109,14 +109,17 @@ fn sort_key(value: &Value) -> f64 {
 }
 
 pub fn values_sentence(operands: &[Operand]) -> Option<String> {
-    let (mut parts, mut named): (Vec<String>, Vec<&String>) = Default::default();
+    let mut parts: Vec<String> = Vec::new();
+    let mut named: Vec<&String> = Vec::new();
     for Operand { code, values, has_others, is_implied } in operands {
         if *is_implied || named.contains(&code) || parts.iter().map(String::len).sum::<usize>() > SENTENCE {
             continue;
         }
         named.push(code);
         let mut words: Vec<&str> = values.iter().map(String::as_str).collect();
-        words.extend(has_others.then_some("others"));
+        if *has_others {
+            words.push("others");
+        }
         let (last, first) = words.split_last()?;
         let list = if first.is_empty() { last.to_string() } else { format!("{} and {last}", first.join(", ")) };
         parts.push(format!("{code} = {list}"));

@@ -43,7 +43,10 @@ impl Runner for Cargo {
         let build = test.unwrap_or(&usual).simple_words().and_then(|words| {
             let mut words: Vec<String> = words.into_iter().take_while(|word| word != "--").collect();
             let has = |wanted: &str| words.iter().any(|word| word == wanted);
-            (words[0] == "cargo" && (has("test") || has("nextest")) && !has("--doc")).then_some(())?;
+            let can_build_apart = words[0] == "cargo" && (has("test") || has("nextest")) && !has("--doc");
+            if !can_build_apart {
+                return None;
+            }
             words.push("--no-run".into());
             Some(CommandLine::Words(words))
         });

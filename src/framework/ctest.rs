@@ -49,7 +49,7 @@ impl Runner for CTest {
     }
 
     fn prepare(&self, test: &CommandLine, job: &mut Job, _: &Path, fail_fast: bool) -> Result<(), SystemError> {
-        let flags = &["--verbose", "--stop-on-failure"][..1 + usize::from(fail_fast)];
+        let flags = if fail_fast { &["--verbose", "--stop-on-failure"][..] } else { &["--verbose"] };
         job.argv = test.with_arguments("ctest", flags).as_ref().unwrap_or(test).argv();
         job.keep_pattern = Some(KEEP_PATTERN.as_str().to_owned());
         // A test that is repeated until it passes has not failed yet.

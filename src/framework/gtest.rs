@@ -40,7 +40,8 @@ pub static GTEST: Linked = Linked {
 
 /// One such line may come from a child process whose failure is expected, so only a flood of them is proof.
 pub fn stop_at_failures(job: &mut Job) {
-    (job.stop, job.tolerated_stops) = (Some(FAILED_ASSERTION.into()), 1000);
+    job.stop = Some(FAILED_ASSERTION.into());
+    job.tolerated_stops = 1000;
 }
 
 /// Writing our report takes time, and adds nothing where the summary can be seen.

@@ -144,7 +144,9 @@ fn read_programs(first: &FirstRun) -> Option<Vec<Program>> {
         }
         let mut job = Job { argv: logged.command, ..usual.clone() };
         job.dir.extend(&test.workdir);
-        logged.env.iter().for_each(|(name, value)| job.set(name, value));
+        for (name, value) in &logged.env {
+            job.set(name, value);
+        }
         let endings = logged.stdout.lines().chain(logged.stderr.lines()).filter(|line| ending.is_match(line)).count();
         let mut program = Program::new(job, &logged.name, endings);
         program.limit = u64::try_from(test.timeout).ok().filter(|&seconds| seconds > 0).map(Duration::from_secs);

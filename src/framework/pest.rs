@@ -46,7 +46,9 @@ impl Runner for Pest {
     fn evidence(&self, kept_lines: &[String], _: &Path) -> Evidence {
         let mut evidence = read_kept_lines(&KEEP_PATTERN, kept_lines);
         // The hooks name a test as PHPUnit does.
-        evidence.failures.iter_mut().for_each(|name| *name = name.replacen(" > ", "::", 1).into());
+        for name in &mut evidence.failures {
+            *name = name.replacen(" > ", "::", 1).into();
+        }
         evidence
     }
 

@@ -23,7 +23,8 @@ impl Schema<'_> {
             if kept.is_empty() {
                 return has_kept;
             }
-            (named, has_kept) = (kept.iter().flat_map(|code| names(code)).collect(), true);
+            named = kept.iter().flat_map(|code| names(code)).collect();
+            has_kept = true;
         }
     }
 

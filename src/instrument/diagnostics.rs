@@ -31,7 +31,8 @@ pub fn parse_diagnostics(spec: &Spec, kept_lines: &[String], files: &[PathBuf]) 
         if groups.name("before").is_some() {
             leading_up.extend(diagnostic);
         } else if groups.name("warning").is_some() {
-            (in_error, leading_up) = (false, Vec::new());
+            in_error = false;
+            leading_up = Vec::new();
         } else {
             in_error |= groups.name("message").is_some();
             let uses = leading_up.drain(..).map(|place| CompilerDiagnostic { error, ..place });

@@ -195,7 +195,9 @@ impl Layout {
         let named = self.made_ordinary().filter(|function| is_named(short_name(&self.source.text(function.name))));
         let spans: Vec<Span> = named.map(|function| function.span).collect();
         let kept = SpanSet::new(spans.clone());
-        self.sites.iter_mut().for_each(|site| site.is_banned |= kept.contains(site.span));
+        for site in &mut self.sites {
+            site.is_banned |= kept.contains(site.span);
+        }
         for counter in &mut self.counters {
             counter.is_banned |= kept.contains(Span::new(counter.offset, counter.offset));
         }

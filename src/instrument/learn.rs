@@ -60,18 +60,17 @@ impl Schema<'_> {
             }
             match (parts.first(), parts.get(1)) {
                 (Some(&Part::Arm(index)), Some(&Part::Site(site))) => {
-                    rejections.unviable.extend(
-                        message
-                            .as_ref()
-                            .filter(|message| shows_unviable(site) && is_unviable(message))
-                            .map(|message| (index, message.clone())),
-                    );
+                    if let Some(message) =
+                        message.as_ref().filter(|message| shows_unviable(site) && is_unviable(message))
+                    {
+                        rejections.unviable.insert(index, message.clone());
+                    }
                     // Where arms must agree on a type, the compiler names only one of those that do not.
                     if shows_unviable(site) {
-                        rejections.unswitchable.insert(index)
+                        rejections.unswitchable.insert(index);
                     } else {
-                        banned.insert((*file, site))
-                    };
+                        banned.insert((*file, site));
+                    }
                 }
                 (Some(&Part::Site(site)), _) => {
                     let sites =
@@ -81,7 +80,9 @@ impl Schema<'_> {
                     banned.insert((*file, disagreeing.unwrap_or(site)));
                     doubtful_sites.extend(sites.map(|site| self.layouts[*file].first_unit + site));
                 }
-                (Some(Part::Support), _) => drop(bad_support.insert(*file)),
+                (Some(Part::Support), _) => {
+                    bad_support.insert(*file);
+                }
                 _ => {}
             }
         }
@@ -91,7 +92,8 @@ impl Schema<'_> {
             self.placements.iter().filter_map(|(index, placement)| Some((index, placement.switch?)))
         {
             let (all, failed) = arms.entry(unit).or_default();
-            (*all, *failed) = (*all + 1, *failed + usize::from(rejections.unswitchable.contains(index)));
+            *all += 1;
+            *failed += usize::from(rejections.unswitchable.contains(index));
         }
         let is_sure =
             |unit: usize| !doubtful_sites.contains(&unit) && (arms[&unit].0 < 4 || arms[&unit].1 < arms[&unit].0);
@@ -106,30 +108,45 @@ impl Schema<'_> {
             && banned.is_empty()
             && bad_counters.is_empty()
             && bad_support.is_empty());
-        banned.into_iter().for_each(|(file, site)| self.layouts[file].sites[site].is_banned = true);
-        bad_counters.into_iter().for_each(|(file, counter)| self.layouts[file].counters[counter].is_banned = true);
-        refused_observers.into_iter().for_each(|(file, site)| self.layouts[file].sites[site].observes = false);
+        for (file, site) in banned {
+            self.layouts[file].sites[site].is_banned = true;
+        }
+        for (file, counter) in bad_counters {
+            self.layouts[file].counters[counter].is_banned = true;
+        }
+        for (file, site) in refused_observers {
+            self.layouts[file].sites[site].observes = false;
+        }
         for file in bad_support {
             let layout = &mut self.layouts[file];
             if layout.table + 1 < self.switching.spec.tables.len() {
                 layout.table += 1;
             } else {
-                layout.sites.iter_mut().for_each(|site| site.is_banned = true);
+                for site in &mut layout.sites {
+                    site.is_banned = true;
+                }
             }
         }
-        rejections.unviable.keys().chain(&rejections.unswitchable).for_each(|&index| self.remove(index));
+        for &index in rejections.unviable.keys().chain(&rejections.unswitchable) {
+            self.remove(index);
+        }
         rejections
     }
 
     /// After errors that are in no site, gives up observation and markers, and then the files that they are in.
     pub fn abandon(&mut self, diagnostics: &[CompilerDiagnostic]) -> bool {
         if self.observes || self.has_markers {
-            (self.observes, self.has_markers) = (false, false);
+            self.observes = false;
+            self.has_markers = false;
             return true;
         }
         let is_usable = |file: &usize| self.layouts[*file].sites.iter().any(|site| !site.is_banned);
         let files: BTreeSet<usize> = diagnostics.iter().map(|diagnostic| diagnostic.file).filter(is_usable).collect();
-        files.iter().for_each(|&file| self.layouts[file].sites.iter_mut().for_each(|site| site.is_banned = true));
+        for &file in &files {
+            for site in &mut self.layouts[file].sites {
+                site.is_banned = true;
+            }
+        }
         !files.is_empty()
     }
 }

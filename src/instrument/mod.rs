@@ -98,13 +98,17 @@ impl<'a> Schema<'a> {
             subjects.par_iter().map(|subject| Layout::new(subject, scanner, switching)).collect();
         let (mut units, mut counters) = (0, 0);
         for layout in &mut layouts {
-            (layout.first_unit, layout.first_counter) = (units, counters);
-            (units, counters) = (units + layout.sites.len(), counters + layout.counters.len());
+            layout.first_unit = units;
+            layout.first_counter = counters;
+            units += layout.sites.len();
+            counters += layout.counters.len();
         }
         let mut conditionals = 0;
         for layout in &mut layouts {
-            (layout.points.first_unit, layout.first_conditional) = (units, conditionals);
-            (units, conditionals) = (units + layout.points.all.len(), conditionals + layout.conditionals.len());
+            layout.points.first_unit = units;
+            layout.first_conditional = conditionals;
+            units += layout.points.all.len();
+            conditionals += layout.conditionals.len();
         }
         let numbers: HashMap<&str, usize> =
             layouts.iter().enumerate().map(|(number, layout)| (&*layout.source.path, number)).collect();
@@ -189,7 +193,9 @@ impl<'a> Schema<'a> {
     /// Leaves all other files as they are. They are known by their position in [`Self::files`].
     pub fn instrument_only(&mut self, is_instrumented: impl Fn(usize) -> bool) {
         for (file, layout) in self.layouts.iter_mut().enumerate() {
-            layout.sites.iter_mut().for_each(|site| site.is_banned = !is_instrumented(file));
+            for site in &mut layout.sites {
+                site.is_banned = !is_instrumented(file);
+            }
         }
         self.arrange();
     }
@@ -218,7 +224,9 @@ impl<'a> Schema<'a> {
             let entry = layout.entry_for(span).map(|site| layout.first_unit + site);
             match site {
                 None if self.switching.spec.fork_runtime.is_none() => unplaced.push(index),
-                None => drop(self.placements.insert(index, Placement { probe, guard, entry, switch: None })),
+                None => {
+                    self.placements.insert(index, Placement { probe, guard, entry, switch: None });
+                }
                 Some(site) => {
                     let size = layout.sites[site].span.size() + 100;
                     let (arms, bytes) = site_loads.entry(layout.first_unit + site).or_insert((0, 0));
@@ -232,14 +240,18 @@ impl<'a> Schema<'a> {
                                 switch: Some((layout.first_unit + site, FIRST_ARM + *arms)),
                             },
                         );
-                        (*arms, *bytes, file_loads[file]) = (*arms + 1, *bytes + size, file_loads[file] + size);
+                        *arms += 1;
+                        *bytes += size;
+                        file_loads[file] += size;
                     } else if self.switching.spec.fork_runtime.is_some() {
                         self.placements.insert(index, Placement { probe, guard, entry, switch: None });
                     }
                 }
             }
         }
-        unplaced.iter().for_each(|&index| self.remove(index));
+        for &index in &unplaced {
+            self.remove(index);
+        }
         self.choose_points();
         unplaced
     }
@@ -265,17 +277,13 @@ impl<'a> Schema<'a> {
         for (&index, placement) in &self.placements {
             let file = self.members[&index].0;
             let first = self.layouts[file].first_unit;
-            placement
-                .probe
-                .into_iter()
-                .chain(placement.guard)
-                .chain(placement.entry)
-                .chain(self.polyfill_units(index).into_iter().flatten())
-                .for_each(|unit| _ = used[file].entry(unit - first).or_default());
-            placement
-                .switch
-                .into_iter()
-                .for_each(|(unit, _)| used[file].entry(unit - first).or_default().push((index, &self.mutants[index])));
+            let probes = [placement.probe, placement.guard, placement.entry].into_iter().flatten();
+            for unit in probes.chain(self.polyfill_units(index).into_iter().flatten()) {
+                used[file].entry(unit - first).or_default();
+            }
+            if let Some((unit, _)) = placement.switch {
+                used[file].entry(unit - first).or_default().push((index, &self.mutants[index]));
+            }
         }
         // Whether a mutant with no probe is loaded at all shows in the other code of its file.
         let unprobed: BTreeSet<usize> = self
@@ -285,15 +293,21 @@ impl<'a> Schema<'a> {
             .map(|(index, _)| self.members[index].0)
             .collect();
         for file in unprobed {
-            self.layouts[file].outermost_sites().for_each(|site| _ = used[file].entry(site).or_default());
+            for site in self.layouts[file].outermost_sites() {
+                used[file].entry(site).or_default();
+            }
         }
         for (file, layout) in self.layouts.iter().enumerate() {
-            layout.made_ordinary().for_each(|function| _ = used[file].entry(function.keyword).or_default());
+            for function in layout.made_ordinary() {
+                used[file].entry(function.keyword).or_default();
+            }
         }
         let setting = self.setting(switches, observes && self.observes && !self.keeps_lines);
         for (file, layout) in self.layouts.iter().enumerate().filter(|_| setting.observes) {
             let observers = layout.points.needed().filter_map(|(_, point)| layout.observer_for(point.span));
-            observers.for_each(|site| _ = used[file].entry(site).or_default());
+            for site in observers {
+                used[file].entry(site).or_default();
+            }
         }
         let file = |(number, layout): (usize, &Layout)| {
             let has_markers = !setting.markers.is_empty() && !layout.conditionals.is_empty();

@@ -38,10 +38,14 @@ impl Schema<'_> {
     pub(super) fn choose_points(&mut self) {
         let needs = self.placements.keys().map(|&mutant| (self.members[&mutant].0, self.points_for(mutant)));
         let needs: Vec<(usize, Vec<usize>)> = needs.collect();
-        self.layouts.iter_mut().flat_map(|layout| &mut layout.points.all).for_each(|point| point.is_needed = false);
+        for point in self.layouts.iter_mut().flat_map(|layout| &mut layout.points.all) {
+            point.is_needed = false;
+        }
         for (file, units) in needs {
             let points = &mut self.layouts[file].points;
-            units.into_iter().for_each(|unit| points.all[unit - points.first_unit].is_needed = true);
+            for unit in units {
+                points.all[unit - points.first_unit].is_needed = true;
+            }
         }
     }
 

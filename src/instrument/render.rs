@@ -208,7 +208,8 @@ impl<'a> Writer<'a> {
             let is_past =
                 |(outer, _): &mut (&(Span, Wrapper), usize)| next.is_none_or(|next| !outer.0.contains(next.0));
             while let Some(((span, wrapper), first_line)) = open.pop_if(is_past) {
-                self.copy(Span::new(std::mem::replace(&mut copied, span.end), span.end));
+                self.copy(Span::new(copied, span.end));
+                copied = span.end;
                 match wrapper {
                     Wrapper::Operand(_, after) => self.out.push(after.as_bytes()),
                     Wrapper::Site(site, arms) => {
@@ -219,7 +220,8 @@ impl<'a> Writer<'a> {
                 }
             }
             let Some(next @ (span, wrapper)) = next else { break };
-            self.copy(Span::new(std::mem::replace(&mut copied, span.start), span.start));
+            self.copy(Span::new(copied, span.start));
+            copied = span.start;
             open.push((next, self.out.line()));
             match wrapper {
                 Wrapper::Operand(before, _) => self.out.push(before.as_bytes()),

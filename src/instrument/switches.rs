@@ -119,7 +119,9 @@ impl Switches {
         values.extend(numbers.map(|(name, number)| (name, number.to_string())));
         values.push(("runtime", fill(&spec.runtime, &[("support", &format!("{support:?}"))])));
         let mut tracing = vec![0; units];
-        schema.guards().for_each(|unit| tracing[unit] = super::FIRST_ARM);
+        for unit in schema.guards() {
+            tracing[unit] = super::FIRST_ARM;
+        }
         let table = (table.clone(), File::create(&table).doing("write", &table)?);
         let mut switches = Self {
             table,

@@ -39,7 +39,9 @@ pub fn split_conditionals(spec: &Conditionals, bytes: &[u8]) -> Vec<SplitConditi
         {
             conditional.directives.push(span);
             if let Some(split) = as_split(spec, conditional, &code) {
-                split.hidden.iter().for_each(|&span| overwrite(&mut code, span, b' '));
+                for &span in &split.hidden {
+                    overwrite(&mut code, span, b' ');
+                }
                 found.push(split);
             }
         }

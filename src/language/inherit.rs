@@ -106,7 +106,9 @@ fn lay_over(table: &mut Table, own: Table, holds_queries: bool) {
             (Some(Value::String(query)), Value::String(more)) if is_query => *query += &format!("\n{more}"),
             (Some(Value::Table(inner)), Value::Table(more)) => lay_over(inner, more, is_query),
             (Some(Value::Array(tables)), Value::Array(more)) if more.iter().any(Value::is_table) => tables.extend(more),
-            (_, value) => drop(table.insert(key, value)),
+            (_, value) => {
+                table.insert(key, value);
+            }
         }
     }
 }

@@ -149,7 +149,9 @@ pub fn respell<'a>(tables: &[Respell], bytes: &'a [u8], revision: u32) -> Cow<'a
 
 /// Fills a span with one byte, and leaves its line ends.
 pub fn overwrite(text: &mut [u8], span: Span, with: u8) {
-    text[span.range()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = with);
+    for byte in text[span.range()].iter_mut().filter(|byte| **byte != b'\n') {
+        *byte = with;
+    }
 }
 
 pub fn has_extension(path: &Path, extensions: &[impl AsRef<str>]) -> bool {

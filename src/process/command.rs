@@ -60,7 +60,9 @@ impl CommandLine {
         let is_setting = |word: &String| word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
         let Some(mut words) = words.filter(|words| !words.iter().all(is_setting)) else { return false };
         job.argv = words.split_off(words.iter().take_while(|word| is_setting(word)).count());
-        words.iter().filter_map(|word| word.split_once('=')).for_each(|(name, value)| job.set(name, value));
+        for (name, value) in words.iter().filter_map(|word| word.split_once('=')) {
+            job.set(name, value);
+        }
         job.dir.extend(folder);
         true
     }

@@ -65,7 +65,8 @@ impl Parent {
 
     /// Records that the process `id` now waits for requests.
     pub fn begin_waiting(&mut self, id: Pid, processes: Vec<Pid>) {
-        (self.id, self.processes) = (Some(id), processes);
+        self.id = Some(id);
+        self.processes = processes;
         if !self.rewinds_files {
             let files = os::open_files(id).unwrap_or_default().into_iter().filter(|file| file.is_regular);
             self.offsets = files.map(|file| (file.descriptor, os::offset(id, file.descriptor))).collect();

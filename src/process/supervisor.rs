@@ -129,7 +129,8 @@ impl<'a> Supervision<'a> {
         match (&self.job.role, parents.as_mut()) {
             (Role::Trunk, Some(parents)) => self.run_trunk(parents),
             (Role::EndTrunk, Some(parents)) => {
-                (parents.trunk.id, self.spared) = (None, parents.server.processes.clone());
+                parents.trunk.id = None;
+                self.spared = parents.server.processes.clone();
                 self.conclude(&parents.output);
                 parents.trunk.clear();
                 Ok(Some(End::Ready))
@@ -229,7 +230,9 @@ impl<'a> Supervision<'a> {
             let mut watched = vec![PollFd::new(&orders, PollFlags::IN)];
             watched.extend(exit.iter().map(|exit| PollFd::new(exit, PollFlags::IN)));
             watched.extend(parent.iter().map(|parent| PollFd::new(&parent.answers, PollFlags::IN)));
-            watched.extend(output_is_open.then(|| PollFd::new(output, PollFlags::IN)));
+            if output_is_open {
+                watched.push(PollFd::new(output, PollFlags::IN));
+            }
             rustix::io::retry_on_intr(|| poll(&mut watched, Some(&pause)))?;
             if !watched[0].revents().is_empty() {
                 return Ok(None);
@@ -309,8 +312,8 @@ impl<'a> Supervision<'a> {
     }
 
     fn printed_stops(&mut self) -> usize {
-        let fresh =
-            &self.capture.kept_lines()[std::mem::replace(&mut self.lines_seen, self.capture.kept_lines().len())..];
+        let fresh = &self.capture.kept_lines()[self.lines_seen..];
+        self.lines_seen += fresh.len();
         let is_stop = |line: &&String| self.stop.is_some_and(|stop| stop.is_match(line.as_bytes()));
         self.stops_seen += fresh.iter().filter(is_stop).count();
         self.stops_seen

@@ -150,7 +150,10 @@ pub fn with_arguments(command: &CommandLine, for_cargo: &[String], for_tests: &[
         }
     }
     if !for_tests.is_empty() && !words.iter().any(|word| word == "--no-run") {
-        words.extend((end == words.len()).then(|| "--".to_owned()).into_iter().chain(for_tests.iter().cloned()));
+        if end == words.len() {
+            words.push("--".to_owned());
+        }
+        words.extend_from_slice(for_tests);
     }
     words.splice(end..end, new);
     Some(CommandLine::Words(words))

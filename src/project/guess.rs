@@ -58,7 +58,9 @@ impl Guess {
         for (key, command) in [("setup", setup), ("build", build), ("test", test)] {
             match command {
                 Some(command) => self.set(key, command.to_string()),
-                None => drop(self.keys.remove(key)),
+                None => {
+                    self.keys.remove(key);
+                }
             }
         }
     }

@@ -108,7 +108,9 @@ impl Kind for Native {
         let sources = globs_for_files(&own.iter().map(relative).collect(), &others);
         let mut guess = Guess::new(&format!("a {} project", build.system), sources);
         guess.has_tests = build.has_tests;
-        build.runner.into_iter().for_each(|runner| guess.set("runner", runner));
+        if let Some(runner) = build.runner {
+            guess.set("runner", runner);
+        }
         guess.set_commands(Defaults { setup: build.setup, build: build.build, test: build.test });
         Ok((!own.is_empty()).then_some(guess))
     }

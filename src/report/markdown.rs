@@ -13,7 +13,9 @@ const MAX_ROWS: usize = 100;
 
 pub fn render(report: &Report) -> String {
     let mut page = format!("## Mutation testing\n\n**{}**\n", escaped(&text::headline(report)));
-    gate::misses(report.results).iter().for_each(|miss| _ = write!(page, "\n> **Gate missed:** {}\n", escaped(miss)));
+    for miss in gate::misses(report.results) {
+        let _ = write!(page, "\n> **Gate missed:** {}\n", escaped(&miss));
+    }
     list(&mut page, "Functions whose whole body can be replaced unnoticed", &report.unchecked_names());
     list(&mut page, "Tests that run mutated code and kill nothing", &report.idle_tests());
 
@@ -28,7 +30,9 @@ pub fn render(report: &Report) -> String {
     }
 
     let mut findings = report.new_findings().iter().peekable();
-    page.extend(findings.peek().map(|_| "\n### Findings\n"));
+    if findings.peek().is_some() {
+        page.push_str("\n### Findings\n");
+    }
     while let Some(finding) = findings.next_if(|_| page.len() < MAX_BYTES) {
         let first = finding.first();
         let place = escaped(&format!("{}:{}", first.file, finding.line()));
@@ -41,16 +45,24 @@ pub fn render(report: &Report) -> String {
             let fence = crate::source::fence_for(&code);
             let _ = write!(page, "\n{fence}text\n{code}\n{fence}\n\n{}\n", escaped(&step.advice));
         }
-        page.extend(report.tests_line(finding).map(|tests| format!("\n{}\n", escaped(&tests))));
+        if let Some(tests) = report.tests_line(finding) {
+            let _ = writeln!(page, "\n{}", escaped(&tests));
+        }
     }
     let left = findings.count();
-    page.extend((left > 0).then(|| format!("\nAnd {left} more: `mutate report html` shows them all.\n")));
+    if left > 0 {
+        page.push_str(&format!("\nAnd {left} more: `mutate report html` shows them all.\n"));
+    }
     page
 }
 
 fn list(page: &mut String, title: &str, entries: &[String]) {
-    page.extend((!entries.is_empty()).then(|| format!("\n### {title}\n\n")));
-    entries.iter().take(MAX_ROWS / 5).for_each(|entry| _ = writeln!(page, "- {}", escaped(entry)));
+    if !entries.is_empty() {
+        page.push_str(&format!("\n### {title}\n\n"));
+    }
+    for entry in entries.iter().take(MAX_ROWS / 5) {
+        let _ = writeln!(page, "- {}", escaped(entry));
+    }
 }
 
 /// Text that is neither markup, a link, a mention nor mathematics.

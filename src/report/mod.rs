@@ -120,7 +120,9 @@ impl<'a> Report<'a> {
 
     pub fn by_file(&self) -> BTreeMap<&'a str, Vec<&'a Judged>> {
         let mut files: BTreeMap<&str, Vec<&Judged>> = BTreeMap::new();
-        self.results.mutants.iter().for_each(|judged| files.entry(&judged.mutant.file).or_default().push(judged));
+        for judged in &self.results.mutants {
+            files.entry(&judged.mutant.file).or_default().push(judged);
+        }
         files
     }
 }

@@ -10,9 +10,9 @@ use crate::source::printable_line;
 /// The forms of each rule, by language, family and id.
 fn grouped(rules: &[Arc<Rule>]) -> BTreeMap<(&str, &str, &str), Vec<&Rule>> {
     let mut groups: BTreeMap<_, Vec<&Rule>> = BTreeMap::new();
-    rules
-        .iter()
-        .for_each(|rule| groups.entry((rule.language.name(), rule.family.as_str(), &*rule.id)).or_default().push(rule));
+    for rule in rules {
+        groups.entry((rule.language.name(), rule.family.as_str(), &*rule.id)).or_default().push(rule);
+    }
     groups
 }
 
@@ -45,7 +45,8 @@ pub fn reference(rules: &[Arc<Rule>]) -> String {
         if forms[0].is_inherited() {
             continue;
         }
-        if std::mem::replace(&mut current, language) != language {
+        if current != language {
+            current = language;
             let _ = write!(page, "\n## {language}\n");
         }
         let _ = write!(page, "\n### `{id}` ({family})\n\n{}\n\n```diff\n", summary(forms[0]));
@@ -56,7 +57,9 @@ pub fn reference(rules: &[Arc<Rule>]) -> String {
                 .lines()
                 .map(|line| (sign, line))
                 .chain(example.mutants.iter().flat_map(|mutant| mutant.lines()).map(|line| ('+', line)));
-            signed.for_each(|(sign, line)| _ = writeln!(page, "{sign} {line}"));
+            for (sign, line) in signed {
+                let _ = writeln!(page, "{sign} {line}");
+            }
         }
         page += "```\n";
     }

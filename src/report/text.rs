@@ -107,7 +107,9 @@ pub fn shown(report: &Report, judged: &Judged, log: Option<&str>) -> String {
 pub fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
     if !entries.is_empty() {
         let _ = writeln!(text, "\n{BOLD}{title}{BOLD:#}");
-        entries.iter().take(limit).for_each(|entry| _ = writeln!(text, "  {}", printable_line(entry)));
+        for entry in entries.iter().take(limit) {
+            let _ = writeln!(text, "  {}", printable_line(entry));
+        }
     }
     if entries.len() > limit {
         let _ = writeln!(text, "  and {} more", entries.len() - limit);
@@ -123,11 +125,17 @@ pub fn finding(report: &Report, finding: &Finding) -> String {
     let mut text = format!("{BOLD}{place}{BOLD:#}{function}   {style}{}{style:#}\n", title(finding));
     for step in &finding.steps {
         let number = if finding.steps.len() > 1 { format!("{}: ", step.line) } else { String::new() };
-        text.extend(report.code(step).map(|code| format!("  {number}{}\n", printable_line(&code))));
-        changes(step).iter().for_each(|change| _ = writeln!(text, "    {DIM}{}{DIM:#}", printable_line(change)));
+        if let Some(code) = report.code(step) {
+            let _ = writeln!(text, "  {number}{}", printable_line(&code));
+        }
+        for change in changes(step) {
+            let _ = writeln!(text, "    {DIM}{}{DIM:#}", printable_line(&change));
+        }
         let _ = writeln!(text, "  {GREEN}{}{GREEN:#}", printable_line(&step.advice));
     }
-    text.extend(report.tests_line(finding).map(|tests| format!("  {}\n", printable_line(&tests))));
+    if let Some(tests) = report.tests_line(finding) {
+        let _ = writeln!(text, "  {}", printable_line(&tests));
+    }
     text
 }
 
@@ -193,10 +201,12 @@ fn summary(report: &Report) -> String {
             counted(accepted, "undetected mutant")
         );
     }
-    remarks(results).iter().for_each(|sentence| _ = writeln!(text, "{}", printable_line(sentence)));
-    gate::misses(results)
-        .iter()
-        .for_each(|miss| _ = writeln!(text, "{RED}Gate missed:{RED:#} {}", printable_line(miss)));
+    for sentence in remarks(results) {
+        let _ = writeln!(text, "{}", printable_line(&sentence));
+    }
+    for miss in gate::misses(results) {
+        let _ = writeln!(text, "{RED}Gate missed:{RED:#} {}", printable_line(&miss));
+    }
     text
 }
 

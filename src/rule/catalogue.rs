@@ -115,7 +115,11 @@ impl Catalogue {
             if name != DEFAULTS {
                 self.check_name(name, place.as_ref())?;
             }
-            if name == entry { &mut wanted } else { &mut dropped }.push(name);
+            if name == entry {
+                wanted.push(name);
+            } else {
+                dropped.push(name);
+            }
         }
         let by_default = wanted.is_empty() || wanted.contains(&DEFAULTS);
         let chosen = |rule: &&Arc<Rule>| {

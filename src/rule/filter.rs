@@ -53,7 +53,9 @@ fn binds_tightly(code: &[u8]) -> bool {
     let mut bytes = code.iter().copied().peekable();
     while let Some(byte) = bytes.next() {
         match (quote, byte) {
-            (Some(_), b'\\') => drop(bytes.next()),
+            (Some(_), b'\\') => {
+                bytes.next();
+            }
             (Some(open), _) => quote = (byte != open).then_some(open),
             (_, b'"' | b'\'') => quote = Some(byte),
             (_, b'(' | b'[') => depth += 1,

@@ -81,7 +81,11 @@ impl Template {
         let mut texts = vec![Vec::new()];
         for part in &self.parts {
             match part {
-                Part::Text(fixed) => texts.iter_mut().for_each(|text| text.extend(fixed.bytes())),
+                Part::Text(fixed) => {
+                    for text in &mut texts {
+                        text.extend(fixed.bytes());
+                    }
+                }
                 Part::Hole { name, filters } => {
                     let mut values = vec![bindings.get(name).to_vec()];
                     for filter in filters {

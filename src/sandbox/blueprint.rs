@@ -109,7 +109,9 @@ impl Blueprint {
             snapshot.entries.insert(path.clone(), Entry { kind, stamp });
         }
         let in_place = uncopied.clone();
-        uncopied.retain(|_| has_view);
+        if !has_view {
+            uncopied.clear();
+        }
 
         let tops = uncopied::outermost(snapshot.trees.clone());
         let starts_in_project = has_view && !requirements.folder.with_extension(CALLS_SERVICE).exists();

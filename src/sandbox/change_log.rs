@@ -20,7 +20,9 @@ impl ChangeLog {
     pub fn add(&mut self, folder: &Path) {
         let Some(events) = &self.events else { return };
         match events.watch(folder, Interest::Changes) {
-            Ok(watch) => drop(self.folders.insert(watch, folder.to_owned())),
+            Ok(watch) => {
+                self.folders.insert(watch, folder.to_owned());
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(_) => self.events = None,
         }

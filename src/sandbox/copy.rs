@@ -179,7 +179,9 @@ impl ProjectCopy {
             other => other.doing("copy", original)?,
         }
         if let Some(item) = self.inventory.accept(&path) {
-            (item.origin, item.maker, item.backup) = (Some(Origin { stamp: entry.stamp, modified }), None, None);
+            item.origin = Some(Origin { stamp: entry.stamp, modified });
+            item.maker = None;
+            item.backup = None;
         }
         Ok(())
     }
@@ -296,7 +298,9 @@ impl ProjectCopy {
         };
         let mut built: Vec<&PathBuf> = changes.iter().filter(is_built).collect();
         self.tests_build |= after == After::UnmutatedTests && !built.is_empty();
-        built.retain(|_| self.tests_build);
+        if !self.tests_build {
+            built.clear();
+        }
         let is_new = |folder: &&Path| !self.inventory.items.contains_key(*folder);
         let new_folders = built.iter().flat_map(|path| path.ancestors().skip(1).take_while(is_new));
         let kept: BTreeSet<&Path> = new_folders.chain(built.iter().map(|path| path.as_path())).collect();

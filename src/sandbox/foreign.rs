@@ -135,8 +135,11 @@ impl Filter {
             return !unwanted;
         }
         if path.join(CMAKE_CACHE).exists() {
-            if is_cmake_output(path) { &mut self.cmake_outputs } else { &mut self.built_in_place }
-                .push(path.to_owned());
+            if is_cmake_output(path) {
+                self.cmake_outputs.push(path.to_owned());
+            } else {
+                self.built_in_place.push(path.to_owned());
+            }
         }
         entry.depth() == 0 || !is_cargo_output(path)
     }
@@ -191,7 +194,9 @@ pub fn reconfigure_command(file: &Path, seen: &Path) -> Option<CommandLine> {
     let program =
         cmake_value(&std::fs::read(file).ok()?, "CMAKE_COMMAND:INTERNAL").filter(|path| Path::new(path).exists());
     let mut words = vec![program.unwrap_or("cmake".into()), seen.parent()?.to_string_lossy().into_owned()];
-    words.extend(folder.join("_deps").exists().then(|| "-DFETCHCONTENT_FULLY_DISCONNECTED=ON".to_owned()));
+    if folder.join("_deps").exists() {
+        words.push("-DFETCHCONTENT_FULLY_DISCONNECTED=ON".to_owned());
+    }
     Some(CommandLine::Words(words))
 }
 

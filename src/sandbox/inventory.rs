@@ -73,7 +73,8 @@ impl Inventory {
         }
         let new = Item { stamp, origin: None, maker: None, backup: None, is_opaque };
         let item = self.items.entry(path.to_owned()).or_insert(new);
-        (item.stamp, item.is_opaque) = (stamp, is_opaque);
+        item.stamp = stamp;
+        item.is_opaque = is_opaque;
         Some(item)
     }
 

@@ -26,7 +26,8 @@ pub struct Layer {
     /// The machine's files that the last build with a mutant changed.
     built_over: BTreeSet<PathBuf>,
     /// What the current repair has copied back.
-    restored: (usize, u64),
+    restored_entries: usize,
+    restored_bytes: u64,
 }
 
 impl Layer {
@@ -36,7 +37,16 @@ impl Layer {
         for path in inventory.changes() {
             inventory.accept(&path);
         }
-        Self { view, top, root, inventory, files: BTreeSet::new(), built_over: BTreeSet::new(), restored: (0, 0) }
+        Self {
+            view,
+            top,
+            root,
+            inventory,
+            files: BTreeSet::new(),
+            built_over: BTreeSet::new(),
+            restored_entries: 0,
+            restored_bytes: 0,
+        }
     }
 
     fn changes(&mut self) -> BTreeSet<PathBuf> {
@@ -85,7 +95,8 @@ impl Layer {
             self.accept(&path);
             let backup = backups.take(&path, &self.backup_name(&path), maker, Generation::Latest)?;
             if let Some(item) = self.inventory.items.get_mut(&path) {
-                (item.maker, item.backup) = (Some(maker), backup);
+                item.maker = Some(maker);
+                item.backup = backup;
             }
         }
         Ok(())
@@ -111,7 +122,8 @@ impl Layer {
     }
 
     fn restore_all(&mut self, changes: BTreeSet<PathBuf>, backups: &mut Backups) -> Option<Vec<PathBuf>> {
-        self.restored = (0, 0);
+        self.restored_entries = 0;
+        self.restored_bytes = 0;
         for path in &changes {
             let place = original(&self.top, path);
             if is_inside(&self.root, &below(&self.root, &place)) {
@@ -119,7 +131,9 @@ impl Layer {
             }
         }
         if !changes.is_empty() {
-            self.changes().iter().chain(&changes).for_each(|path| self.accept(path));
+            for path in self.changes().iter().chain(&changes) {
+                self.accept(path);
+            }
         }
         Some(changes.iter().map(|path| original(&self.top, path)).collect())
     }
@@ -134,8 +148,9 @@ impl Layer {
             }
             None => (Stamp::at(place), Some(place.to_owned())),
         };
-        self.restored = (self.restored.0 + 1, self.restored.1 + wanted.map_or(0, |stamp| stamp.size));
-        if wanted.is_some() && (self.restored.0 > MOST_ENTRIES || self.restored.1 > MOST_BYTES) {
+        self.restored_entries += 1;
+        self.restored_bytes += wanted.map_or(0, |stamp| stamp.size);
+        if wanted.is_some() && (self.restored_entries > MOST_ENTRIES || self.restored_bytes > MOST_BYTES) {
             return None;
         }
         match wanted {

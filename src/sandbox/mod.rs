@@ -250,7 +250,9 @@ impl Sandbox {
         remove(&self.copy.mirror)?;
         self.copy = ProjectCopy::open(self.copy.mirror.clone(), self.blueprint.clone(), Vec::new(), &self.backups)?;
         self.open_view()?;
-        (self.is_damaged, self.is_reused, self.is_seeded) = (false, false, false);
+        self.is_damaged = false;
+        self.is_reused = false;
+        self.is_seeded = false;
         Ok(())
     }
 
@@ -309,8 +311,8 @@ impl Sandbox {
     pub fn take_build(&mut self, model: &Self) -> Result<bool, SystemError> {
         self.copy.take_products(&model.copy)?;
         self.adopt(Maker::Build)?;
-        (self.build_history.longest_build, self.build_history.largest_build) =
-            (model.build_history.longest_build, model.build_history.largest_build);
+        self.build_history.longest_build = model.build_history.longest_build;
+        self.build_history.largest_build = model.build_history.largest_build;
         Ok(model.layer.as_ref().is_some_and(|layer| !layer.holds_build()))
     }
 
@@ -383,8 +385,11 @@ impl Sandbox {
     pub fn undo_build(&mut self) -> Result<(), SystemError> {
         let (changed, is_whole) = self.copy.undo_build(&mut self.backups)?;
         self.repaired = changed;
-        self.is_damaged |=
-            !is_whole || self.layer.as_mut().is_some_and(|layer| layer.undo_build(&mut self.backups).is_none());
+        if !is_whole {
+            self.is_damaged = true;
+        } else if let Some(layer) = &mut self.layer {
+            self.is_damaged |= layer.undo_build(&mut self.backups).is_none();
+        }
         Ok(())
     }
 

@@ -45,7 +45,8 @@ pub fn choose(entries: &BTreeMap<PathBuf, Entry>, needed: &[PathBuf], is_code: i
                 weight = Weight::default();
             }
             let (sum, has_code) = sums.entry(path.parent().unwrap_or(path)).or_default();
-            (*sum, *has_code) = (Weight(sum.0 + weight.0, sum.1 + weight.1), *has_code || holds_code);
+            *sum = Weight(sum.0 + weight.0, sum.1 + weight.1);
+            *has_code |= holds_code;
         }
         chosen = outermost(chosen);
         rest.retain(|(path, _)| !is_among(&chosen, path));

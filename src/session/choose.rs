@@ -83,7 +83,9 @@ impl Chosen<'_> {
     }
 
     fn retain(&mut self, mut keep: impl FnMut(&Judged) -> bool) {
-        self.parts.iter_mut().for_each(|part| part.mutants.retain(&mut keep));
+        for part in &mut self.parts {
+            part.mutants.retain(&mut keep);
+        }
     }
 
     fn testable(&self) -> impl Iterator<Item = &Mutant> {
@@ -94,9 +96,11 @@ impl Chosen<'_> {
 impl Project {
     /// The source files of each suite.
     pub fn files(&self) -> Result<Vec<Files>, Diagnostic> {
-        let find = |suite: &Suite| match suite.sources.is_empty() {
-            true => Err(self.missing(suite, "sources", "[\"src/**/*.cpp\"]")),
-            false => files::find(&self.settings.dir, suite, &self.catalogue.languages),
+        let find = |suite: &Suite| {
+            if suite.sources.is_empty() {
+                return Err(self.missing(suite, "sources", "[\"src/**/*.cpp\"]"));
+            }
+            files::find(&self.settings.dir, suite, &self.catalogue.languages)
         };
         self.settings.suites.iter().map(find).collect()
     }
@@ -164,7 +168,9 @@ impl Project {
                 mutants.retain(|Judged { mutant, .. }| {
                     scopes.iter().all(|scope| scope.has_line(&mutant.file, mutant.line))
                 });
-                part.subjects.extend((!mutants.is_empty()).then_some(subject));
+                if !mutants.is_empty() {
+                    part.subjects.push(subject);
+                }
                 part.mutants.append(&mut mutants);
             }
             chosen.parts.push(part);
@@ -203,10 +209,12 @@ impl Project {
         let configured = self.catalogue.choose(&suite.rules)?;
         let only_drops = selection.rules.iter().all(|name| name.starts_with(['-', '!']));
         let named = selection.rules.iter().map(|name| (name.clone(), None));
-        match only_drops {
-            true if selection.rules.is_empty() => Ok(configured),
-            true => self.catalogue.choose(&Choice(suite.rules.0.iter().cloned().chain(named).collect())),
-            false => self.catalogue.choose(&Choice(named.collect())),
+        if selection.rules.is_empty() {
+            Ok(configured)
+        } else if only_drops {
+            self.catalogue.choose(&Choice(suite.rules.0.iter().cloned().chain(named).collect()))
+        } else {
+            self.catalogue.choose(&Choice(named.collect()))
         }
     }
 
@@ -289,7 +297,9 @@ impl Project {
                 .update(blake3::hash(&std::fs::read(path).unwrap_or_default()).as_bytes());
         }
         settings.update(env!("CARGO_PKG_VERSION").as_bytes());
-        chosen.parts.iter().for_each(|part| _ = settings.update(fingerprint::settings(part.suite).as_bytes()));
+        for part in &chosen.parts {
+            settings.update(fingerprint::settings(part.suite).as_bytes());
+        }
         for judged in chosen.mutants() {
             settings.update(judged.mutant.id.as_bytes()).update(judged.status().name().as_bytes());
         }

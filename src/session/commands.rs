@@ -11,7 +11,10 @@ use crate::source::Diagnostic;
 pub fn set_commands(suite: &mut Suite, given: &Given, is_assumed: bool) {
     // Commands that were only assumed give way to the user's together.
     if is_assumed && (given.test.is_some() || given.runner.is_some()) {
-        (suite.setup, suite.build, suite.test, suite.runner) = (None, None, None, None);
+        suite.setup = None;
+        suite.build = None;
+        suite.test = None;
+        suite.runner = None;
     }
     suite.build = given.build.clone().map(Placed::from).or(suite.build.take());
     suite.test = given.test.clone().map(Placed::from).or(suite.test.take());
@@ -40,7 +43,9 @@ pub fn add_arguments(suite: &mut Suite, given: &Given) -> Result<(), Diagnostic>
     let for_tests = parts.next().unwrap_or_default();
     if is_cargo(suite) {
         // Doctests are built only as they are run.
-        suite.build.take_if(|_| !suite.has_own_build && for_cargo.iter().any(|word| word == "--doc"));
+        if !suite.has_own_build && for_cargo.iter().any(|word| word == "--doc") {
+            suite.build = None;
+        }
         for command in [&mut suite.build, &mut suite.test].into_iter().flatten() {
             command.value =
                 cargo::with_arguments(&command.value, &for_cargo, for_tests).unwrap_or(command.value.clone());

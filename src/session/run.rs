@@ -116,7 +116,9 @@ impl Project {
         };
         if self.settings.suites.iter().any(|suite| suite.confine) {
             let (mechanism, gap) = find_mechanism(&claim.folder)?;
-            gap.into_iter().for_each(|gap| observer(Event::Note(gap)));
+            if let Some(gap) = gap {
+                observer(Event::Note(gap));
+            }
             run.sandbox_settings.mechanism = mechanism;
         }
         let mut outcome = work(&run);

@@ -34,7 +34,9 @@ impl Project {
                 let nearest = nearest(&name, files.keys().map(String::as_str)).unwrap_or_default();
                 return Err(Diagnostic::new(problem).help(format!("the nearest source is `{nearest}`")));
             }
-            covered.for_each(|file| scope.add(file, path.lines.clone()));
+            for file in covered {
+                scope.add(file, path.lines.clone());
+            }
         }
         Ok(scope)
     }
@@ -70,7 +72,9 @@ impl Project {
     pub(super) fn changed_scope(&self, changes: &Changes, files: &Files) -> Result<Scope, Diagnostic> {
         let mut scope = Scope::default();
         for file in files.keys() {
-            changes.lines(&self.settings.dir.join(file))?.into_iter().for_each(|lines| scope.add(file, lines));
+            for lines in changes.lines(&self.settings.dir.join(file))? {
+                scope.add(file, lines);
+            }
         }
         Ok(scope)
     }

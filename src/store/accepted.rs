@@ -72,7 +72,9 @@ impl Accepted {
         let (mut begun, mut waiting) = (0_usize, String::new());
         for line in text.lines().map(str::trim).filter(|line| !line.is_empty()).chain(["end"]) {
             if line.starts_with('#') {
-                waiting.extend((!HEADING.lines().any(|ours| ours == line)).then(|| format!("{line}\n")));
+                if !HEADING.lines().any(|ours| ours == line) {
+                    waiting.push_str(&format!("{line}\n"));
+                }
                 continue;
             }
             begun += usize::from(line.starts_with("[[mutant]]"));
@@ -95,7 +97,9 @@ impl Accepted {
         let before = entries.len();
         let detected =
             results.mutants.iter().filter(|judged| judged.status().is_detected()).map(|judged| &judged.mutant.id);
-        detected.chain(&results.run.gone).for_each(|id| drop(entries.remove(id)));
+        for id in detected.chain(&results.run.gone) {
+            entries.remove(id);
+        }
         let kept = entries.len();
         for mutant in
             results.mutants.iter().filter(|judged| judged.status().is_undetected()).map(|judged| &judged.mutant)

@@ -65,7 +65,9 @@ pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
         for value in toolchain.variables.iter().map(|name| suite.variable(name)) {
             (value.as_deref().and_then(|value| outside_program(value, suite)), value).hash(&mut hasher);
         }
-        toolchain.programs.iter().for_each(|name| outside_program(name, suite).hash(&mut hasher));
+        for name in &toolchain.programs {
+            outside_program(name, suite).hash(&mut hasher);
+        }
     }
     let commands: Vec<_> = languages
         .iter()

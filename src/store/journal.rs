@@ -65,8 +65,8 @@ impl Journal {
 
     /// Ends a finished run. Its verdicts become history, which orders later work and is never reused.
     pub fn close(folder: &Path, mutants: &[Judged]) -> Result<(), SystemError> {
-        let (path, finished) =
-            (folder.join(FILE_NAME), HashSet::<&str>::from_iter(mutants.iter().map(|judged| &*judged.mutant.id)));
+        let path = folder.join(FILE_NAME);
+        let finished: HashSet<&str> = mutants.iter().map(|judged| &*judged.mutant.id).collect();
         write(&path, &read(&path, |id| !finished.contains(id)).0)
     }
 
@@ -94,7 +94,8 @@ fn read(path: &Path, may_resume: impl Fn(&str) -> bool) -> (HashMap<Arc<str>, Re
             // History only orders work, for which the status and the killers will do.
             if !may_resume(&record.id) {
                 let Verdict { status, killed_by, .. } = record.verdict;
-                (record.key, record.verdict) = (None, Verdict { killed_by, ..Verdict::new(status) });
+                record.key = None;
+                record.verdict = Verdict { killed_by, ..Verdict::new(status) };
             }
             records.insert(record.id.clone(), record);
         }

@@ -115,8 +115,12 @@ impl RunFacts {
                 *self.plain_loop.entry(reason.to_string()).or_default() += 1;
             }
             if has_matrix {
-                verdict.reached_by.iter().for_each(|name| self.tests.entry(name.clone()).or_default().reached += 1);
-                verdict.killed_by.iter().for_each(|name| self.tests.entry(name.clone()).or_default().killed += 1);
+                for name in &verdict.reached_by {
+                    self.tests.entry(name.clone()).or_default().reached += 1;
+                }
+                for name in &verdict.killed_by {
+                    self.tests.entry(name.clone()).or_default().killed += 1;
+                }
             }
         }
     }
@@ -125,16 +129,23 @@ impl RunFacts {
     pub fn add(&mut self, tests: BTreeMap<Arc<str>, TestRecord>, plain_loop: BTreeMap<String, usize>) {
         for (name, record) in tests {
             let sum = self.tests.entry(name).or_default();
-            (sum.reached, sum.killed) = (sum.reached + record.reached, sum.killed + record.killed);
+            sum.reached += record.reached;
+            sum.killed += record.killed;
         }
-        plain_loop.into_iter().for_each(|(reason, count)| *self.plain_loop.entry(reason).or_default() += count);
+        for (reason, count) in plain_loop {
+            *self.plain_loop.entry(reason).or_default() += count;
+        }
     }
 
     /// A threshold from the command line is for the whole run, and replaces those of its kind.
     pub fn apply_thresholds(&mut self, Thresholds { min_score, min_covered_score, no_new_survivors }: Thresholds) {
         for gate in &mut self.gates {
-            gate.min_score.take_if(|_| min_score.is_some());
-            gate.min_covered_score.take_if(|_| min_covered_score.is_some());
+            if min_score.is_some() {
+                gate.min_score = None;
+            }
+            if min_covered_score.is_some() {
+                gate.min_covered_score = None;
+            }
         }
         self.gates.push(Gate { suite: None, min_score, min_covered_score });
         self.gates.retain(|gate| gate.min_score.or(gate.min_covered_score).is_some());

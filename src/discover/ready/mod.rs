@@ -241,16 +241,14 @@ pub fn load(folder: &Path, subjects: &[Subject]) -> Result<ReadyMade, Diagnostic
             }
         };
         if original.is_some() {
-            ready.by_file.entry(judged.mutant.file.clone()).or_default()
+            ready.by_file.entry(judged.mutant.file.clone()).or_default().push(judged);
         } else {
-            &mut ready.without_source
+            ready.without_source.push(judged);
         }
-        .push(judged);
     }
-    ready
-        .by_file
-        .values_mut()
-        .for_each(|mutants| mutants.sort_by(|one, other| one.mutant.order().cmp(&other.mutant.order())));
+    for mutants in ready.by_file.values_mut() {
+        mutants.sort_by(|one, other| one.mutant.order().cmp(&other.mutant.order()));
+    }
     Ok(ready)
 }
 

@@ -35,14 +35,18 @@ fn fenced(text: &str) -> Vec<String> {
                 let code = if closes { line.trim_end().trim_end_matches(['`', '~']) } else { line };
                 let blank = code.len() - code.trim_start_matches([' ', '>']).len();
                 block.extend([&code[blank.min(indent)..], "\n"]);
-                open = open.filter(|_| !closes);
+                if closes {
+                    open = None;
+                }
             }
             _ => {
                 open = FENCE
                     .captures(line)
                     .map(|groups| groups.extract())
                     .map(|(_, [before, fence])| (before.len() - before.trim_start_matches([' ', '>']).len(), fence));
-                blocks.extend(open.map(|_| String::new()));
+                if open.is_some() {
+                    blocks.push(String::new());
+                }
             }
         }
     }

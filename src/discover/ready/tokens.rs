@@ -116,11 +116,12 @@ fn tokens(source: &Source, tree: &tree_sitter::Tree) -> Vec<Span> {
         }
         let (gap, leaf) = (Span::new(end.min(node.start_byte()), node.start_byte()), Span::from(node.byte_range()));
         let is_line_end = source.slice(leaf).iter().all(|byte| b"\r\n".contains(byte));
-        tokens.extend((!source.slice(gap).trim_ascii().is_empty()).then_some(gap));
-        tokens.extend(
-            (!is_comment && !is_line_end)
-                .then(|| Span::new(leaf.start, leaf.end - usize::from(source.slice(leaf).ends_with(b"\r")))),
-        );
+        if !source.slice(gap).trim_ascii().is_empty() {
+            tokens.push(gap);
+        }
+        if !is_comment && !is_line_end {
+            tokens.push(Span::new(leaf.start, leaf.end - usize::from(source.slice(leaf).ends_with(b"\r"))));
+        }
         end = end.max(leaf.end);
         while !cursor.goto_next_sibling() {
             if !cursor.goto_parent() {

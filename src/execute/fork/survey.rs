@@ -62,7 +62,9 @@ impl Forks<'_> {
         if !matches!(ending, Outcome::Passed) || tests.is_empty() {
             return Ok(Err(ending.into_failure()));
         }
-        limits.iter_mut().zip(self.switches.measured_limits(schema)?).for_each(|(limit, more)| *limit += more);
+        for (limit, more) in limits.iter_mut().zip(self.switches.measured_limits(schema)?) {
+            *limit += more;
+        }
         let at_load_time = &units_in(&loading) | &self.hits_before_server;
         let mut coverage = Coverage::new(tests, &units_in(&events) | &at_load_time, worker, schema);
         coverage.at_load_time = at_load_time;
@@ -98,7 +100,9 @@ fn read_tests(events: &[TraceEvent]) -> (Vec<(Test, HashSet<usize>)>, Vec<String
     let (mut before, mut during) = (HashSet::new(), HashSet::new());
     for event in events {
         match event {
-            TraceEvent::Hit(unit) => drop(during.insert(*unit)),
+            TraceEvent::Hit(unit) => {
+                during.insert(*unit);
+            }
             TraceEvent::Begin => before.extend(during.drain()),
             TraceEvent::End { time, group, name, text } => {
                 let shared = fixtures.entry(group).or_default();

@@ -106,12 +106,15 @@ impl Switched<'_> {
                 continue;
             }
             let (mut program, is_one_test) = self.program(worker, number, tests)?;
-            (program.job.stops_at_once, program.job.is_observed) = (run.is_first, self.is_observed);
+            program.job.stops_at_once = run.is_first;
+            program.job.is_observed = self.is_observed;
             self.suite_times.apply_limits(run, usual, &self.switches, &mut program.job);
             if let Some(limit) = program.limit.filter(|_| run.mutant.is_some()) {
                 program.job.timeout = program.job.timeout.min(Some(limit));
             }
-            program.job.stop.take_if(|_| worker.plan.matrix);
+            if worker.plan.matrix {
+                program.job.stop = None;
+            }
             let test_run = worker.test_only(&program.job).await?;
             ran.time += test_run.finished.elapsed;
             ran.has_left_files |= !worker.sandbox.is_untouched();

@@ -44,7 +44,8 @@ impl<'a> Switched<'a> {
                 switched.selector = None;
                 return Ok(switched);
             };
-            (kept_lines, switched.command_hits) = (recorded, Some(switched.switches.hits()?));
+            kept_lines = recorded;
+            switched.command_hits = Some(switched.switches.hits()?);
         }
         switched.switches.activate(&[])?;
         if let Some(describing) = selector.describe(test, job.clone(), &folder) {
@@ -74,7 +75,9 @@ impl<'a> Switched<'a> {
         }
         let mut programs = self.programs.clone();
         for job in programs.iter_mut().flat_map(|program| program.lister.iter_mut().chain([&mut program.job])) {
-            job.argv.iter_mut().chain(job.env.values_mut().flatten()).for_each(|text| *text = relocation.text(text));
+            for text in job.argv.iter_mut().chain(job.env.values_mut().flatten()) {
+                *text = relocation.text(text);
+            }
             job.dir = relocation.text(&job.dir.to_string_lossy()).into();
             job.disks = worker.sandbox.disks();
             worker.set_worker_variables(job);
@@ -138,7 +141,8 @@ impl<'a> Switched<'a> {
     /// kept lines of its output.
     async fn record(&mut self, worker: &mut Worker<'_>) -> Result<Result<Vec<String>, Report>, RunError> {
         let (mut job, folder) = (worker.test_job(!worker.plan.matrix)?, worker.empty("programs")?);
-        (job.timeout, job.memory) = (Some(self.baseline.limit * 4), Some(self.baseline.memory));
+        job.timeout = Some(self.baseline.limit * 4);
+        job.memory = Some(self.baseline.memory);
         if let Some(selector) = self.selector {
             selector.record(&worker.test_command().value, &mut job, &folder)?;
         }
@@ -162,7 +166,9 @@ impl<'a> Switched<'a> {
                 let has_ended = matches!(finished.end, End::Exited(_));
                 listed = Some(selector.listed(&finished.kept_lines)).filter(|tests| has_ended && !tests.is_empty());
             }
-            program.lister.take_if(|_| listed.is_none());
+            if listed.is_none() {
+                program.lister = None;
+            }
             let mut seen = HashSet::new();
             let tests = listed.unwrap_or_else(|| vec![Listed { key: String::new(), name: program.name.clone() }]);
             self.tests

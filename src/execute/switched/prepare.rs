@@ -48,7 +48,9 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
                         != ledger.mutants[*index].replacement.matches('\n').count()
                 };
                 let moving: Vec<usize> = schema.members().filter(changes_lines).collect();
-                moving.iter().for_each(|&index| schema.remove(index));
+                for &index in &moving {
+                    schema.remove(index);
+                }
                 judge.decline(moving, "the edit moves lines, whose numbers the tests may read");
                 continue;
             }
@@ -103,7 +105,9 @@ async fn judge_one_build(
     }
     let outcome = run_stage(judge, workers, &mut executors, &placed, &build_hits, Some(markers)).await?;
     if matches!(outcome, Attempt::Done { .. }) {
-        placed.into_iter().for_each(|index| schema.remove(index));
+        for index in placed {
+            schema.remove(index);
+        }
     }
     Ok(outcome)
 }
@@ -132,7 +136,9 @@ pub async fn build_schema(
             if doubted.is_empty() {
                 return Ok(true);
             }
-            doubted.iter().for_each(|&index| schema.remove(index));
+            for &index in &doubted {
+                schema.remove(index);
+            }
             judge.decline(doubted, OUTSIDE);
             continue;
         }
@@ -162,7 +168,9 @@ async fn check_const_edits(
 ) -> Result<(), RunError> {
     let (ledger, risky) = (judge.ledger, schema.edits_in_const_functions());
     if ledger.plan.suite.build.is_none() {
-        risky.iter().for_each(|&index| schema.remove(index));
+        for &index in &risky {
+            schema.remove(index);
+        }
         judge.decline(risky, "only a build can tell whether the edit compiles, and there is no `build` command");
         return Ok(());
     }
@@ -172,7 +180,9 @@ async fn check_const_edits(
         Ok(refused.into_iter().try_for_each(|(index, report)| judge.propose(index, Method::Compiler, report))?)
     };
     distribute(workers, &batches, check).await?;
-    risky.into_iter().filter(|&index| !judge.is_pending(index)).for_each(|index| schema.remove(index));
+    for index in risky.into_iter().filter(|&index| !judge.is_pending(index)) {
+        schema.remove(index);
+    }
     Ok(())
 }
 
@@ -268,9 +278,13 @@ pub async fn run_stage(
 
     // Code that the build runs, such as a generator, would have to be built again for each mutant.
     let mut runs: HashMap<usize, isize> = HashMap::new();
-    build_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() += 1);
+    for &unit in build_hits {
+        *runs.entry(unit).or_default() += 1;
+    }
     if ledger.plan.suite.build.is_none() {
-        command_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() -= 1);
+        for &unit in &command_hits {
+            *runs.entry(unit).or_default() -= 1;
+        }
     }
     // So would code that only runs as the test command compiles, such as a macro in a doctest.
     runs.extend(command_hits.iter().filter(|unit| !replayed.contains(unit)).map(|&unit| (unit, 1)));

@@ -24,9 +24,10 @@ pub fn quoted(text: &str) -> String {
 }
 
 pub fn rscript(code: &str) -> CommandLine {
-    match code.contains('\'') {
-        true => CommandLine::of(["Rscript", "-e", code]),
-        false => CommandLine::Shell(format!("Rscript -e '{code}'")),
+    if code.contains('\'') {
+        CommandLine::of(["Rscript", "-e", code])
+    } else {
+        CommandLine::Shell(format!("Rscript -e '{code}'"))
     }
 }
 

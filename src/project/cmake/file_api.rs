@@ -38,9 +38,12 @@ pub fn configure(dir: &Path, folder: &str, command: &CommandLine, probe: &mut dy
         let sources = paths.map(|path| probe.original_of(&top.join(path).clean())).collect();
         let program = target["artifacts"][0]["path"].as_str().filter(|_| kind == "EXECUTABLE").map(PathBuf::from);
         // A program outside the build folder has an absolute path.
-        let program = program.map(|path| match path.is_absolute() {
-            true => crate::discover::files::relative(&dir.join(folder), &probe.original_of(&path)).into(),
-            false => path,
+        let program = program.map(|path| {
+            if path.is_absolute() {
+                crate::discover::files::relative(&dir.join(folder), &probe.original_of(&path)).into()
+            } else {
+                path
+            }
         });
         if kind != "UTILITY" {
             let (name, is_library) = (target["name"].as_str()?.to_owned(), kind != "EXECUTABLE");

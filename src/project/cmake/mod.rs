@@ -76,7 +76,9 @@ pub fn caches(dir: &Path) -> Vec<PathBuf> {
         if folder.depth() > 0 && (cache.exists() || folder.file_name() == ".git") {
             walk.skip_current_dir();
         }
-        caches.extend(cache.exists().then_some(cache));
+        if cache.exists() {
+            caches.push(cache);
+        }
     }
     caches.sort_by_cached_key(|path| {
         let is_release =
@@ -125,8 +127,12 @@ pub fn describe(dir: &Path, probe: &mut dyn Probe) -> Build {
         let is_preset = start.arguments[0] == "--preset";
         match find_tests(dir, start, probe) {
             Ok(build) if build.has_tests => return build,
-            Ok(build) => drop(untested.get_or_insert(build)),
-            Err(start) if !is_preset => drop(failed.get_or_insert(start.usual(true))),
+            Ok(build) => {
+                untested.get_or_insert(build);
+            }
+            Err(start) if !is_preset => {
+                failed.get_or_insert(start.usual(true));
+            }
             Err(_) => {}
         }
         probe.reset();

@@ -84,8 +84,12 @@ fn set_commands(dir: &Path, settings: &Settings, guess: &mut Guess) {
     if !settings.features.is_empty() {
         arguments.extend(["--features".to_owned(), settings.features.join(",")]);
     }
-    arguments.extend(settings.all_features.then(|| "--all-features".to_owned()));
-    arguments.extend(settings.no_default_features.then(|| "--no-default-features".to_owned()));
+    if settings.all_features {
+        arguments.push("--all-features".to_owned());
+    }
+    if settings.no_default_features {
+        arguments.push("--no-default-features".to_owned());
+    }
     if let Some(profile) = &settings.profile {
         arguments.extend([if is_nextest { "--cargo-profile" } else { "--profile" }.to_owned(), profile.clone()]);
     }

@@ -146,7 +146,9 @@ fn set_php_options(options: &str, guess: &mut Guess) {
 fn set_reports(logs: &serde_json::Map<String, Value>, guess: &mut Guess, left: &mut Vec<String>) {
     for (format, value) in logs {
         match (format.as_str(), value) {
-            ("github", Value::Bool(true)) => drop(guess.reports.insert(format.clone(), "-".into())),
+            ("github", Value::Bool(true)) => {
+                guess.reports.insert(format.clone(), "-".into());
+            }
             ("github", _) => {}
             // The text goes to stdout in any case.
             ("text", Value::String(file)) if file.starts_with("php://") => {}

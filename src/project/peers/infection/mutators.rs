@@ -53,7 +53,9 @@ pub fn carry_over(dir: &Path, file: &str, chosen: &Map<String, Value>, guess: &m
     {
         let (is_all, rules) = (["global-ignore", "@default"].contains(&name), rules_for(name));
         if !is_all && rules.is_empty() {
-            left.extend((*settings != false).then(|| format!("the mutator {name}")));
+            if *settings != false {
+                left.push(format!("the mutator {name}"));
+            }
             continue;
         }
         let narrowing =
@@ -81,7 +83,9 @@ pub fn carry_over(dir: &Path, file: &str, chosen: &Map<String, Value>, guess: &m
                 None => left.push(format!("the ignore {pattern}, which names no code")),
             }
         }
-        left.extend(settings.get("settings").map(|_| format!("the settings of {name}")));
+        if settings.get("settings").is_some() {
+            left.push(format!("the settings of {name}"));
+        }
     }
     if wanted.contains("default") {
         wanted.retain(|rule| rule == "default" || rule == "visibility");

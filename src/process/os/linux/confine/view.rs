@@ -216,7 +216,9 @@ impl Builder<'_> {
         // An overlay cannot copy up another user's folder, such as `/var/tmp`, so those are made beforehand.
         for written in self.written.iter().filter(|path| path.starts_with(folder)) {
             let way: Vec<&Path> = written.ancestors().take_while(|path| *path != folder).collect();
-            way.into_iter().rev().for_each(|path| self.copy_folder(path));
+            for path in way.into_iter().rev() {
+                self.copy_folder(path);
+            }
         }
         self.overlays += 1;
         let work = self.work.join(self.overlays.to_string());
@@ -234,9 +236,9 @@ impl Builder<'_> {
         for device in devices() {
             let own = below(&self.layer, &device);
             if device.is_dir() {
-                fs::create_dir(own)?
+                fs::create_dir(own)?;
             } else {
-                drop(File::create(own)?)
+                File::create(own)?;
             }
             bind(&device, &below(&self.root, &device))?;
         }
