@@ -40,6 +40,7 @@ impl Mutant {
     }
 }
 
+/// What became of a mutant. `docs/verdicts.md` defines each status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -88,10 +89,11 @@ impl Status {
     }
 }
 
+/// A mutant's status, with how it was reached and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub status: Status,
-    /// It was not reached now, but in an unfinished run or in an earlier round of `--watch`.
+    /// The verdict comes from an unfinished run, or from an earlier round of `--watch`.
     #[serde(default)]
     pub cached: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -125,6 +127,7 @@ pub struct Explanation {
     pub observed: Option<Box<Observed>>,
 }
 
+/// The reason why no test detects a mutant, which decides the kind of test to write.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -194,6 +197,7 @@ impl Verdict {
     }
 }
 
+/// A mutant together with its verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Judged {
     #[serde(flatten)]
@@ -286,12 +290,12 @@ impl Serialize for Tally {
     }
 }
 
-/// What a run tells whoever watches it.
+/// What a run tells its observer, such as the progress bar.
 pub enum Event<'a> {
     /// Something slow has begun.
     Phase(&'a str),
     Note(&'a str),
-    /// So many mutants now wait for a verdict.
+    /// This many mutants now wait for a verdict.
     Planned(usize),
     /// The preparations are over.
     Judging,

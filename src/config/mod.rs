@@ -1,4 +1,4 @@
-//! From `mutate.toml` to settings.
+//! Reads `mutate.toml`, checks it, and resolves it into the settings of each suite.
 
 mod file;
 mod values;
@@ -32,6 +32,7 @@ impl<T> From<T> for Placed<T> {
     }
 }
 
+/// The settings of one suite: some sources, and the commands that test them. `file.rs` describes each key.
 #[derive(Clone, Debug)]
 pub struct Suite {
     pub name: Option<Arc<str>>,
@@ -88,6 +89,7 @@ impl Suite {
     }
 }
 
+/// The settings of the whole project.
 pub struct Settings {
     /// The project's folder, where `mutate.toml` is or would be.
     pub dir: PathBuf,

@@ -44,7 +44,7 @@ pub struct Drafter<'a, 'file> {
 type RefinementMatches<'a> = HashMap<(usize, Span), Vec<&'a RuleMatch>>;
 
 impl<'a, 'file> Drafter<'a, 'file> {
-    /// In order of position. There are none in `no_subject`.
+    /// The distinct edits of the file, in order of position. There are none in `no_subject`.
     pub fn candidates(&self, no_subject: &SpanSet) -> Result<Vec<Candidate<'a>>, Diagnostic> {
         let Self { scanner, source, outline, matches, .. } = *self;
         let (bare, hidden) = (matches.bare_tokens(), SpanSet::new(matches.hidden.clone()));
@@ -74,6 +74,7 @@ impl<'a, 'file> Drafter<'a, 'file> {
         Ok(distinct(candidates))
     }
 
+    /// Adds the candidates that the rules make of one match.
     fn draft(
         &self,
         rule_match: &RuleMatch,
@@ -213,7 +214,8 @@ impl<'a, 'file> Drafter<'a, 'file> {
     }
 }
 
-/// In order of position, one for each resulting file. The oldest stands for the others, so that its id lasts.
+/// Keeps one candidate for each resulting file, in order of position. The oldest stands for the others, so that its id
+/// lasts.
 fn distinct(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     candidates.sort_by_key(|one| (one.revision, one.draft.span.size(), one.rank, one.draft.span.start));
     let mut seen = HashMap::with_capacity(candidates.len());

@@ -3,7 +3,7 @@
 
 use crate::source::{Source, Span};
 
-/// Of the values of a file's constants, those in a series such as 0, 1, 2 or 1, 2, 4.
+/// Picks from the values of a file's constants those that form a series, such as 0, 1, 2 or 1, 2, 4.
 pub fn enumerated(source: &Source, mut values: Vec<Span>) -> Vec<Span> {
     values.sort_unstable();
     values.dedup();

@@ -91,7 +91,8 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
         for path in walk(&pattern.base).filter(|path| pattern.matches(path)) {
             let Some(language) = languages.of(&path) else { continue };
             matched = true;
-            // What the glob itself spells out, such as `tests/helpers/`, is wanted.
+            // Only the path below the glob's base can make a file be skipped, so `tests/helpers/` can be mutated if it
+            // is named.
             let is_skipped = skips[language.name()].is_match(path.strip_prefix(&pattern.base).unwrap_or(&path));
             if !is_excluded(&path) && !is_skipped && !is_unused_document(dir, pattern, &path, language) {
                 found.insert(path, language.clone());
@@ -101,7 +102,7 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
             unmatched.push(pattern);
         }
     }
-    // `R/*.R` beside `R/*.r` is caution, not a typo.
+    // A glob may match nothing if another for the same folder does match: `R/*.r` beside `R/*.R` is no typo.
     let has_matching_sibling = |pattern: &Pattern| {
         let is_unmatched = |other: &Pattern| unmatched.iter().any(|unmatched| std::ptr::eq(*unmatched, other));
         pattern.below.is_some() && sources.iter().any(|other| other.base == pattern.base && !is_unmatched(other))

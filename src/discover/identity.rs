@@ -7,11 +7,12 @@ use super::Outline;
 use crate::mutant::Mutant;
 use crate::source::{Source, Span};
 
-/// Hexadecimal digits: enough that a million mutants are unlikely to share one.
+/// An id has this many hexadecimal digits, so that even a million mutants are unlikely to share one.
 const ID_LENGTH: usize = 12;
 /// Bytes of the line, on each side of the edit's start, that go into its id.
 const CONTEXT: usize = 80;
 
+/// An edit that has no id yet.
 pub struct Draft {
     pub span: Span,
     pub replacement: String,
@@ -19,10 +20,11 @@ pub struct Draft {
     pub hint: String,
 }
 
-/// Takes the edits of one file in order of position.
+/// Turns the drafts of one file into mutants. It must be given them in order of position.
 pub struct Namer<'a> {
     source: &'a Source,
     outline: &'a Outline,
+    /// How many edits so far have had each hash. Those that look alike are told apart by their order.
     alike: HashMap<[u8; 16], u32>,
     /// The last offset and its column, so that a long line is counted once.
     counted: (usize, usize),
@@ -63,14 +65,15 @@ impl<'a> Namer<'a> {
         self.counted.1
     }
 
-    /// Made of the function, the code of the line and the edit, so that no other change moves it.
+    /// An id is a hash of the function's name, the code of the line and the edit, so that no change elsewhere alters
+    /// it.
     pub fn id(&mut self, draft: &Draft, outline: &Outline) -> Arc<str> {
         let function = outline.named_function_at(draft.span);
         let bounds = function.map_or(self.source.whole(), |function| function.span);
         let (bytes, at) = (&self.source.bytes, draft.span.start);
         let mut start = bounds.start.max(at.saturating_sub(CONTEXT)).min(at);
         let mut end = bounds.end.min(at + CONTEXT).max(at);
-        // Only LF ends a line here, as it did when the first ids were made.
+        // Only LF ends a line here, since ids must stay the same in every version.
         start += memchr::memrchr(b'\n', &bytes[start..at]).unwrap_or(0);
         end = memchr::memchr(b'\n', &bytes[at..end]).map_or(end, |length| at + length);
         let comments = outline.comments.spans();

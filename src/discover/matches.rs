@@ -27,6 +27,7 @@ pub struct Level {
     pub revision: u32,
 }
 
+/// All that the queries found in one file.
 #[derive(Default)]
 pub struct Matches {
     pub rule_matches: Vec<RuleMatch>,
@@ -82,6 +83,7 @@ impl Scanner<'_> {
         (Outline::new(source, tree.root_node(), functions, contexts, spans, unparsed), matches, comments)
     }
 
+    /// Parses the code that the `[[embed]]` tables have found, such as a macro's arguments, and runs the queries on it.
     fn scan_embedded(&self, source: &Source, matches: &mut Matches) {
         // What is overwritten for one macro stays so for the macros inside it.
         let mut code = source.bytes.clone();
@@ -107,7 +109,7 @@ impl Scanner<'_> {
         }
     }
 
-    /// The parsed text holds the file's `region` from its own offset `origin`.
+    /// Stores one match by its query's role. The parsed text holds the file's `region` from its own offset `origin`.
     fn record(&self, found: &Found, matches: &mut Matches, region: Span, origin: usize, level: Level) {
         let parsed = Span::new(origin, origin + region.size());
         let shift = |span: Span| Span::new(span.start + region.start - origin, span.end + region.start - origin);

@@ -1,4 +1,7 @@
-//! From source files to mutants.
+//! Finds the mutants of source files.
+//!
+//! A [`Scanner`] runs a language's queries (`matches`), the matches become edits (`candidates`), each edit gets its id
+//! (`identity`), and comments may suppress it (`suppress`). `mutants` joins these steps for one file.
 
 mod candidates;
 mod enumerations;
@@ -69,7 +72,7 @@ fn read_source(path: &Path, name: &str) -> Result<Vec<u8>, Diagnostic> {
     Ok(bytes)
 }
 
-/// What one file gave.
+/// What was found in one file.
 #[derive(Default)]
 pub struct Discovered {
     /// Each is `pending` or `ignored`.

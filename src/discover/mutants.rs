@@ -1,4 +1,4 @@
-//! Finds the mutants of one file, and gives each the id that it has always had.
+//! Finds the mutants of one file, and gives each an id that is the same in every version.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -140,7 +140,8 @@ fn qualify(outer: Option<Arc<str>>, name: Option<&str>) -> Option<Arc<str>> {
     }
 }
 
-/// An error node may swallow most of a file; the functions that parsed inside it are spared.
+/// The code that did not parse. An error node may swallow most of a file, so the functions that parsed inside it are
+/// left out.
 fn parse_errors(root: Node, functions: &[Function]) -> Vec<Span> {
     let holds_function = |span: Span| {
         let next = functions.partition_point(|function| function.span.start < span.start);

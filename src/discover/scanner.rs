@@ -42,6 +42,7 @@ pub(super) struct CompiledRefinement<'a> {
     pub inside: Vec<usize>,
 }
 
+/// The compiled queries of one language and its rules.
 pub struct Scanner<'a> {
     pub(super) language: &'a Language,
     pub(super) queries: QuerySet,
@@ -172,7 +173,8 @@ impl<'a> Scanner<'a> {
         Ok(Self { language, queries, roles, refining_roles, rules: compiled, never, noise, hidden_contexts, types })
     }
 
-    /// A file that can hold no switch is one error from end to end, so each of its mutants is a real edit.
+    /// The outline for instrumenting a file. One that can hold no switch counts as a parse error from end to end, so
+    /// each of its mutants is put in place by an edit.
     pub fn outline(&self, source: &Source, tree: &Tree) -> Outline {
         let unparsed = if self.language.takes_switches(source) {
             self.language.split_conditionals(&source.bytes)

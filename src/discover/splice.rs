@@ -1,4 +1,4 @@
-//! Where a replacement meets the code around it, tokens must not run together.
+//! Fits a replacement into the code around it, so that no tokens run together and no spaces are left over.
 
 use crate::source::Span;
 

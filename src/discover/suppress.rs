@@ -11,7 +11,7 @@ use crate::language::spec::Effect;
 use crate::rule::Rule;
 use crate::source::{Source, Span, SpanSet, abridge};
 
-/// Ours stands at the start of a comment, or of one of its lines.
+/// A `mutate:` directive, which stands at the start of a comment or of one of its lines.
 static OURS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)(?:^[^a-zA-Z0-9`\n]*|(?://|#)[ \t]*)mutate:[ \t]*(ignore|off|on)(?-u:\b)([^\r\n]*)")
         .expect("a valid regex")
@@ -28,11 +28,12 @@ struct Suppression {
 }
 
 pub struct Suppressions {
-    /// By start.
+    /// They are sorted by their start.
     all: Vec<Suppression>,
+    /// How many of them begin at or before the last offset that was asked about, and which of those have not ended.
     begun: usize,
     active: Vec<usize>,
-    /// Test code and generated files.
+    /// The code whose mutants are not even listed, such as tests and generated files.
     pub no_subject: SpanSet,
 }
 

@@ -14,13 +14,13 @@ use super::priority::Priorities;
 use super::task::{Assignment, Limit, Outcome, Report, Run, Stage, TestId};
 use crate::mutant::{Mutant, Status, Verdict};
 
-/// A search may cost one part in so many of the run in order that it could save.
+/// A search may cost the time of the run in order that it could save, divided by this.
 const SEARCH_SHARE: u32 = 4;
-/// To search for the killers of so many mutants takes no longer than to start another trunk.
+/// Searching for the killers of this many mutants takes no longer than starting another trunk.
 const FEW_MUTANTS: usize = 25;
-/// A test is run by itself only if the tests before it cost more than starting so many runs.
+/// A test is run by itself only if the tests before it cost more than starting this many runs.
 const NEAR: u32 = 2;
-/// Failures under ever new names count as a kill after so many more runs than one name would need.
+/// If another test fails in each run, that counts as a kill after this many more runs than one test would need.
 const SPARE_FAILURES: u32 = 3;
 
 /// Stands for the end of the suite, after its last test.
@@ -57,6 +57,7 @@ impl Context {
     }
 }
 
+/// The kind of run that a mutant needs next.
 enum Step {
     /// Nothing has been planned yet, so that the search can learn from the kills before it.
     New,
@@ -140,7 +141,8 @@ impl Case {
         self.needs_order = true;
     }
 
-    /// Decides whether a search is worth making. Its finds can be confirmed cheaply only with a trunk.
+    /// Chooses the first step: a search for the killer, or a run in order. What a search finds can be confirmed cheaply
+    /// only with a trunk.
     pub fn plan(&mut self, context: &Context, mutant: &Mutant) {
         if !matches!(self.step, Step::New) {
             return;
@@ -214,6 +216,7 @@ impl Case {
         }
     }
 
+    /// Moves the case to its next step, given the outcome of the current one.
     fn advance_step(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
         match (std::mem::replace(&mut self.step, Step::InOrder), outcome) {
             (_, Outcome::Declined(reason) | Outcome::Lost(reason)) => return Progress::Declined(reason),
@@ -333,6 +336,7 @@ impl Case {
         Progress::Repeat
     }
 
+    /// Counts a failed run, and a failure for each test that it names.
     fn count(&mut self, report: &Report, context: &Context) {
         if self.failed_runs == 0 {
             self.candidate = first_killer(report, context);
@@ -368,6 +372,8 @@ impl Case {
         }
     }
 
+    /// Counts a failure that is evidence of a kill. The mutant is killed if it has now failed often enough, and
+    /// otherwise the failure must be repeated.
     fn fail(&mut self, mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
         self.count(&report, context);
         let blamed_tests = blamed_tests(&report.verdict);
@@ -388,6 +394,7 @@ impl Case {
         Progress::Repeat
     }
 
+    /// The suite has passed in order, so any earlier failure with this mutant was chance.
     fn survive(&mut self, context: &Context, flakiness: &mut Flakiness) -> Progress {
         if context.stage.has_trunk() {
             flakiness.add_partial_pass()

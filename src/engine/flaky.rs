@@ -8,7 +8,7 @@ use crate::mutant::Verdict;
 /// The name under which a failure is counted if no test is named.
 pub const WHOLE_COMMAND: &str = "the test command";
 
-/// Every kill must repeat.
+/// Every failure must repeat before it counts as a kill.
 pub const LEAST_FAILURES: u32 = 2;
 /// The chance of a false kill that is accepted from a test that has failed unmutated.
 const FLAKY_RISK: f64 = 1e-6;
@@ -23,7 +23,7 @@ const PASSES_TO_DETECT: u32 = 60;
 /// After this many, the rate at which it fails is known well enough.
 const PASSES_TO_MEASURE: u32 = 150;
 
-/// The names to which a failure is put down.
+/// The tests that a failure is blamed on, or the whole command if none is named.
 pub fn blamed_tests(verdict: &Verdict) -> Vec<Arc<str>> {
     if verdict.killed_by.is_empty() { vec![WHOLE_COMMAND.into()] } else { verdict.killed_by.clone() }
 }
@@ -36,6 +36,7 @@ struct Record {
     unrepeated: u32,
 }
 
+/// How often each test has failed by chance, and how often the suite has passed.
 #[derive(Default)]
 pub struct Flakiness {
     records: BTreeMap<Arc<str>, Record>,

@@ -25,7 +25,7 @@ pub use task::*;
 
 use crate::mutant::{Method, Mutant, Status, Verdict};
 
-/// A stage is given up when the unmutated code fails so often in a row, or its trunks so often in all.
+/// A stage is given up when the unmutated code fails this often in a row, or its trunks fail this often in all.
 const MOST_SETBACKS: u32 = 5;
 
 const UNSTEADY: &str = "the unmutated tests do not pass reliably when they are run this way";
@@ -41,6 +41,7 @@ pub struct Settings {
     pub wants_all_killers: bool,
 }
 
+/// What the engine knows of one mutant, across all stages.
 #[derive(Default)]
 struct Entry {
     /// It is pending until the mutant has a provisional or a final verdict.
@@ -55,15 +56,18 @@ struct Entry {
     assignment: Option<Assignment>,
 }
 
+/// What the engine knows of one worker in the current stage.
 #[derive(Default)]
 struct WorkerState {
     /// The checkpoint at which its trunk stands, if it has one.
     checkpoint: Option<TestId>,
     /// The task that it is doing, and when that began.
     task: Option<(Task, Duration)>,
-    /// The mutant that it is busy with. It keeps it while it can, since it may have built it.
+    /// The mutant that the worker is busy with. The worker keeps that mutant as long as it can, since it may have built
+    /// it.
     case: Option<Case>,
-    /// Its next control run makes these verdicts final. So does its trunk, when it passes the test beside each.
+    /// The verdicts that await this worker's next control run, each with its killing test. The trunk also makes one
+    /// final, by passing that test.
     provisional: Vec<(MutantId, TestId)>,
     /// Failures that may not be repeated yet, since the repeat could share their cause. With a trunk they wait for a
     /// new one, because all its forks draw the same random numbers. With outside access they wait for a control run,
@@ -71,11 +75,13 @@ struct WorkerState {
     unrepeated: Vec<Case>,
     /// The unmutated runs that have failed since one last passed.
     failures: Vec<Report>,
+    /// How many control runs have passed, the time that they took, and when the last one ended.
     controls: u32,
     control_time: Duration,
     last_control: Duration,
 }
 
+/// The state of all mutants and workers of one suite.
 pub struct Engine<'a> {
     mutants: &'a [Mutant],
     settings: Settings,
@@ -89,6 +95,7 @@ pub struct Engine<'a> {
     workers: Vec<WorkerState>,
     /// Mutants wait here in the user's order, and enter the queue a batch at a time.
     waiting: VecDeque<MutantId>,
+    /// The mutants that are ready for their next run, by the checkpoint from which it must start.
     queue: BTreeMap<TestId, VecDeque<Case>>,
     /// How often a trunk or a fork server has failed in this stage, and how often it may.
     setbacks: u32,
@@ -336,7 +343,7 @@ impl<'a> Engine<'a> {
                 let covering = case.assignment.covering.iter().map(|test| &self.context.stage.tests[test.0].name);
                 report.verdict.set_reach(covering, self.settings.wants_all_killers);
                 self.entries[mutant.0].failed_runs = case.failed_runs();
-                // A pass needs nothing to vouch for it, unless tests skip what they cannot reach.
+                // A survivor needs no control run, unless the tests may have skipped what needs a service.
                 let status = self.record(mutant, self.context.stage.method, report);
                 if status.is_undetected() && !self.settings.has_outside_access {
                     self.make_final(mutant);
@@ -348,6 +355,7 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Gives a mutant a provisional verdict, and returns its status.
     fn record(&mut self, mutant: MutantId, method: Method, mut report: Report) -> Status {
         let entry = &mut self.entries[mutant.0];
         report.verdict.judged_by = Some(method);
@@ -373,7 +381,8 @@ impl<'a> Engine<'a> {
                 self.flakiness.add_unmutated_failure(test);
             }
         }
-        // A fork from a later checkpoint leaves out tests, and may only replay the trunk's luck.
+        // Only a run from the start counts as a pass of the suite. A fork from a later checkpoint leaves out tests, and
+        // shares the trunk's random numbers.
         if state.checkpoint.is_none_or(|checkpoint| checkpoint == TestId(0)) {
             self.flakiness.add_pass();
         }
@@ -387,6 +396,7 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Puts the failures that the worker has held back in the queue, to be repeated.
     fn requeue_unrepeated(&mut self, worker: WorkerId) {
         for case in std::mem::take(&mut self.workers[worker.0].unrepeated) {
             self.enqueue(case);
@@ -450,6 +460,7 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Counts a failure of a trunk or a fork server, and gives the stage up after too many.
     fn count_setback(&mut self, reason: &'static str) {
         self.setbacks += 1;
         if self.setbacks >= self.allowed_setbacks {

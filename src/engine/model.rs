@@ -21,7 +21,7 @@ struct ModelTest {
     sites: u32,
     /// It runs its sites only if this flag is not yet set, and then sets it: a cache.
     cache: u32,
-    /// It fails in one run out of so many, never twice in a row.
+    /// It fails in one run out of this many, never twice in a row.
     flakiness: Option<u32>,
 }
 
@@ -48,7 +48,7 @@ struct Suite {
     unusable: u32,
     /// A fork from one of these checkpoints fails the last of them, as it would for the id of its process.
     fork_fails: std::ops::Range<usize>,
-    /// A trunk is lost in one task out of so many.
+    /// A trunk is lost in one task out of this many.
     loss_rate: u32,
 }
 

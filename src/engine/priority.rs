@@ -9,13 +9,13 @@ use regex::Regex;
 use super::task::{Assignment, Stage, TestId};
 use crate::mutant::Mutant;
 
-/// A test that killed the mutant in an earlier run is taken to be so many times likelier than any other.
+/// A test that killed the mutant in an earlier run is taken to be this many times likelier than any other.
 const KILLED_IT: f64 = 1e6;
 /// The same for a word that only this test shares with the mutant's line, such as a value that it expects.
 const RARE_WORD: f64 = 200.0;
 /// Words in more tests than this tell nothing.
 const COMMON: usize = 64;
-/// Each round of a search may cost so many times more than the one before.
+/// Each round of a search may cost this many times more than the one before.
 const GROWTH: u32 = 4;
 /// No test is taken to cost less, so that a thousand quick ones add up.
 const LEAST_COST: Duration = Duration::from_micros(30);
@@ -43,6 +43,7 @@ fn words(text: &str) -> BTreeSet<String> {
     WORD.find_iter(text).map(|word| word.as_str().to_lowercase()).collect()
 }
 
+/// The costs of a stage's tests, and what is known of which of them kill where.
 pub struct Priorities {
     startup: Duration,
     /// For each checkpoint, and for the end, the time that the suite takes to get there.

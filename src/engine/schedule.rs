@@ -6,16 +6,17 @@ use super::evidence::Case;
 use super::{Engine, Run, Task, TestId, WorkerId, WorkerState};
 use crate::mutant::Method;
 
-/// Control runs that only the clock calls for take one part in so many of a worker's time.
+/// A control run is due when this many times its own cost has passed since the last.
 const CONTROL_SHARE: u32 = 40;
 /// Where a control run takes less than this, the first few come sooner, so that a short run can be resumed too.
 const CHEAP_CONTROL: Duration = Duration::from_millis(250);
 /// At most this many verdicts of one worker await a control run.
 const MOST_PROVISIONAL: usize = 256;
 const MOST_PROVISIONAL_IN_PLAIN_LOOP: usize = 50;
-/// A trunk's pass through the suite serves mutants that are expected to take so many times as long.
+/// A batch has as many mutants as are expected to take this many times as long as a trunk's pass through the suite.
 const BATCH_SHARE: u32 = 60;
-/// A second trunk runs tests only to help with mutants that take at least one part in so many of those tests' time.
+/// A second trunk runs tests to reach a checkpoint only if the mutants in the queue take at least the time of those
+/// tests, divided by this.
 const HELP_SHARE: u32 = 4;
 /// Spare control runs look for flaky tests. A worker makes them until its control runs in a stage have taken this long.
 const SPARE_TIME: Duration = Duration::from_millis(600);
@@ -71,7 +72,7 @@ impl Engine<'_> {
             // A trunk that has only served searches is replaced at once, so that one pass can follow them all up.
             ahead.take_if(|ahead| needs_new_trunk && here == Some(TestId(0)) && *ahead > TestId(0));
             let Some(checkpoint) = ahead else {
-                // What the trunk has not vouched for would be lost with it.
+                // The provisional verdicts need this trunk for their control run, so it cannot be replaced yet.
                 if !state.provisional.is_empty() {
                     return None;
                 }
@@ -132,7 +133,7 @@ impl Engine<'_> {
             room = room.saturating_sub(case.expected_cost(&self.context));
             self.enqueue(case);
             admitted += 1;
-            // A small rest would not pay for a pass of its own.
+            // If only a few mutants are left, they join this batch, since they would not pay for a pass of their own.
             if room.is_zero() && !(may_take_rest && self.waiting.len() < admitted) {
                 break;
             }
@@ -155,6 +156,7 @@ impl Engine<'_> {
         case
     }
 
+    /// How many mutants wait for the worker's next control run.
     fn awaiting(&self, state: &WorkerState) -> usize {
         state.provisional.len() + if self.context.stage.has_trunk() { 0 } else { state.unrepeated.len() }
     }
@@ -170,7 +172,7 @@ impl Engine<'_> {
         } else if cost < CHEAP_CONTROL {
             most = most.min(4 << rounds.min(8));
         }
-        // A trunk vouches for most kills by going on.
+        // A trunk confirms most kills just by going on, so it needs no early control runs.
         if stage.has_trunk() {
             most = MOST_PROVISIONAL;
         }

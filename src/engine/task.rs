@@ -76,6 +76,7 @@ impl Assignment {
     }
 }
 
+/// One thing for a worker to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     /// Runs tests from the worker's checkpoint, or from the start if there is no trunk, until one fails.
@@ -86,6 +87,7 @@ pub enum Task {
     Finish,
 }
 
+/// One run of some tests, with one mutant or with none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub mutant: Option<MutantId>,
@@ -163,7 +165,7 @@ pub enum Next {
 /// A change that the engine wants stored or shown.
 #[derive(Debug)]
 pub enum Update {
-    /// The mutant has a verdict that a control run has yet to vouch for.
+    /// The mutant has a verdict that a control run has yet to confirm.
     Provisional(MutantId, Report),
     Final(MutantId, Verdict),
     /// The mutant's verdict, provisional or final, no longer holds.

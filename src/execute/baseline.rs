@@ -1,4 +1,5 @@
-//! The unmutated run: what a pass looks like, and the limits that follow from it.
+//! The baseline is the first run of the unmutated tests. It shows what a pass looks like, and the limits follow from
+//! it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ const SHORT_LIMIT_MARGIN: Duration = Duration::from_millis(60);
 /// What every run of tests is allowed on top of a multiple of its usual time.
 const SPARE_TIME: Duration = Duration::from_secs(3);
 
+/// What the unmutated tests did, and the limits for runs with a mutant.
 #[derive(Clone, Debug, Default)]
 pub struct Baseline {
     pub time: Duration,
@@ -28,6 +30,7 @@ pub struct Baseline {
     pub limit: Duration,
     pub memory: u64,
     pub usage: Usage,
+    /// How many closing summaries the framework printed. A run that prints fewer has ended early.
     pub endings: usize,
     pub tests: usize,
     pub kept_lines: Vec<String>,
@@ -71,7 +74,8 @@ pub fn control_run_error(output: &str) -> RunError {
 }
 
 impl Baseline {
-    /// Stands in for the baseline while that is still running. Whoever uses it must keep the time.
+    /// Stands in for the baseline while that is still running. It has no real time limit, so the caller must impose
+    /// one.
     pub fn unknown(plan: &Plan) -> Self {
         let time = Duration::from_secs(24 * 60 * 60);
         Self { time, limit: time, memory: plan.suite.memory.unwrap_or(usual_memory(plan)), ..Self::default() }
@@ -128,7 +132,7 @@ impl Baseline {
         })
     }
 
-    /// The more generous of two.
+    /// Joins two baselines into one with the more generous limits.
     pub fn widened(self, other: Self) -> Self {
         let memory = self.memory.max(other.memory);
         let endings = self.endings.min(other.endings);
@@ -136,7 +140,7 @@ impl Baseline {
         Self { memory, usage, endings, ..if self.time > other.time { self } else { other } }
     }
 
-    /// A mutant is allowed as much more time as instrumenting has slowed the tests.
+    /// The times for instrumented tests. A mutant is allowed as much more time as instrumenting has slowed them.
     pub fn suite_times(&self, worker: &Worker, startup: Duration, whole: Duration) -> SuiteTimes {
         let slowdown = whole.div_duration_f64(self.time.max(Duration::from_millis(1))).clamp(1.0, 20.0);
         SuiteTimes {
@@ -147,7 +151,7 @@ impl Baseline {
         }
     }
 
-    /// What a run says of the mutant that was in place. It should have printed so many closing summaries.
+    /// What a run says of the mutant that was in place. It should have printed this many closing summaries.
     pub fn verdict(&self, test_run: &TestRun, endings: usize) -> Verdict {
         let killed = |reason: &str| Verdict::because(Status::Killed, reason);
         let evidence = test_run.evidence.clone().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! `setup` and `build` in a worker's sandbox.
+//! Runs `setup` and `build` in a worker's sandbox, and tries again where the machine is at fault.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -56,6 +56,7 @@ impl Worker<'_> {
         Ok(())
     }
 
+    /// Whether the output of a build points to a line in one of the project's files.
     fn blames_project(&self, output: &str) -> bool {
         let names: Vec<&str> = PLACE.captures_iter(output).filter_map(|found| Some(found.get(1)?.as_str())).collect();
         self.sandbox.blueprint.snapshot.entries.keys().any(|path| names.iter().any(|name| path.ends_with(name)))
@@ -148,7 +149,7 @@ impl Worker<'_> {
         }
     }
 
-    /// `None` if there is nothing to build. `change` may adjust the job.
+    /// Builds what is in the copy. Returns `None` if there is no `build` command. `change` may adjust the job.
     pub async fn build_with(&mut self, change: impl Fn(&mut Job)) -> Result<Option<Finished>, RunError> {
         self.build_as(Access::Network, change).await
     }

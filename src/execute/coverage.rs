@@ -18,6 +18,7 @@ use crate::source::SystemError;
 const READ_AS_DATA: &str = "a test may read this code as text, and would not see a switched mutant there";
 const PULLS_OBJECT: &str = "the edit may change what the linker takes from a library";
 
+/// Which tests run which units, and what else the tests do with the code.
 #[derive(Default)]
 pub struct Coverage {
     /// The tests in the order in which the suite runs them. It is empty if they cannot be told apart.

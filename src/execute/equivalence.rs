@@ -1,4 +1,5 @@
-//! Proves mutants equivalent: the user's own compile commands, optimised, give the same code.
+//! Proves a mutant equivalent by compiling it and the original with the user's own commands, optimised, and finding
+//! that the code is the same.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -64,10 +65,11 @@ pub struct Spec {
     opaque: Spanned<String>,
     /// Functions with this in them, or in their attributes, are left alone too.
     refuse: Pattern,
-    /// Put before a function, so that it is emitted.
+    /// Text that is put before a function, so that the compiler emits it.
     #[serde(default)]
     keep: String,
-    /// A statement that no compiler accepts, and whose error repeats `@{name}`.
+    /// A statement that no compiler accepts, and whose error repeats `@{name}`. Putting it in each function shows which
+    /// functions a command compiles.
     forced_error: String,
     record: Record,
     compiler: Vec<Compiler>,
@@ -82,6 +84,7 @@ struct Record {
     log_folder: Option<Pattern>,
 }
 
+/// How to turn one compiler's command into one that optimises.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Compiler {
@@ -299,6 +302,7 @@ impl<'a> Prover<'a> {
     }
 }
 
+/// Compiles `content` in place of the file, and returns a hash of the code, if it compiles.
 async fn code(
     worker: &mut Worker<'_>,
     target: &Target,

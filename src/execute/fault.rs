@@ -64,6 +64,7 @@ pub fn of_building_tests(finished: &Finished, did_not_build: bool) -> Option<Str
     line_with(&KILLED_COMPILER, &finished.output).filter(is_compilers)
 }
 
+/// The error for a fault that has come back in every try.
 pub fn lasting(cause: String) -> SystemError {
     let cause = format!("the machine failed it in {TRIES} tries: {cause}");
     SystemError { action: "finish the build".into(), cause: std::io::Error::other(cause) }

@@ -10,7 +10,7 @@ use crate::language::has_extension;
 use crate::process::{Finished, Job};
 use crate::sandbox::After;
 
-/// If less than one part in so many of the code is switched, an incremental build is quicker than the wrapper's.
+/// If less than one part in this many of the code is switched, an incremental build is quicker than the wrapper's.
 const SMALL_PART: u64 = 5;
 
 /// Puts the switched or probed files in the worker's copy.

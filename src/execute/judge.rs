@@ -27,6 +27,7 @@ fn activity(task: &Task, outcome: &Outcome) -> &'static str {
     }
 }
 
+/// Drives the engine for one suite. It has executors perform the engine's tasks, and passes the verdicts to the ledger.
 pub struct Judge<'a> {
     pub ledger: &'a Ledger<'a>,
     pub baseline: Rc<Baseline>,

@@ -11,6 +11,7 @@ use crate::mutant::{Cause, Event, Judged, Mutant, Status, Verdict};
 use crate::source::SystemError;
 use crate::store::{Journal, Store, Timings};
 
+/// A function that is told of each event of a run.
 pub type Observer<'a> = &'a dyn Fn(Event);
 
 pub struct Ledger<'a> {
@@ -42,14 +43,17 @@ impl Ledger<'_> {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
+    /// Tells the user something.
     pub fn note(&self, text: &str) {
         (self.observer)(Event::Note(text));
     }
 
+    /// Counts the time since the last lap towards `activity`.
     pub fn lap(&self, activity: &'static str) {
         self.timings.lap(activity);
     }
 
+    /// Tells the user that a slow step has begun.
     pub fn phase(&self, text: &str) {
         (self.observer)(Event::Phase(text));
     }
@@ -172,7 +176,8 @@ impl Ledger<'_> {
         Ok(())
     }
 
-    /// A parameterised test can be named after a value of `env`, and names go into reports.
+    /// Hides the values of `env` in a test's name. A parameterised test can be named after one, and names go into
+    /// reports.
     pub fn without_secrets(&self, name: &Arc<str>) -> Arc<str> {
         let secrets = self.plan.suite.env.iter().filter(|(_, value)| value.len() >= 6 && name.contains(*value));
         secrets.fold(name.clone(), |name, (key, value)| name.replace(value, &format!("${key}")).into())

@@ -51,10 +51,10 @@ use crate::instrument::{Instrumenter, Schema};
 use crate::mutant::{Mutant, Status, Tally, Verdict};
 use crate::process::{Interrupt, scheduler};
 
-/// Instrumenting begins with about so many runs of the tests, which matters if one takes this long.
+/// Instrumenting begins with about this many runs of the tests, which matters if one takes this long.
 const PREPARATION_RUNS: u32 = 3;
 const SLOW_SUITE: Duration = Duration::from_millis(1500);
-/// An unmutated run that prepares a stage is tried so often, since a flaky test may fail it.
+/// An unmutated run that prepares a stage is tried this often, since a flaky test may fail it.
 const TRIES: usize = 3;
 
 /// A way to put a mutant in place, paired with a way to start tests. Each worker has one for the stage at hand.
@@ -166,7 +166,8 @@ async fn judge_all(
         }
     };
     let (baseline, count) = match (start::run(ledger, workers, survey).await, plan.blueprint.watched.first()) {
-        // An overlay cannot rename a folder that it has not copied, for one.
+        // The commands may have failed because a part was not copied. An overlay cannot rename such a folder, for
+        // example.
         (Err(RunError::Untrusted { .. }), Some((part, _))) => {
             return Err(RunError::NeedsCopies(format!("the commands fail where {} is not copied", part.display())));
         }
@@ -235,6 +236,7 @@ fn schema<'a>(ledger: &Ledger<'a>, instrumenter: &'a Instrumenter, mutants: &[us
     Some(Schema::new(instrumenter, &subjects, ledger.mutants, &ours, is_built_in))
 }
 
+/// Whether there are so few mutants that the plain loop would be done before a schema is ready.
 fn is_plain_quicker(workers: &[Worker], baseline: &Baseline, mutants: usize) -> bool {
     let (plan, turns) = (workers[0].plan, mutants.div_ceil(workers.len()) as u32);
     let build = plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.build_history.longest_build);
@@ -242,6 +244,7 @@ fn is_plain_quicker(workers: &[Worker], baseline: &Baseline, mutants: usize) -> 
     !plan.matrix && test > SLOW_SUITE && (build + test) * turns <= build + test * PREPARATION_RUNS
 }
 
+/// Fails if nearly all mutants have timed out, since the limit is then more likely at fault than they are.
 fn require_few_timeouts(tally: Tally) -> Result<(), RunError> {
     let (timeouts, others) =
         (tally.count(Status::Timeout), tally.count(Status::Killed) + tally.count(Status::Survived));
@@ -263,7 +266,7 @@ async fn in_each<'w, 'p, T>(
     try_join_all(workers.iter_mut().map(|worker| task(worker))).await
 }
 
-/// Hands each item of a list to whichever agent is free. A task may add to the list.
+/// Hands each item of a list to whichever of the `agents` is free, such as the workers. A task may add to the list.
 async fn distribute<A, T>(
     agents: impl IntoIterator<Item = A>,
     list: &RefCell<VecDeque<T>>,

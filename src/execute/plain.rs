@@ -40,6 +40,7 @@ pub async fn judge_some(judge: &Judge<'_>, workers: &mut [Worker<'_>], mutants: 
     Ok(())
 }
 
+/// The executor of the plain loop.
 struct Plain<'a> {
     ledger: &'a Ledger<'a>,
     baseline: &'a Baseline,
@@ -126,7 +127,8 @@ async fn build_and_test(worker: &mut Worker<'_>, baseline: &Baseline, limit: Lim
     baseline.test(worker, limit, After::MutatedTests).await
 }
 
-/// With no build and no checker, the grammar is all there is to go by.
+/// Returns an empty log if the edit keeps the file from parsing. The grammar decides that only where no build and no
+/// checker can.
 fn reparse(worker: &Worker<'_>, target: &Target, content: &[u8]) -> Option<String> {
     let language = &target.subject.language;
     let is_broken = |bytes: &[u8]| language.parse(bytes).root_node().has_error();

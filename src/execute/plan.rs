@@ -24,7 +24,7 @@ pub enum RunError {
     Usage(#[from] Diagnostic),
     #[error("no verdict can be trusted: {problem}{}", quoted(output))]
     Untrusted { problem: String, output: String },
-    /// Part of the project was read in place, which did not do.
+    /// Part of the project was not copied, and that has failed, so the run must start again with whole copies.
     #[error("no verdict can be trusted: {0}")]
     NeedsCopies(String),
     #[error("the commands call a service, which must not be given the project's path")]
@@ -60,7 +60,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// The file, such that whatever loads it fails.
+    /// A version of the file that makes whatever loads it fail, as the language's `canary` gives it.
     pub fn broken(&self) -> Vec<u8> {
         let canary = self.subject.language.spec.canary.as_deref().unwrap_or(")]} mutate broke this file {[(\n");
         match canary.split_once("{}") {
@@ -84,6 +84,7 @@ pub struct Plan {
     pub can_share_build: bool,
     /// The ids of the project's own rules and of ready-made mutants, whose edits may be anything.
     pub foreign_rules: Vec<Arc<str>>,
+    /// The flags `--plain`, `--matrix` and `--prove-equivalent`.
     pub plain: bool,
     pub matrix: bool,
     pub proves_equivalence: bool,
@@ -95,7 +96,8 @@ impl Plan {
         self.suite.build.is_none() && self.compiles()
     }
 
-    /// The user's build may turn the sources into something else, which only the plain loop would redo.
+    /// Whether the tests may run in forks. A build of the user's own may turn the sources into something else, which
+    /// only the plain loop would redo.
     pub fn may_fork(&self) -> bool {
         self.runner.is_some() && !self.suite.has_own_build
     }

@@ -7,6 +7,7 @@ use crate::process::{CommandLine, Finished, Supervisor, scheduler};
 use crate::sandbox::{Access, Blueprint, Sandbox};
 use crate::source::SystemError;
 
+/// A sandbox that needs no suite and no worker. Build systems are asked about a project in one.
 pub struct StandaloneSandbox {
     pub sandbox: Sandbox,
     runtime: tokio::runtime::Runtime,

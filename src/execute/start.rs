@@ -52,7 +52,8 @@ pub async fn run(
     }
     for worker in &mut workers[..count] {
         worker.cap = Some(baseline.usage.cap(worker.free_share()));
-        // The job tells its pattern only once stopping is on. It stays on if passing tests print no such line.
+        // A job has the runner's `stop` pattern only while stopping is on, so it is turned on to read that. It stays on
+        // unless the passing tests print a line that matches.
         worker.stops_at_failures = true;
         let stop = worker.test_job(true)?.stop.and_then(|pattern| regex::Regex::new(&pattern).ok());
         worker.stops_at_failures = stop.is_some_and(|stop| !baseline.kept_lines.iter().any(|line| stop.is_match(line)));
@@ -62,6 +63,7 @@ pub async fn run(
     Ok((baseline, count))
 }
 
+/// Builds the unmutated code in every worker. Returns how many of the workers can be used.
 async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize, RunError> {
     let (plan, count) = (ledger.plan, workers.len());
     let shares_build = plan.can_share_build && plan.blueprint.starts_in_project;
@@ -98,8 +100,8 @@ async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize,
     }
 }
 
-/// Tests are isolated unless they try to reach something outside. Even if they pass without it, they may
-/// have skipped what needs it.
+/// Runs the baseline, and decides what the tests may reach. They stay isolated unless they try to reach something
+/// outside. If they do, even a pass counts for nothing, since they may have skipped what needs it.
 async fn test(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
@@ -262,8 +264,10 @@ fn note_one_worker(ledger: &Ledger, problem: &str) {
     ));
 }
 
+/// Runs the baseline in all these workers at once. Tests that fail are tried again, and if they then pass they are
+/// flaky, and the run goes on.
+///
 /// With `stops_outside`, tests are ended as they first reach outside, which they might otherwise wait for.
-/// Tests that fail are tried again. If they then pass, they are flaky, and the run goes on.
 async fn side_by_side(workers: &mut [Worker<'_>], stops_outside: bool) -> Result<Baseline, RunError> {
     let (mut flaky_tests, mut tries) = (Vec::new(), 0);
     loop {

@@ -1,4 +1,4 @@
-//! Whether mutants build or parse, asked of many at once.
+//! Viability checks, which tell whether mutants build or parse. Many mutants are checked at once.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -13,7 +13,7 @@ use crate::mutant::{Method, Mutant, Status, Verdict};
 use crate::process::CommandLine;
 use crate::source::{Doing, Source, Span, SpanSet, SystemError};
 
-/// `log` is what the build said.
+/// The report for a mutant that does not build. `log` is what the build said.
 pub fn does_not_build(log: String) -> Report {
     Report { verdict: Verdict::because(Status::Unviable, DOES_NOT_BUILD), log }
 }
@@ -148,7 +148,8 @@ pub async fn begin_check(worker: &mut Worker<'_>, target: &Target, content: &[u8
     Ok(true)
 }
 
-/// The checker's complaint, unless it has one about the original too: it may be of another version.
+/// Waits for the check, and returns the checker's error. There is none if it refuses the original too, as a checker of
+/// another version may.
 pub async fn finish_check(worker: &mut Worker<'_>, target: &Target) -> Result<Option<String>, SystemError> {
     let checked = worker.syntax_checker()?.finish().await?;
     if checked.succeeded() {
@@ -211,9 +212,9 @@ async fn refused_files(
     let check = async |worker: &mut &mut Worker, (file, text): (&Arc<str>, Vec<u8>)| {
         let target = &worker.plan.targets[file];
         if begin_check(worker, target, &text).await?
-            && let Some(complaint) = finish_check(worker, target).await?
+            && let Some(error) = finish_check(worker, target).await?
         {
-            tracing::debug!(%file, complaint, "the instrumented file does not parse");
+            tracing::debug!(%file, complaint = error, "the instrumented file does not parse");
             refused.borrow_mut().insert(file.clone());
         }
         Ok(())

@@ -38,7 +38,7 @@ impl Worker<'_> {
         self.wrappers().try_for_each(|(_, script)| write_script(&self.lenient_wrapper(), script))
     }
 
-    /// The variable and the script of each language that excuses warnings through a compiler wrapper.
+    /// The variable and the script of each language that demotes warnings through a compiler wrapper.
     fn wrappers(&self) -> impl Iterator<Item = &(String, String)> {
         self.plan.languages.iter().filter_map(|language| language.spec.warnings.as_ref()?.wrapper.as_ref())
     }
@@ -47,7 +47,7 @@ impl Worker<'_> {
         self.plan.blueprint.support().join("lenient")
     }
 
-    /// An edited file, beginning with the lines that excuse the warnings. `None` if it needs none.
+    /// An edited file, beginning with the lines that demote the warnings. `None` if it needs none.
     pub(super) fn with_demotions(&self, target: &Target, content: &[u8]) -> Option<Vec<u8>> {
         let spec = target.subject.language.spec.warnings.as_ref()?;
         let line = spec
@@ -59,7 +59,7 @@ impl Worker<'_> {
         Some([lines.as_bytes(), spec.after_lines.as_bytes(), content].concat())
     }
 
-    /// Has the job compile through a wrapper that excuses the warnings, unless it has a wrapper already.
+    /// Has the job compile through a wrapper that demotes the warnings, unless it has a wrapper already.
     pub(super) fn pass_demotions(&self, job: &mut Job) {
         job.set(VARIABLE, self.demoted_warnings.iter().cloned().collect::<Vec<_>>().join(" "));
         for (variable, _) in self.wrappers() {

@@ -26,29 +26,30 @@ const LEAST_FREE_BYTES: u64 = 256 << 10;
 /// One run of the tests.
 pub struct TestRun {
     pub finished: Finished,
-    /// With a runner.
+    /// What the runner read from the run, if there is a runner.
     pub evidence: Option<Evidence>,
     /// The test command had building to do, and it failed.
     pub did_not_build: bool,
 }
 
+/// One sandbox, with the supervisors that run commands in it and the edits that it holds.
 pub struct Worker<'a> {
     pub plan: &'a Plan,
     pub number: usize,
     pub sandbox: Sandbox,
-    /// One for each kind of access that commands have had.
+    /// There is one supervisor for each kind of access that commands have had.
     supervisors: Vec<(Access, Supervisor)>,
     /// What the tests may reach.
     pub access: Access,
     /// What the unmutated commands have tried beyond their confinement.
     pub attempts: Attempts,
-    /// For the tests, once the baseline has shown what they use.
+    /// The cap on the tests' threads and writes, once the baseline has shown what they use.
     pub cap: Option<Usage>,
     /// Its commands see `TEST_TOKEN`. A lone worker does without it where the database that it would name is missing.
     pub has_token: bool,
-    /// For what runs beside the tests.
+    /// The supervisor for the syntax check, which runs beside the tests.
     pub syntax_checker: Option<Supervisor>,
-    /// For the fork server and its children.
+    /// The supervisor for the fork server and its children.
     pub server: Option<Supervisor>,
     pub(super) is_set_up: bool,
     temp_in_copy: Option<PathBuf>,
@@ -192,10 +193,12 @@ impl<'a> Worker<'a> {
         Relocation::new(&from.into_iter().zip(to).collect::<Vec<_>>())
     }
 
+    /// Makes one of this worker's folders empty, and returns its path.
     pub fn empty(&self, name: &str) -> Result<PathBuf, SystemError> {
         self.sandbox.scratch.empty(name)
     }
 
+    /// The job for one of the suite's commands, with all the variables that it gets.
     pub fn job(&self, command: &CommandLine) -> Job {
         let suite = &self.plan.suite;
         let temp = self.temp_in_copy.as_ref().map_or_else(|| self.folder("tmp"), |folder| self.sandbox.seen(folder));
@@ -263,6 +266,7 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
+    /// Takes all edits out of the copy.
     pub fn restore(&mut self) -> Result<(), SystemError> {
         let plan = self.plan;
         self.wrapper = None;
@@ -272,6 +276,7 @@ impl<'a> Worker<'a> {
             .try_for_each(|target| self.write(target, &target.subject.source.bytes))
     }
 
+    /// Writes a file in the copy. After a header, all sources are touched, unless the build tracks headers by itself.
     pub(super) fn write(&mut self, target: &Target, content: &[u8]) -> Result<(), SystemError> {
         self.sandbox.write(&target.path, self.with_demotions(target, content).as_deref().unwrap_or(content))?;
         let language = &target.subject.language;
@@ -384,6 +389,7 @@ impl<'a> Worker<'a> {
         TestRun { finished, evidence, did_not_build }
     }
 
+    /// Undoes what the tests have done to the sandbox, and fails if the disk is full.
     pub fn clean_up(&mut self, after: After) -> Result<(), SystemError> {
         self.empty("tmp")?;
         self.sandbox.repair(after)?;
@@ -395,6 +401,7 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// The supervisor for syntax checks, which is started when it is first needed.
     pub fn syntax_checker(&mut self) -> Result<&mut Supervisor, SystemError> {
         if self.syntax_checker.is_none() {
             self.syntax_checker = Some(self.start_supervisor(Access::Isolated)?);

@@ -15,6 +15,7 @@ const QUOTED: usize = 60;
 const LOOP_ADVICE: &str = "A test passes with more or fewer passes of this loop. Check what the last pass does; \
                            a pass beyond the end shows only with a sanitizer.";
 
+/// Explains one undetected mutant from the values of the unmutated run.
 pub struct Explainer<'a> {
     pub context: MutantContext<'a>,
     pub observation_plan: ObservationPlan,
@@ -23,7 +24,8 @@ pub struct Explainer<'a> {
 }
 
 impl Explainer<'_> {
-    /// Of a mutant that is not covered, only a condition around it can tell anything.
+    /// Finds the mutant's cause and the advice for it. If it is not covered, only a condition around it can tell
+    /// anything.
     pub fn explain(&self, is_covered: bool) -> Explanation {
         let (context, question) = (&self.context, &self.observation_plan.question);
         let mut observed = Observed { line: context.mutant.line, ..Observed::default() };

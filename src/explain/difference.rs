@@ -9,11 +9,14 @@ use super::MutantContext;
 use crate::observe::{ObservationPlan, Observations, Question, Sample, Samples, Side, Value};
 use crate::source::Span;
 
+/// What the samples show about whether a mutant would have changed a value.
 pub enum Difference<'a> {
     /// The condition of this unit never had this truth, so the mutant was not evaluated.
     NotRun(usize, bool),
+    /// The mutant would have given the same value each time.
     Never,
-    /// With the unit and the sample that show it, unless any evaluation does.
+    /// The mutant would have changed a value. The unit and the sample that show it are given, unless every evaluation
+    /// would.
     Seen(Option<(usize, &'a Sample)>),
     Unknown,
 }

@@ -11,9 +11,9 @@ use super::rank::weight;
 use crate::mutant::{Cause, Judged, Mutant, Status};
 use crate::store::{FindingPlace, Results};
 
-/// Outside functions, mutants belong together if at most so many lines lie between them.
+/// Outside functions, mutants belong together if at most this many lines lie between them.
 const NEAR_LINES: usize = 10;
-/// The arms of a `match` begin at most so many lines apart.
+/// The arms of a `match` begin at most this many lines apart.
 const ARM_LINES: usize = 4;
 /// One test is not asked to check more lines than this.
 const MOST_STEPS: usize = 6;

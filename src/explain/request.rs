@@ -4,20 +4,20 @@ use std::cmp::Reverse;
 
 use crate::mutant::{Cause, Judged, Observed, Status};
 
-/// A request has at most so many sentences, besides the one with the values.
+/// A request has at most this many sentences, besides the one with the values.
 const MOST_SENTENCES: usize = 2;
 
 /// What to do about some undetected mutants of one line.
 pub fn advice(mutants: &[&Judged]) -> String {
     let inputs = missing_inputs(mutants);
-    // What was observed of one line reads much the same for each of its mutants, so one of them speaks for all.
+    // What was observed of one line reads much the same for each of its mutants, so only the first one's advice is used.
     let is_observed = |judged: &Judged| {
         judged.cause() == Some(Cause::Unchecked) && judged.observed().is_some_and(|observed| observed.advice.is_some())
     };
-    let speaker = mutants.iter().position(|judged| is_observed(judged));
+    let first_observed = mutants.iter().position(|judged| is_observed(judged));
     // The longest sentence is about the whole condition, and the others are about its parts.
     let values = mutants.iter().filter_map(|judged| judged.observed()?.values.clone());
-    let values = values.min_by_key(|text| Reverse(text.len())).filter(|_| speaker.is_none());
+    let values = values.min_by_key(|text| Reverse(text.len())).filter(|_| first_observed.is_none());
 
     let test = if values.is_some() { "one" } else { "a test" };
     let mut sentences = match &inputs[..] {
@@ -28,7 +28,7 @@ pub fn advice(mutants: &[&Judged]) -> String {
     for (index, judged) in mutants.iter().enumerate() {
         let sentence = match judged.observed() {
             Some(Observed { wanted: Some(_), .. }) => continue,
-            _ if is_observed(judged) && Some(index) != speaker => continue,
+            _ if is_observed(judged) && Some(index) != first_observed => continue,
             Some(Observed { advice: Some(advice), .. }) => advice.clone(),
             _ if judged.status() == Status::Uncovered => uncovered(mutants),
             // An operand that decides by itself also tells `&&` from `||`.

@@ -8,9 +8,9 @@ use regex::Regex;
 
 use crate::observe::Value;
 
-/// Shorter text is part of some variable by chance, so it is hidden only if it is a variable's whole value.
+/// Text shorter than this may be part of a variable by chance, so it is hidden only if it is a variable's whole value.
 const LEAST_PART: usize = 6;
-/// So it is with a shorter number, unless the project itself sets the variable.
+/// A number with fewer digits may equal a variable by chance, so it is hidden only if the project itself sets that.
 const LEAST_NUMBER: usize = 4;
 
 fn regex(pattern: &str) -> Regex {
@@ -67,7 +67,7 @@ impl Secrets {
         Self { variables }
     }
 
-    /// `names` is the code that the value belongs to.
+    /// Whether a value must not be shown. `names` is the code that it belongs to.
     pub fn hides(&self, value: &Value, names: &[&str]) -> bool {
         let is_named = |pattern: &Regex| names.iter().any(|name| pattern.is_match(name));
         let text = match value {

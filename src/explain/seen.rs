@@ -6,7 +6,7 @@ use super::Explainer;
 use crate::observe::{Point, Role, Sample, Side, Value};
 use crate::source::Span;
 
-/// So many values of an operand are shown.
+/// This many values of an operand are shown.
 const FEW: usize = 5;
 /// No more operands are named in a sentence of this length.
 const SENTENCE: usize = 100;

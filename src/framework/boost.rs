@@ -1,4 +1,4 @@
-//! Boost.Test.
+//! The runner for Boost.Test, a framework for C++.
 
 use std::sync::LazyLock;
 

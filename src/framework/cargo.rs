@@ -1,4 +1,4 @@
-//! `cargo test`.
+//! The runner for `cargo test`. `libtest.rs` starts its test programs directly.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -74,7 +74,7 @@ impl Runner for Cargo {
         read_kept_lines(&KEEP_PATTERN, kept_lines)
     }
 
-    /// A procedural macro runs as its users are compiled.
+    /// A procedural macro runs while its users are compiled, so a mutant in one is killed if only they fail to build.
     fn blames_tests(&self, output: &str, file: &Path) -> bool {
         let macro_package = |keys: Table| {
             let library = keys.get("lib")?;

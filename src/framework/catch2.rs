@@ -1,4 +1,4 @@
-//! Catch2, versions 2 and 3.
+//! The runner for Catch2, a framework for C++, in its versions 2 and 3.
 
 use std::sync::LazyLock;
 

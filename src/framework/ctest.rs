@@ -1,4 +1,4 @@
-//! CTest.
+//! The runner for CTest, which starts the test programs of a CMake project.
 
 use std::path::Path;
 use std::sync::LazyLock;

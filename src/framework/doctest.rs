@@ -1,4 +1,4 @@
-//! doctest, the C++ framework.
+//! The runner for doctest, a framework for C++.
 
 use std::sync::LazyLock;
 
@@ -23,7 +23,7 @@ pub static DOCTEST: Linked = Linked {
     select,
 };
 
-/// The names stand between two rules.
+/// The listing has the names between two lines of `=`.
 fn listed(kept_lines: &[String]) -> Vec<Listed> {
     let names = kept_lines.split(|line| line.starts_with("==========")).nth(1).unwrap_or_default();
     names.iter().map(|name| Listed { key: name.clone(), name: name.trim().into() }).collect()

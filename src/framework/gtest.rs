@@ -1,4 +1,4 @@
-//! GoogleTest, steered through its environment variables so that any wrapper will do.
+//! The runner for GoogleTest. It is controlled through its environment variables, so a script may stand around it.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -38,7 +38,8 @@ pub static GTEST: Linked = Linked {
     select: |job, keys| job.argv.push(format!("--gtest_filter={}", keys.join(":"))),
 };
 
-/// One such line may come from a child process whose failure is expected, so only a flood of them is proof.
+/// Has the job ended once it prints very many failed assertions. A few may come from a child process whose failure is
+/// expected.
 pub fn stop_at_failures(job: &mut Job) {
     job.stop = Some(FAILED_ASSERTION.into());
     job.tolerated_stops = 1000;

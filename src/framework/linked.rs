@@ -13,13 +13,14 @@ use super::{Evidence, Runner, boost, catch2, doctest, gtest, read_kept_lines, re
 use crate::process::{CommandLine, Job};
 use crate::source::SystemError;
 
+/// Describes one such framework: how to recognise it, read its output, and list and choose its tests.
 pub struct Linked {
     pub name: &'static str,
     /// A test program holds one of these, whether the framework is linked statically or not.
     pub signatures: &'static [&'static str],
     /// The one line that a run prints as it ends, whether it has passed or not.
     pub ending: &'static str,
-    /// The lines for [`read_kept_lines`].
+    /// The lines of output to keep, with the named groups that [`read_kept_lines`] reads.
     pub keep_pattern: LazyLock<Regex>,
     /// In the output of a run that has failed, the first group is the name of a failed test.
     pub failure: Option<LazyLock<Regex>>,

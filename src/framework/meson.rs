@@ -1,4 +1,4 @@
-//! `meson test`.
+//! The runner for `meson test`, which starts the test programs of a Meson project.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -1,4 +1,5 @@
-//! Test frameworks. Each adds default commands, a truthful exit status and fail-fast.
+//! Test frameworks, which users know as runners. Each supplies default commands, stops the tests at their first
+//! failure, and reads from their output what an exit status cannot tell.
 
 mod boost;
 pub mod cargo;
@@ -40,6 +41,7 @@ pub struct Evidence {
     pub failures: Vec<Arc<str>>,
 }
 
+/// The commands that a runner supplies where the user has given none.
 #[derive(Default)]
 pub struct Defaults {
     pub setup: Option<CommandLine>,
@@ -47,6 +49,7 @@ pub struct Defaults {
     pub test: Option<CommandLine>,
 }
 
+/// All that `mutate` knows of one test framework.
 pub trait Runner: Sync {
     fn name(&self) -> &'static str;
 
@@ -64,6 +67,7 @@ pub trait Runner: Sync {
     /// `scratch` is an empty folder.
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError>;
 
+    /// Reads what a run has shown from its kept lines, and from any files that it has left in `scratch`.
     fn evidence(&self, kept_lines: &[String], scratch: &Path) -> Evidence;
 
     /// The failed tests that only the whole output of a failed run names.
@@ -129,6 +133,7 @@ fn calls(words: &[String], program: &str) -> bool {
     candidates.iter().any(|word| names_program(word, program))
 }
 
+/// The runner that a suite names, if it names one.
 pub fn of(suite: &Suite) -> Result<Option<&'static dyn Runner>, Diagnostic> {
     let Some(name) = &suite.runner else { return Ok(None) };
     let unknown =

@@ -11,12 +11,12 @@ use crate::source::SystemError;
 /// A process that the test command starts, or the command itself.
 #[derive(Clone)]
 pub struct Program {
-    /// Runs all that the user's arguments select.
+    /// The job that runs all the tests which the user's arguments select.
     pub job: Job,
-    /// Prints its tests, as kept lines. Without it, the program is one test.
+    /// The job that prints its tests, as kept lines. Without one, the program counts as one test.
     pub lister: Option<Job>,
     pub name: Arc<str>,
-    /// The closing summaries that a whole run prints.
+    /// How many closing summaries a whole run prints.
     pub endings: usize,
     pub is_meant_to_fail: bool,
     /// The test command ends it after this long.
@@ -82,6 +82,7 @@ impl FirstRun<'_> {
     }
 }
 
+/// Finds the programs that a test command starts, lists their tests, and narrows a run to some of them.
 pub trait Selector {
     /// Makes the first run leave its recordings in `folder`.
     fn record(&self, _test: &CommandLine, _job: &mut Job, _folder: &Path) -> Result<(), SystemError> {
@@ -103,7 +104,7 @@ pub trait Selector {
         None
     }
 
-    /// None if the tests cannot be run in any other way than by the whole command.
+    /// The programs that the test command starts. There are none if only the whole command can run the tests.
     fn programs(&self, first: &FirstRun) -> Vec<Program>;
 
     /// The tests in the kept lines of a program's lister.

@@ -14,13 +14,14 @@ use crate::discover::Outline;
 use crate::mutant::Mutant;
 use crate::source::{Source, Span, abridge};
 
+/// A part of a file that a build may leave out.
 pub struct Conditional {
     span: Span,
     /// Where its marker goes.
     pub offset: usize,
-    /// Its position in the spec.
+    /// The position of its `[[conditional]]` table in `switch.toml`.
     pub kind: usize,
-    /// It is `None` for the whole file.
+    /// The text of its condition. It is `None` for the whole file.
     label: Option<Span>,
     /// The build has refused its marker, so it counts as compiled.
     pub is_banned: bool,
@@ -77,7 +78,7 @@ impl Schema<'_> {
             .any(|conditional| conditional.label.is_some() && conditional.span.contains(mutant.span()))
     }
 
-    /// Why a build that has opened each marker so often has not compiled a mutant, if it has not.
+    /// Why a build that has opened each marker this often has not compiled a mutant, if it has not.
     pub fn why_not_compiled(&self, mutant: &Mutant, opens: &[usize]) -> Option<String> {
         let layout = self.layout_named(&mutant.file)?;
         let conditional = left_out(layout, opens).find(|conditional| conditional.span.contains(mutant.span()))?;

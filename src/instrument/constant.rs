@@ -1,5 +1,7 @@
-//! Functions that the compiler may evaluate, such as a `const fn`, cannot hold a switch. One that it never does
-//! evaluate means the same without its keyword, and a build that succeeds without it proves that it is such a one.
+//! Switches in const functions, such as a `const fn` or a `constexpr` one.
+//!
+//! A function that the compiler may evaluate cannot hold a switch, so its keyword is left out. That changes nothing if
+//! the compiler never does evaluate it, and a build that succeeds shows as much. The others get their keyword back.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

@@ -1,9 +1,10 @@
-//! Where a compiler says that its errors are.
+//! Reads a compiler's diagnostics, to find the lines that its errors are about.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::spec::Spec;
 
+/// One place that a compiler names in an error.
 pub struct CompilerDiagnostic {
     /// A position in the list of files.
     pub file: usize,
@@ -27,7 +28,7 @@ pub fn parse_diagnostics(spec: &Spec, kept_lines: &[String], files: &[PathBuf]) 
             .zip(text("line").and_then(|line| line.parse().ok()));
         error += usize::from(groups.name("message").is_some());
         let diagnostic = place.map(|(file, line)| CompilerDiagnostic { file, line, message: text("message"), error });
-        // Notes come before or after the error or the warning that they belong to.
+        // A compiler names related places before or after the error or the warning that they belong to.
         if groups.name("before").is_some() {
             leading_up.extend(diagnostic);
         } else if groups.name("warning").is_some() {
@@ -42,7 +43,7 @@ pub fn parse_diagnostics(spec: &Spec, kept_lines: &[String], files: &[PathBuf]) 
     found
 }
 
-/// A compiler's path is absolute, or relative to a folder that it does not name.
+/// Which of `files` a compiler has named. Its path is absolute, or relative to a folder that it does not name.
 pub fn position(files: &[PathBuf], named: &Path) -> Option<usize> {
     let named = path_clean::clean(named);
     let named: &Path = &named

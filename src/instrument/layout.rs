@@ -11,9 +11,10 @@ use crate::mutant::Mutant;
 use crate::observe::Points;
 use crate::source::{Source, Span, SpanSet};
 
+/// A place where a probe or a switch can go.
 pub struct Site {
     pub span: Span,
-    /// Its position in the spec.
+    /// The position of its `[[site]]` table in `switch.toml`.
     pub kind: usize,
     pub returns: Option<Span>,
     /// How many modules lie between it and the support code.
@@ -29,7 +30,7 @@ pub struct Site {
 /// A place at which the runs of a loop's body or of a function are counted.
 pub struct Counter {
     pub offset: usize,
-    /// Its position in the spec.
+    /// The position of its `[[counter]]` table in `switch.toml`.
     pub kind: usize,
     /// The function whose calls it counts. It is left out if that function has no mutant.
     pub function: Option<Span>,
@@ -45,6 +46,7 @@ pub struct ConstFunction {
     pub keyword: usize,
 }
 
+/// The sites, counters, observation points and conditionals of one file.
 pub struct Layout {
     pub source: Arc<Source>,
     pub outline: Outline,
@@ -180,6 +182,7 @@ impl Layout {
         self.fixed_spans.iter().map(|&span| self.source.text(span))
     }
 
+    /// The const functions whose keyword is left out of the switched text.
     pub fn made_ordinary(&self) -> impl Iterator<Item = &ConstFunction> {
         self.const_functions.iter().filter(|function| !self.sites[function.keyword].is_banned)
     }
@@ -209,7 +212,7 @@ impl Layout {
         self.around_with_guards(span).filter(|&index| !self.sites[index].is_guard)
     }
 
-    /// Only the outermost site can guard, and only text that is UTF-8 can be copied into it.
+    /// The site that guards `span`. Only the outermost site can, and only if its text is UTF-8, since that is copied.
     pub fn guard_for(&self, span: Span) -> Option<usize> {
         let is_usable = |site: &Site| {
             site.is_guard && site.parent.is_none() && str::from_utf8(self.source.slice(site.span)).is_ok()
@@ -288,6 +291,7 @@ fn short_name(declarator: &str) -> &str {
     before.rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').find(|word| !word.is_empty()).unwrap_or("")
 }
 
+/// How much an edit may change, which decides how large a site it needs.
 pub fn edit_kind(original: &str, replacement: &str, is_built_in: bool) -> EditKind {
     let class = |text: &str| match text.trim() {
         "true" | "false" => Some('b'),

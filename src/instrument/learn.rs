@@ -9,14 +9,16 @@ use super::render::{Part, Rendered};
 /// What a failed build has shown.
 #[derive(Default)]
 pub struct Rejections {
-    /// With the compiler's message.
+    /// The mutants that would not compile as a plain edit either, each with the compiler's message.
     pub unviable: BTreeMap<usize, String>,
+    /// The mutants whose arms do not compile, though a plain edit might. They fall back to the plain loop.
     pub unswitchable: BTreeSet<usize>,
     /// Something will be different in the next build.
     pub is_progress: bool,
 }
 
-/// An error that lies in a copy is that copy's, and says nothing of the places from which its template is used.
+/// The diagnostics to act on. An error that lies in an arm is that arm's fault, so the places from which its template
+/// is used are left out.
 fn relevant_diagnostics<'a>(
     rendered: &[Option<Rendered>],
     diagnostics: &'a [CompilerDiagnostic],
@@ -30,7 +32,7 @@ fn relevant_diagnostics<'a>(
 }
 
 impl Schema<'_> {
-    /// Takes out of the next build what the compiler has complained of.
+    /// Takes out of the next build what the compiler has refused.
     pub fn learn(&mut self, rendered: &[Option<Rendered>], diagnostics: &[CompilerDiagnostic]) -> Rejections {
         let mut rejections = Rejections::default();
         let mut doubtful_sites = BTreeSet::new();

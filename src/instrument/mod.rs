@@ -1,5 +1,9 @@
-//! Mutant schemata: one text for many mutants. Each is a copy of a statement or a body behind a run-time switch.
-//! The same sites record which code runs, and counters record how often loops and functions do.
+//! Mutant schemata: one text of a file that holds many mutants, so that they share a build.
+//!
+//! A **site** is a statement or a body that can be wrapped. Its **arms** are copies of it, one for each mutant, and a
+//! run-time **switch** chooses between them and the original. A site also serves as a **probe**, which records that its
+//! code ran. **Counters** record how often loops and functions run. The runtime knows each site by a number, its
+//! **unit**.
 
 mod conditional;
 mod constant;
@@ -33,7 +37,7 @@ use crate::source::Span;
 const FIRST_ARM: u16 = 2;
 /// The arm of the copy in which values are observed.
 const OBSERVING_ARM: u16 = u16::MAX;
-/// Bytes of copies for one site and for one file. What is over waits for another build.
+/// The most bytes that the arms of one site, and of one file, may take. Mutants beyond that wait for another build.
 const SITE_BYTES: usize = 256 << 10;
 const FILE_BYTES: usize = 4 << 20;
 
@@ -44,7 +48,7 @@ pub struct Placement {
     pub probe: Option<usize>,
     /// The unit and the arm that switch it on.
     pub switch: Option<(usize, u16)>,
-    /// The unit around it that must be on as well.
+    /// The unit around it that must be on as well. While a guard is off, its function runs a copy with no switches.
     guard: Option<usize>,
     /// The unit at the start of the named function around it.
     pub entry: Option<usize>,
@@ -132,6 +136,7 @@ impl<'a> Schema<'a> {
         self.layouts.iter().map(|layout| layout.counters.len()).sum()
     }
 
+    /// The units of all the sites that are guards.
     fn guards(&self) -> impl Iterator<Item = usize> {
         self.layouts
             .iter()

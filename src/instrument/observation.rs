@@ -4,7 +4,7 @@ use super::{FIRST_ARM, OBSERVING_ARM, Schema};
 use crate::explain::MutantContext;
 use crate::observe::ObservationPlan;
 
-/// A compiled program observes at most so many points in one run. The table of switches tells each its slot.
+/// A compiled program observes at most this many points in one run. The table of switches tells each its slot.
 pub const SLOTS: usize = 2048;
 
 impl Schema<'_> {

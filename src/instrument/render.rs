@@ -12,6 +12,7 @@ use crate::mutant::Mutant;
 use crate::observe::{Point, Side};
 use crate::source::Span;
 
+/// What a line of a switched file belongs to, so that a compiler's error can be traced to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
     /// The copy for this mutant.
@@ -37,6 +38,7 @@ pub struct Setting<'a> {
     pub markers: &'a [PathBuf],
 }
 
+/// The instrumented text of one file.
 #[derive(Default)]
 pub struct Rendered {
     pub text: Vec<u8>,

@@ -24,7 +24,7 @@ pub struct Spec {
     pub footer: String,
     /// A variable, and the script under `grammars/` that it is to name in a switched build.
     pub compiler_wrapper: Option<(String, String)>,
-    /// Gives what follows its original line number.
+    /// A directive that gives the code after it its original line number.
     pub line: Option<String>,
     /// A query for code in which nothing can be switched or probed.
     fixed: Option<Spanned<String>>,
@@ -45,7 +45,7 @@ pub struct Spec {
     pub counter: Vec<CounterSpec>,
     #[serde(default)]
     pub conditional: Vec<ConditionalSpec>,
-    /// The runtime lets a counter be passed so often before it reads the counter's limit.
+    /// The runtime lets a counter be passed this often before it reads the counter's limit.
     #[serde(default)]
     pub uncounted: usize,
     /// The runtime traces each file that is loaded as code, so that any other opening of it reads it as data.
@@ -81,9 +81,9 @@ pub struct Spec {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stack {
-    /// What the tests then print.
+    /// What the tests print when the stack overflows.
     pub overflow: Pattern,
-    /// Sets the bytes of a thread's stack.
+    /// The variable that sets the size of a thread's stack, in bytes.
     pub variable: String,
     pub usual_bytes: u64,
 }
@@ -114,6 +114,8 @@ pub struct SiteSpec {
     /// Without the site, the compiler might have evaluated it, to initialise a global before any code runs.
     #[serde(default)]
     pub may_be_constant: bool,
+    /// An error in one of its arms is that arm's own, and so can show a mutant to be unviable. That is not so where the
+    /// arms must agree on a type.
     #[serde(default = "yes")]
     pub shows_unviable: bool,
     /// `@{returns}` where the query does not capture it.

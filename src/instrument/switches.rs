@@ -15,13 +15,14 @@ use crate::source::{Doing, SystemError};
 
 /// Runtimes may read the table in chunks of this many units.
 const CHUNK: usize = 256;
-/// A loop or a call is over its limit when it has run so many times as often as in the unmutated suite.
+/// A loop or a call is over its limit when it has run this many times as often as in the unmutated suite.
 const WORK_FACTOR: f64 = 100.0;
 
 const LONGEST_TRACE: u64 = 1 << 20;
 
 /// One line of the trace.
 pub enum TraceEvent {
+    /// This unit has run.
     Hit(usize),
     /// The same, where that may have been before `main`.
     EarlyHit(usize),
@@ -62,6 +63,7 @@ impl TraceEvent {
     }
 }
 
+/// One worker's files for switching mutants on, setting limits on work, and reading the trace.
 pub struct Switches {
     table: (PathBuf, File),
     /// The runtime, for a language that loads it from a file.
@@ -85,7 +87,8 @@ pub struct Switches {
 }
 
 impl Switches {
-    /// They start out tracing, and with limits of zero, so that all work is reported.
+    /// Makes the files in `folder`. At first every unit is traced and all limits are zero, so that all work is
+    /// reported.
     pub fn new(folder: &Path, schema: &Schema) -> Result<Self, SystemError> {
         let spec = &schema.switching.spec;
         let [table, trace, limits, overruns] =
@@ -147,7 +150,7 @@ impl Switches {
         Ok(switches)
     }
 
-    /// A mutant that clears temporary files may have removed them.
+    /// Whether the files are still there. A mutant that clears temporary files may have removed them.
     pub fn is_in_place(&self) -> bool {
         self.table.1.metadata().is_ok_and(|file| file.nlink() > 0)
     }
@@ -184,7 +187,8 @@ impl Switches {
         self.clear()
     }
 
-    /// Emptying a file makes some file systems write it to disk, so the trace is skipped while it is short.
+    /// Starts the trace and the overruns afresh. Emptying a file makes some file systems write it to disk, so a short
+    /// trace is only read past.
     fn clear(&mut self) -> Result<(), SystemError> {
         let size = |path: &Path| path.metadata().map_or(u64::MAX, |file| file.len());
         self.read = size(&self.trace);
@@ -236,7 +240,7 @@ impl Switches {
         Ok(counts.into_iter().map(|count| (count + uncounted) * WORK_FACTOR).collect())
     }
 
-    /// With limits of zero, all work is reported.
+    /// Sets all limits to zero, so that all work is reported.
     pub fn clear_limits(&self) -> Result<(), SystemError> {
         self.set_limits(&vec![0.0; self.counters])
     }

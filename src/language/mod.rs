@@ -38,6 +38,7 @@ fn descriptor(language: &str, file: &str, grammar: &tree_sitter::Language) -> Op
     Some(inheritance.combine(&name, base, own.unwrap_or_default(), grammar))
 }
 
+/// A grammar with its `language.toml`.
 pub struct Language {
     pub spec: LanguageSpec,
     pub document: Document,
@@ -49,7 +50,7 @@ impl Language {
         &self.spec.name
     }
 
-    /// Such as `switch.toml`. Only built-in languages have any.
+    /// One of the language's other TOML files, such as `switch.toml`. Only built-in languages have any.
     pub fn descriptor(&self, file: &str) -> Option<Document> {
         descriptor(self.name(), file, &self.grammar).filter(|_| self.spec.grammar.is_none())
     }
@@ -106,7 +107,8 @@ impl Language {
         parser.parse(text, None).expect("a parser with a language and no deadline")
     }
 
-    /// The same bytes at the same offsets, but for those that were known to mislead the grammar at this revision.
+    /// The text to give the parser. Code that was known at this revision to mislead the grammar is overwritten, and all
+    /// offsets stay the same.
     pub fn respelled<'a>(&self, bytes: &'a [u8], revision: u32) -> Cow<'a, [u8]> {
         let mut text = respell(&self.spec.respell, bytes, revision);
         if let Some(spec) = self.spec.conditionals.as_ref().filter(|_| revision > FIRST_REVISION) {

@@ -1,4 +1,4 @@
-//! Many tree-sitter queries, checked, and run in one pass over a tree.
+//! Compiles and checks many tree-sitter queries, and runs them all in one pass over a tree.
 
 use rayon::prelude::*;
 use tree_sitter::{
@@ -37,6 +37,7 @@ struct Part {
     patterns: Vec<Pattern>,
 }
 
+/// Queries that run together. Each is known by its position, which its matches have as their `owner`.
 pub struct QuerySet(Vec<Part>);
 
 /// One match of one of the queries.
@@ -92,7 +93,7 @@ impl Part {
             joined.push_str(query.text);
             joined.push('\n');
         }
-        // Alone, a query with an open bracket cannot lay the blame on the next one.
+        // After an error each query is compiled alone, since an open bracket in one would be reported in the next.
         let query = Query::new(grammar, &joined).map_err(|error| {
             let alone = |query| Some(explain(grammar, query, Query::new(grammar, query.text).err()?));
             texts.iter().rev().find_map(alone).unwrap_or_else(|| Diagnostic::new(error.to_string()))

@@ -121,7 +121,7 @@ pub struct PackageCache {
     pub folders: Vec<String>,
     #[serde(default)]
     pub locks: Vec<String>,
-    /// The names of files that the program writes if it can. Refusing those is not worth a word.
+    /// The names of files that the program writes if it can. The user is not told when those writes are refused.
     #[serde(default)]
     pub optional: Vec<String>,
 }
@@ -134,7 +134,7 @@ fn first_revision() -> u32 {
     FIRST_REVISION
 }
 
-/// Its headers belong to an earlier language, unless a file of this one includes them.
+/// Says which headers belong to this language. They belong to an earlier one, unless a file of this one includes them.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SharedHeaders {
@@ -163,7 +163,7 @@ pub struct Modules {
     pub declaration: Pattern,
     /// In a declaration, the path of the module's file, as the first group.
     pub path: Pattern,
-    /// In a declaration, the sign that only tests use the module.
+    /// In a declaration, this shows that only tests use the module.
     pub for_tests: Pattern,
     /// Where a module with no path may be, from the declaring file's folder. The first that exists is used.
     pub files: Vec<String>,
@@ -235,7 +235,7 @@ pub enum Effect {
     File,
 }
 
-/// Values of the types that match.
+/// Expressions that rules can use as values of the types whose names match.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Values {

@@ -9,6 +9,7 @@ use super::{Observing, Role};
 use crate::discover::Outline;
 use crate::source::{Source, Span, SpanSet};
 
+/// Which operand of a point a value belongs to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
     Left,
@@ -28,11 +29,12 @@ impl Side {
     }
 }
 
+/// An observation point: an expression whose values may explain a mutant.
 #[derive(Debug)]
 pub struct Point {
     pub span: Span,
     pub role: Role,
-    /// Its position in the spec.
+    /// The position of its `[[point]]` table in `observe.toml`.
     pub kind: usize,
     /// The expressions to wrap.
     pub operands: Vec<(Side, Span)>,

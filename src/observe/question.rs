@@ -18,10 +18,10 @@ const ALWAYS_DIFFERENT: [&str; 9] = [
 ];
 /// So do these, but in a condition it is the condition's value that counts.
 const LITERALS: [&str; 6] = ["integer", "float", "boolean", "string", "character", "missing"];
-/// The operands of so many comparisons are shown for one condition.
+/// The operands of at most this many comparisons are shown for one condition.
 const SHOWN_COMPARISONS: usize = 3;
 
-/// Each number is the unit of a point.
+/// How a mutant changes the code, which decides what to look for in the samples. Each number is the unit of a point.
 #[derive(Debug)]
 pub enum Question {
     /// The operator of an operation is replaced.
@@ -51,6 +51,7 @@ pub enum Question {
     Unknown,
 }
 
+/// The points to observe for one mutant, and what to ask of their samples.
 pub struct ObservationPlan {
     pub question: Question,
     /// The conditions around the mutant, outermost first: each with the branch that holds it, and that branch's truth.
@@ -91,7 +92,7 @@ impl Point {
 }
 
 impl Points {
-    /// `function` is the innermost one around the mutant.
+    /// Plans what to observe for a mutant. `function` is the innermost one around it.
     pub fn observation_plan(
         &self,
         mutant: &Mutant,

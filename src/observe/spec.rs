@@ -42,7 +42,7 @@ pub struct Spelling {
     /// A whole number that is a float is printed with `.0`.
     #[serde(default)]
     pub marks_floats: bool,
-    /// Floats are printed with so many significant digits.
+    /// Floats are printed with this many significant digits.
     pub digits: usize,
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::Spelling;
 
-/// Runtimes report at most so many bytes of a string.
+/// Runtimes report at most this many bytes of a string.
 const TEXT_BYTES: usize = 64;
 /// A longer string is shown cut short.
 const SHOWN_CHARACTERS: usize = 30;

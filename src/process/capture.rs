@@ -1,4 +1,4 @@
-//! A command's output in bounded memory: its start, its end, and the lines that matter.
+//! Captures a command's output in bounded memory: its start, its end, and the lines that match a pattern.
 
 use regex::bytes::Regex;
 

@@ -17,6 +17,7 @@ use crate::source::SystemError;
 /// The first argument that turns the binary into the keeper of a view.
 pub const KEEP_VIEW: &str = "__keep-view";
 
+/// The means by which commands are confined.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mechanism {
     Namespaces,
@@ -37,9 +38,9 @@ pub struct Confinement {
     pub uncopied: Vec<(PathBuf, PathBuf)>,
     /// The user's paths that commands really change.
     pub writable: Vec<PathBuf>,
-    /// Our folders that commands really change.
+    /// Folders of `mutate` that commands really change.
     pub scratch: Vec<PathBuf>,
-    /// Our folders that commands only read.
+    /// Folders of `mutate` that commands only read.
     pub support: Vec<PathBuf>,
     /// Whether commands reach the network and the machine's sockets.
     pub has_network: bool,
@@ -83,7 +84,7 @@ pub struct Attempts {
     pub outside: BTreeSet<String>,
     /// The first of them that is a service on this machine, and so can open the files that it is told of.
     pub service: Option<String>,
-    /// It was observed, and connected to nothing at all.
+    /// The command was observed, and connected to nothing at all.
     pub is_silent: bool,
     pub refused_writes: BTreeSet<String>,
 }

@@ -35,38 +35,41 @@ pub use usage::{Usage, free_bytes};
 use self::confine::{Attempts, Confinement};
 use crate::source::{Doing, SystemError};
 
+/// A command for a supervisor to run, with its limits and the output to keep.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
     pub role: Role,
     pub argv: Vec<String>,
     pub dir: PathBuf,
-    /// `None` unsets a variable.
+    /// Changes to the inherited variables. `None` unsets one.
     pub env: BTreeMap<String, Option<String>>,
     pub timeout: Option<Duration>,
     /// A file to which the command adds for as long as a loop or a call is over its limit on work.
     pub overruns: Option<PathBuf>,
-    /// It is ended as soon as it does.
+    /// The command is ended as soon as it adds to `overruns`.
     pub stops_at_overrun: bool,
-    /// Resident bytes of the command and all its descendants.
+    /// The limit on the resident bytes of the command and all its descendants.
     pub memory: Option<u64>,
     /// The most threads that it may run, and bytes that it may write.
     pub cap: Option<Usage>,
     /// A folder on each file system that it writes to.
     pub disks: Vec<PathBuf>,
-    /// Note what it tries beyond its confinement.
+    /// The supervisor records what the command tries beyond its confinement.
     pub is_observed: bool,
-    /// End it once it is observed to reach outside.
+    /// The command is ended once it is observed to reach the network or a service.
     pub stops_outside: bool,
-    /// Output lines that match this regex are kept however much else is printed.
+    /// Long output is cut in the middle, but lines that match this regex are always kept, in [`Finished::kept_lines`].
     pub keep_pattern: Option<String>,
     /// A kept line that matches this regex means that the command has failed, so it is ended.
     pub stop: Option<String>,
-    /// A command that passes might print up to so many of those lines, so they do not end it.
+    /// A command that passes might print this many lines that match `stop`, so it is ended only after more.
     pub tolerated_stops: usize,
-    /// It is ended at the very first, with no time to say why. Its failure must then be repeated.
+    /// The command is ended at the very first line that matches `stop`, with no time to say why it failed. The failure
+    /// must then be repeated.
     pub stops_at_once: bool,
 }
 
+/// What a job is for: a plain command, or one step in the life of a fork server.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Role {
     #[default]
@@ -99,6 +102,7 @@ impl Job {
     }
 }
 
+/// How a job ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum End {
     Exited(i32),
@@ -141,21 +145,23 @@ impl std::fmt::Display for End {
     }
 }
 
+/// What a supervisor reports when a job has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finished {
     pub end: End,
-    /// Without the time that the command spent waiting for a processor.
+    /// The time that the command took, less what it spent waiting for a processor.
     pub elapsed: Duration,
     pub peak_memory: u64,
     pub usage: Usage,
     pub attempts: Attempts,
     /// The start and the end of stdout and stderr together.
     pub output: String,
+    /// The lines of output that matched [`Job::keep_pattern`].
     pub kept_lines: Vec<String>,
 }
 
 impl Finished {
-    /// A command that ended so, and left no trace.
+    /// The report for a job that ended in this way, with no output and no use of resources.
     pub fn bare(end: End) -> Self {
         Self {
             end,
@@ -179,10 +185,11 @@ pub fn scheduler() -> Result<tokio::runtime::Runtime, SystemError> {
     runtime.map_err(|cause| SystemError { action: "start the scheduler".into(), cause })
 }
 
+/// The handle on a supervisor process, which runs one job at a time.
 pub struct Supervisor {
     child: Child,
     replies: BufReader<ChildStdout>,
-    /// The confinement, which goes ahead of the first job.
+    /// The serialised confinement, which is sent ahead of the first job.
     unsent: Vec<u8>,
 }
 

@@ -1,4 +1,4 @@
-//! The supervisor's end of the lines to the processes that fork on request. `docs/runtime.md` has the protocol.
+//! The supervisor's end of the FIFOs to the processes that fork on request. `docs/runtime.md` has the protocol.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
@@ -14,6 +14,7 @@ use super::{os, tree};
 /// A parent that takes longer than this over an answer is taken for dead.
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 
+/// The two processes of a worker that can fork: the fork server, and the trunk if there is one.
 pub struct Parents {
     /// The server, the trunk and all their children write to this.
     pub output: PipeReader,
@@ -36,6 +37,7 @@ impl Parents {
     }
 }
 
+/// A process that waits for requests to fork, with the FIFOs through which it is asked.
 pub struct Parent {
     /// The process that is waiting for a request, if there is one.
     pub id: Option<Pid>,
@@ -73,7 +75,7 @@ impl Parent {
         }
     }
 
-    /// Drops whatever a process that has died did not read or was not heard to say.
+    /// Empties both FIFOs of the lines that a process which has died has left in them.
     pub fn clear(&mut self) {
         while read_line(&self.requests, Duration::ZERO).or(read_line(&self.answers, Duration::ZERO)).is_some() {}
     }
@@ -82,7 +84,7 @@ impl Parent {
         read_line(&self.answers, Duration::ZERO).is_some()
     }
 
-    /// The id of a new child.
+    /// Asks for a fork, and returns the id of the child.
     pub fn fork(&mut self) -> Option<Pid> {
         self.ask(self.id?, "fork\n")
     }

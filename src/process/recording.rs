@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::Job;
 
-/// Cargo's job server, whose descriptors a later run would not have.
+/// These variables name the descriptors of Cargo's job server, which a later run would not have.
 const TRANSIENT_VARIABLES: [&str; 3] = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
 
-/// The folders in `folder`, by name.
+/// The folders of the commands that were recorded in `folder`, sorted by name.
 pub fn recordings(folder: &Path) -> Vec<PathBuf> {
     let mut recordings: Vec<PathBuf> =
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::os::{self, OpenFile};
 
+/// Something that a trunk holds, and that keeps a fork of it from being exact.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ForkObstacle {
     Threads,
@@ -27,6 +28,7 @@ impl ForkObstacle {
     }
 }
 
+/// The threads, descriptors and shared memory of a process at one moment.
 #[derive(Default)]
 pub struct Resources {
     /// It is zero if the process could not be examined.
@@ -51,7 +53,7 @@ impl Resources {
         })
     }
 
-    /// What a trunk holds that its server did not.
+    /// Finds something that this trunk holds and its server did not, so that the tests must have opened it.
     pub fn fork_obstacle(&self, server: &Self, has_processes: bool) -> Option<ForkObstacle> {
         if self.threads != 1 {
             Some(ForkObstacle::Threads)

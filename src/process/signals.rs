@@ -1,4 +1,4 @@
-//! Ctrl-C and its kin.
+//! Handles SIGINT, which Ctrl-C sends, and SIGTERM.
 
 use std::io;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ impl Interrupt {
         Ok(interrupt)
     }
 
-    /// `None` if a signal came first.
+    /// Does `work` until it ends or a signal comes. Returns `None` if the signal came first.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.is_awaited.store(true, Ordering::SeqCst);
         self.token.run_until_cancelled(work).await

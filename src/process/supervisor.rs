@@ -124,7 +124,7 @@ impl<'a> Supervision<'a> {
         }
     }
 
-    /// `None` if the order to stop came first.
+    /// Does the job. Returns `None` if the supervisor's input closed first, which is the order to stop.
     fn run(&mut self, parents: &mut Option<Parents>, confinement: Option<&Confinement>) -> io::Result<Option<End>> {
         match (&self.job.role, parents.as_mut()) {
             (Role::Trunk, Some(parents)) => self.run_trunk(parents),
@@ -162,8 +162,9 @@ impl<'a> Supervision<'a> {
             parents.trunk.begin_waiting(trunk, descendants(&self.spared));
             self.spared = parents.processes();
             // The process between the server and the trunk may not have ended yet.
-            let is_the_tests = |&process: &Pid| process != trunk && is_running_apart(process, parents.server.id);
-            let has_processes = parents.trunk.processes.iter().any(is_the_tests);
+            let was_started_by_tests =
+                |&process: &Pid| process != trunk && is_running_apart(process, parents.server.id);
+            let has_processes = parents.trunk.processes.iter().any(was_started_by_tests);
             let obstacle = Resources::of(trunk).fork_obstacle(&parents.resources, has_processes);
             end = Ok(Some(obstacle.map_or(End::Ready, End::Unforkable)));
         }
@@ -208,6 +209,7 @@ impl<'a> Supervision<'a> {
         end
     }
 
+    /// Stops the clock, ends what the job has left running, and reads the rest of its output.
     fn conclude(&mut self, output: &PipeReader) {
         self.elapsed += self.last_tick.elapsed().min(TICK * 4);
         end_all(&self.spared);
@@ -221,6 +223,7 @@ impl<'a> Supervision<'a> {
         while self.read(output).is_some_and(|count| count > 0) {}
     }
 
+    /// Waits until `child` ends, goes over a limit, or says as a `parent` that it is ready to fork.
     fn wait(&mut self, child: Pid, output: &PipeReader, mut parent: Option<&mut Parent>) -> io::Result<Option<End>> {
         let exit = os::Exit::watch(child);
         let pause = Timespec::try_from(if exit.is_some() { TICK } else { TICK / 100 }).expect("a short time");
@@ -269,6 +272,7 @@ impl<'a> Supervision<'a> {
         Some(count)
     }
 
+    /// Advances the job's clock and checks its limits. Returns the way to end it, if it is over one.
     fn tick(&mut self) -> Option<End> {
         // A long gap means that the whole machine, or this process, stood still.
         let passed = self.last_tick.elapsed().min(TICK * 4);
@@ -294,7 +298,7 @@ impl<'a> Supervision<'a> {
         self.stalls = stalls;
         self.elapsed += passed.saturating_sub(stalled).max(passed / 10);
 
-        // As a rule only at a tick, so that a command that is about to end can say why it failed.
+        // This is checked only at a tick, so that a command that is about to end can still say why it failed.
         if self.printed_stops() > self.job.tolerated_stops {
             return Some(End::Stopped);
         }
@@ -306,11 +310,12 @@ impl<'a> Supervision<'a> {
         if self.is_overworked(&processes) {
             return Some(End::Overworked);
         }
-        // A short limit must leave the time in which a loop proves to be over its own.
+        // A loop that has overrun gets a little more time, so that it ends as overworked and not as timed out.
         let spare = if self.overrun.is_some() { LEAST_OVERWORK * 2 } else { Duration::ZERO };
         self.job.timeout.filter(|&limit| self.elapsed > limit + spare).map(|_| End::TimedOut)
     }
 
+    /// How many lines so far have matched the job's `stop`.
     fn printed_stops(&mut self) -> usize {
         let fresh = &self.capture.kept_lines()[self.lines_seen..];
         self.lines_seen += fresh.len();

@@ -31,6 +31,7 @@ pub fn descendants(spared: &[Pid]) -> Vec<Pid> {
     found
 }
 
+/// These processes and all their descendants.
 fn with_offspring(mut found: Vec<Pid>) -> Vec<Pid> {
     let mut seen: HashSet<Pid> = found.iter().copied().collect();
     let mut next = 0;
@@ -57,7 +58,8 @@ fn search_all_processes() -> Vec<Pid> {
     known.keys().copied().collect()
 }
 
-/// Ends a runaway with no time of grace. All its processes are stopped first, so that none can fork meanwhile.
+/// Kills a runaway command at once, with no TERM before. All its processes are stopped first, so that none can fork
+/// meanwhile.
 pub fn freeze_and_kill(spared: &[Pid]) {
     let mut stopped = HashSet::new();
     loop {

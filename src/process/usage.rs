@@ -19,13 +19,14 @@ impl Usage {
         Self { threads: self.threads.max(other.threads), written_bytes: self.written_bytes.max(other.written_bytes) }
     }
 
-    /// The cap for a command that uses this much with no mutation, if it may count on so many free bytes.
+    /// The cap for a command that uses this much with no mutation, if it may count on this many free bytes.
     pub fn cap(self, free_bytes: u64) -> Self {
         let usual = Self { threads: 512, written_bytes: (free_bytes / 2).clamp(16 << 20, 1 << 30) };
         usual.max(Self { threads: self.threads * 4, written_bytes: self.written_bytes * 4 })
     }
 }
 
+/// Measures the peak usage of the command that is running.
 pub struct Meter {
     /// A folder on each file system that the command may fill, with its free bytes at the start.
     disks: Vec<(PathBuf, u64)>,
@@ -47,7 +48,8 @@ impl Meter {
         self.peak = self.peak.max(Usage { threads: threads.sum(), written_bytes });
     }
 
-    /// Output and files that it has deleted again fill no disk, so the room must be gone too.
+    /// Whether the command has written more than `bytes` to disk. Its output, and files that it has deleted again,
+    /// count as written but fill no disk, so free space must have shrunk too.
     pub fn has_filled(&self, bytes: u64) -> bool {
         let has_shrunk =
             |(folder, before): &(PathBuf, u64)| free_bytes(folder).is_some_and(|now| now + bytes / 2 < *before);

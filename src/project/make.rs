@@ -73,15 +73,15 @@ pub fn describe(dir: &Path, probe: &mut dyn Probe) -> Build {
     if is_flat(&all) && (is_flat(&by_default) || !needs_default) {
         build.targets = for_tests.into_iter().chain(for_default.into_iter().filter(|_| needs_default)).collect();
     }
-    let parted = is_flat(&all).then(|| part_building(dir, target, &all, &mut dry_run)).flatten();
-    let (own, test) = parted.unzip();
+    let split = is_flat(&all).then(|| split_build_from_test(dir, target, &all, &mut dry_run)).flatten();
+    let (own, test) = split.unzip();
     let commands = Vec::from_iter(needs_default.then(|| "make".to_owned()).into_iter().chain(own));
     build.build = (!commands.is_empty()).then(|| CommandLine::Shell(commands.join(" && ")));
     Build { test: test.or(build.test), ..build }
 }
 
 /// A command that does all the compiling among the steps of `target`, and one that does the rest.
-fn part_building(
+fn split_build_from_test(
     dir: &Path,
     target: &str,
     all: &[String],

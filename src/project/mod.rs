@@ -39,6 +39,7 @@ pub trait Probe {
     fn cache_file(&self, dir: &Path) -> Option<PathBuf>;
 }
 
+/// One kind of project, such as a Cargo workspace or an R package.
 trait Kind: Sync {
     /// The name of its suite. A repository gets one suite for each name and folder.
     fn name(&self) -> &'static str;

@@ -61,11 +61,12 @@ pub struct Build {
     pub build: Option<CommandLine>,
     pub test: Option<CommandLine>,
     pub runner: Option<String>,
-    /// It is known to have tests, and not only taken to.
+    /// The project has tests, or may have some that could not be looked for.
     pub has_tests: bool,
     pub targets: Vec<Target>,
 }
 
+/// A library or a program that the build makes.
 #[derive(Serialize, Deserialize)]
 pub struct Target {
     pub name: String,

@@ -5,9 +5,9 @@ use crate::explain::{Finding, Step};
 use crate::mutant::{Cause, Judged, Mutant};
 use crate::source::{abridge, counted};
 
-/// The changes of so many mutants are spelled out for one line.
+/// The changes of this many mutants are spelled out for one line.
 const CHANGES: usize = 3;
-/// So many tests are named for one finding.
+/// This many tests are named for one finding.
 const TESTS: usize = 2;
 
 /// How many mutants there are, and why they went undetected.

@@ -7,7 +7,7 @@ use crate::mutant::{Judged, Status, Tally, percentage, show_score};
 use crate::source::counted;
 use crate::store::Results;
 
-/// Ids that a message names before it only counts them.
+/// A message names at most this many ids.
 const NAMED_IDS: usize = 20;
 
 /// One sentence for each gate that is missed. Pending mutants count as survivors.

@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
         self.findings.iter().find(|finding| finding.mutants().any(|member| member.mutant.id == judged.mutant.id))
     }
 
-    /// Code hosts know files by this.
+    /// A file's path from the top of the repository, by which code hosts know it.
     fn path_in_repository(&self, file: &str) -> String {
         path_clean::clean(self.prefix.join(file)).to_string_lossy().into_owned()
     }
@@ -127,7 +127,7 @@ impl<'a> Report<'a> {
     }
 }
 
-/// With the lines around the edit where the source is at hand.
+/// A mutant's diff. It has the whole lines of the edit if the source is at hand.
 pub fn diff(mutant: &Mutant, source: Option<&Source>) -> Diff {
     match source.filter(|source| source.bytes.get(mutant.span().range()).is_some()) {
         Some(source) => Diff::new(source, mutant.span(), &mutant.replacement),

@@ -17,7 +17,7 @@ pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 
-/// Entries of a list in the summary; the JSON and the page have them all.
+/// The summary shows this many entries of a list. The JSON and the page have them all.
 pub const LISTED: usize = 8;
 /// The text stays within 12 kB, with room for the first survivor, which a run has printed before.
 const MAX_BYTES: usize = 11_400;
@@ -45,7 +45,7 @@ pub fn diff(diff: &Diff) -> String {
     text
 }
 
-/// Where, what changed, and which test is missing.
+/// The text for one mutant: where it is, what it changes, and which test is missing.
 pub fn mutant(judged: &Judged, change: &Diff, is_accepted: bool) -> String {
     let Judged { mutant, verdict } = judged;
     let style = style_of(verdict.status);
@@ -116,7 +116,7 @@ pub fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usiz
     }
 }
 
-/// Where, why, which test to write, and the test to start from.
+/// The text for one finding: where it is, its cause, which test to write, and the test to start from.
 pub fn finding(report: &Report, finding: &Finding) -> String {
     let first = finding.first();
     let function = first.function.as_ref().map_or(String::new(), |name| format!("  {}", printable_line(name)));

@@ -14,7 +14,7 @@ use crate::source::{Diagnostic, Document, Place};
 
 static MUTATORS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/mutators");
 
-/// In a choice, the rules that are on unless one says otherwise.
+/// In a choice, this name stands for the rules that are on by default.
 const DEFAULTS: &str = "default";
 
 #[derive(Deserialize)]
@@ -36,7 +36,7 @@ pub struct Catalogue {
     built_in: usize,
 }
 
-/// Ids and families to use, and with a leading `-` to drop.
+/// The ids and families of the rules to use. A name with a leading `-` drops its rules.
 #[derive(Clone, Debug, Default)]
 pub struct Choice(pub Vec<(String, Option<Place>)>);
 
@@ -69,7 +69,8 @@ impl Catalogue {
         self.rules[self.built_in..].iter()
     }
 
-    /// The file's name is the family. Its folder names the language, unless the file does.
+    /// Adds the rules of one file. The file's name is their family, and its folder names the language unless the file
+    /// does.
     fn add(&mut self, path: &Path, document: &Document, built_in: Option<&Arc<Language>>) -> Result<(), Diagnostic> {
         let file: RuleFile = document.parse_toml()?;
         let names = || self.languages.iter().map(|language| language.name());

@@ -4,15 +4,15 @@ use crate::source::Diagnostic;
 
 #[derive(Clone, Debug)]
 pub enum Filter {
-    /// In parentheses, unless it binds as tightly without.
+    /// Puts the code in parentheses, unless it binds as tightly without.
     Group,
-    /// Without the parentheses around it.
+    /// Takes away the parentheses around the code.
     Bare,
-    /// A number plus this, in the same radix and with the same suffix.
+    /// Adds to a number, and keeps its radix and its suffix.
     Add(i64),
-    /// The character of a quoted literal, changed to a near one.
+    /// Changes the character of a quoted literal to a near one.
     Other,
-    /// Up to so many expressions of the named type.
+    /// Gives up to this many expressions of the named type.
     Values(usize),
 }
 
@@ -46,7 +46,8 @@ impl Filter {
     }
 }
 
-/// A name, with any calls, indexes and members after it, or something in brackets.
+/// Whether code needs no parentheses as an operand: it is in brackets, or is a name with any calls, indexes and
+/// members.
 fn binds_tightly(code: &[u8]) -> bool {
     let mut depth = 0;
     let mut quote = None;

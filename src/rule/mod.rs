@@ -208,16 +208,18 @@ impl Rule {
     }
 }
 
-/// A regex with no named group is not compiled for this.
+/// The names of a regex's groups. One that plainly has none is not compiled to find that out.
 fn group_names(pattern: &Pattern<true>) -> Vec<&str> {
     let has_names = pattern.text.contains("(?<") || pattern.text.contains("(?P<");
     if has_names { pattern.capture_names().flatten().collect() } else { Vec::new() }
 }
 
+/// Whether any of the conditions matches.
 fn excludes(conditions: &Conditions, bindings: &Bindings) -> bool {
     conditions.iter().any(|(name, pattern)| pattern.is_match(bindings.get(name.get_ref())))
 }
 
+/// Whether all the conditions match. Their named groups are added to `bindings`.
 fn holds<'a>(conditions: &'a Conditions, bindings: &mut Bindings<'a>) -> bool {
     conditions.iter().all(|(name, pattern)| {
         let text = bindings.get(name.get_ref());

@@ -70,7 +70,7 @@ impl Refinement {
         Ok(Self { effect, inside, unless_named, document: document.clone(), query, when, unless })
     }
 
-    /// It must match with the same `@target` as the mutant. Without one, the rule's own match is used.
+    /// Its own query, which must match with the same `@target` as the mutant. Without one, the rule's match is used.
     pub fn query(&self) -> Option<QueryText<'_>> {
         self.query.as_ref().map(|query| QueryText { text: query.get_ref(), place: self.document.place(query.span()) })
     }

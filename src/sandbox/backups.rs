@@ -10,9 +10,10 @@ use super::files::{duplicate, remove};
 use super::snapshot::Stamp;
 use crate::source::{Doing, SystemError};
 
-/// A backup of each large output of each build would cost more than it saves.
+/// Outputs of a build get a backup only up to this size, since more would cost more than it saves.
 const LARGEST_BUILT: u64 = 1 << 20;
-/// `setup` runs once, and what it makes, such as a database, is what tests tend to change.
+/// Outputs of `setup` may be larger. It runs only once, and what it makes, such as a database, is what tests tend to
+/// change.
 const LARGEST_SET_UP: u64 = 256 << 20;
 
 /// Which command made a file.
@@ -24,7 +25,7 @@ pub enum Maker {
     Tests,
 }
 
-/// Where a backup is.
+/// Which state of a file a backup holds. Each generation has a folder of its own.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Generation {
     /// The file as it was before any mutant. The next run starts from these.
@@ -35,7 +36,7 @@ pub enum Generation {
 
 pub struct Backups {
     folder: PathBuf,
-    /// Where new backups go.
+    /// The generation to which new backups belong.
     pub generation: Generation,
     /// Files that tests have changed when there was no backup. They get one however large they are.
     pub wanted: BTreeSet<OsString>,

@@ -1,4 +1,4 @@
-//! What all the sandboxes of a suite are made from.
+//! The blueprint from which all the sandboxes of a suite are made.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -42,6 +42,7 @@ pub struct Requirements<'a> {
     pub layer_bytes: u64,
 }
 
+/// All that is needed to make or repair a sandbox: the project's files, what is not copied, and the confinement.
 #[derive(Clone)]
 pub struct Blueprint {
     pub folder: PathBuf,
@@ -134,7 +135,7 @@ impl Blueprint {
             layer_bytes: requirements.layer_bytes,
             machine: machine(),
         };
-        // A test may have left anything among the notes.
+        // A test of an earlier run may have left anything in this folder.
         super::remove(&blueprint.exchange_folder())?;
         for folder in [blueprint.support(), blueprint.exchange_folder()] {
             std::fs::create_dir_all(&folder).doing("create", &folder)?;
@@ -160,13 +161,13 @@ impl Blueprint {
         self.folder.with_extension("support")
     }
 
-    /// What one worker's tests note for the others'.
+    /// A folder in which one worker's tests leave files for the others', such as the list of what to preload.
     pub fn exchange_folder(&self) -> PathBuf {
         self.folder.with_extension("notes")
     }
 
-    /// A service that is given the project's path would work on the real project, so from now on commands
-    /// start at the copy's own path.
+    /// Records that the commands call a service. One that is given the project's path would work on the real project,
+    /// so from now on commands start at the copy's own path.
     pub fn record_service(&self) -> Result<(), SystemError> {
         std::fs::write(self.folder.with_extension(CALLS_SERVICE), "").doing("write", &self.folder)
     }

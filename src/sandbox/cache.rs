@@ -137,7 +137,7 @@ impl Stored {
         }
     }
 
-    /// False if a run is using it.
+    /// Removes the folder. Returns false, and leaves it, if a run is using it.
     pub fn remove(&self) -> Result<bool, SystemError> {
         let Ok(lock) = File::open(&self.folder) else { return Ok(true) };
         if lock.try_lock().is_err() {

@@ -1,4 +1,5 @@
-//! Which paths of a copy were touched, at a cost that follows the changes and not the copy's size.
+//! Tells which paths of a copy were touched, from the system's file events, so that a repair need not read the whole
+//! copy.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;

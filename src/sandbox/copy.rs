@@ -17,6 +17,7 @@ use super::snapshot::{self, Entry, Kind, Stamp};
 use super::{After, Blueprint, foreign};
 use crate::source::{Doing, SystemError, below};
 
+/// The time of a backdated file, in seconds and nanoseconds since 1970.
 const LONG_AGO: (i64, i64) = (1_000_000_007, 0);
 
 pub struct ProjectCopy {
@@ -27,7 +28,7 @@ pub struct ProjectCopy {
     tests_build: bool,
     /// A restored file is now newer than the edited ones, from which a build may have to generate it.
     pub outdates_edits: bool,
-    /// What the files that the last build with a mutant changed were before.
+    /// The files that the last build with a mutant changed, each with the item that it was before.
     before_build: BTreeMap<PathBuf, Option<Item>>,
 }
 
@@ -69,7 +70,8 @@ impl ProjectCopy {
         below(&self.mirror, original)
     }
 
-    /// Takes a later blueprint, and from it these files. They are newer than anything built so far.
+    /// Changes to a newer blueprint, and copies these files anew from it. They are then newer than anything built so
+    /// far.
     pub fn update(&mut self, blueprint: Arc<Blueprint>, files: &[PathBuf]) -> Result<(), SystemError> {
         self.blueprint = blueprint.clone();
         for file in files {
@@ -81,8 +83,10 @@ impl ProjectCopy {
         Ok(())
     }
 
-    /// Leaves only the project's unchanged files, and what CMake or Cargo made of the unmutated code. A
-    /// Makefile may not know all that its objects depend on. Returns the times that project files had before a command replaced them.
+    /// Removes all from a reused copy but the project's unchanged files, and what CMake or Cargo made of the unmutated
+    /// code. What a Makefile built goes too, since it may not know all that its objects depend on.
+    ///
+    /// Returns the times that files of the project had before a command replaced them.
     fn drop_leftovers(&mut self, backups: &Backups) -> Result<BTreeMap<PathBuf, (i64, i64)>, SystemError> {
         let blueprint = self.blueprint.clone();
         let changes: BTreeSet<PathBuf> = self.inventory.changes().into_iter().collect();
@@ -158,6 +162,7 @@ impl ProjectCopy {
         remove(&path)
     }
 
+    /// Puts one entry of the snapshot in the copy, and records it in the inventory.
     fn place(&mut self, original: &Path, entry: &Entry, modified: (i64, i64)) -> Result<(), SystemError> {
         let (path, blueprint) = (self.path(original), &self.blueprint);
         let content = blueprint.originals.path(original, entry);
@@ -214,6 +219,7 @@ impl ProjectCopy {
             .doing("write", path)
     }
 
+    /// Makes a file newer than anything built so far.
     pub fn touch(&mut self, original: &Path) -> Result<(), SystemError> {
         let path = self.path(original);
         if !is_inside(&self.mirror, &path) || !path.symlink_metadata().is_ok_and(|file| file.is_file()) {
@@ -276,6 +282,7 @@ impl ProjectCopy {
         Ok(())
     }
 
+    /// Makes the present state of `path` the one that repairs go back to.
     fn keep(&mut self, path: &Path, maker: Maker, backups: &Backups) -> Result<(), SystemError> {
         if !is_inside(&self.mirror, path) {
             self.inventory.items.remove(path);

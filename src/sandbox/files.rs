@@ -12,7 +12,7 @@ pub fn original(mirror: &Path, path: &Path) -> PathBuf {
     Path::new("/").join(path.strip_prefix(mirror).unwrap_or(path))
 }
 
-/// A link to a folder is none.
+/// Whether `path` is a real folder, and not a link to one.
 pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }

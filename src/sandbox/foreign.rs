@@ -16,7 +16,7 @@ const CMAKE_INPUTS: [&str; 5] = [CMAKE_CACHE, "_deps", "generators", "vcpkg_inst
 const CMAKE_OUTPUTS: [&str; 6] =
     ["CMakeFiles", "CTestTestfile.cmake", "Testing", "build.ninja", ".ninja_deps", ".ninja_log"];
 
-/// Cargo's output, which is too large to be copied whole.
+/// Whether this is Cargo's `target` folder, which is too large to be copied whole.
 pub fn is_cargo_output(folder: &Path) -> bool {
     folder.join(".rustc_info.json").exists()
         || std::fs::read(folder.join("CACHEDIR.TAG")).is_ok_and(|tag| memmem::find(&tag, b"created by cargo").is_some())
@@ -46,12 +46,12 @@ pub fn is_build_folder(folder: &Path) -> bool {
     is_cargo_output(folder) || is_cmake_output(folder)
 }
 
-/// A folder such as `target/debug`. Cargo checks by itself that what it holds is up to date.
+/// Whether this is a folder such as `target/debug`. Cargo checks by itself that what it holds is up to date.
 pub fn is_cargo_profile(folder: &Path) -> bool {
     folder.join(".fingerprint").exists() || folder.join(".cargo-lock").exists()
 }
 
-/// What cargo writes beside those.
+/// Whether this is one of the files that Cargo writes beside its profiles.
 pub fn is_cargo_bookkeeping(path: &Path) -> bool {
     path.ends_with(".rustc_info.json") || path.ends_with("CACHEDIR.TAG")
 }
@@ -69,7 +69,7 @@ pub fn is_compiled(path: &Path) -> bool {
     has_extension(path, &["h", "hh", "hpp", "inc", "inl", "def", "c", "cc", "cpp", "cxx", "rs"])
 }
 
-/// Ninja builds everything again if it loses these.
+/// Whether this is one of Ninja's logs, without which it builds everything again.
 pub fn is_build_log(path: &Path) -> bool {
     path.ends_with(".ninja_log") || path.ends_with(".ninja_deps")
 }
@@ -96,7 +96,7 @@ pub fn is_build_product(path: &Path, top: &Path) -> bool {
         || folders().any(is_cmake_output) && is_generated()
 }
 
-/// The large parts of a repository, which git only ever adds to.
+/// Whether this is one of the large parts of a repository, which git only ever adds to.
 pub fn is_git_store(path: &Path) -> bool {
     [".git/objects", ".git/lfs", ".git/modules"].iter().any(|store| path.ends_with(store))
 }
@@ -145,7 +145,8 @@ impl Filter {
     }
 }
 
-/// A copy's repository reads the objects of the original, so that `git describe` works in a build.
+/// The files that only a copy has in `folder`. Its repository reads the objects of the original, so that `git describe`
+/// works in a build.
 pub fn made_files(folder: &Path) -> impl Iterator<Item = (PathBuf, Kind)> + use<> {
     let files = folder.ends_with(".git").then(|| {
         let objects = folder.join("objects");

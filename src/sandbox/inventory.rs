@@ -16,10 +16,11 @@ use super::snapshot::Stamp;
 /// An inventory as it is stored.
 pub type Saved = Vec<(OsString, Item)>;
 
+/// What is known of one file or folder in a copy.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Item {
     pub stamp: Stamp,
-    /// For one of the project's files.
+    /// Where it was copied from, if it is one of the project's files.
     pub origin: Option<Origin>,
     /// The command that made or changed it.
     pub maker: Option<Maker>,
@@ -36,6 +37,7 @@ pub struct Origin {
     pub modified: (i64, i64),
 }
 
+/// The state to which a repair brings a tree back.
 pub struct Inventory {
     top: PathBuf,
     /// By path in the copy.
@@ -61,7 +63,7 @@ impl Inventory {
         after.map(|(path, _)| path).take_while(move |path| path.starts_with(top))
     }
 
-    /// Takes `path` as it is now.
+    /// Records the present state of `path`, so that it no longer counts as changed.
     pub fn accept(&mut self, path: &Path) -> Option<&mut Item> {
         let Some(stamp) = Stamp::at(path) else {
             self.items.remove(path);
@@ -78,7 +80,7 @@ impl Inventory {
         Some(item)
     }
 
-    /// Forgets that we ourselves touched paths, all of which have been accepted.
+    /// Drops the file events so far. They were caused by `mutate` itself, and their paths have all been accepted.
     pub fn settle(&mut self) {
         self.change_log.touched();
     }

@@ -182,7 +182,7 @@ impl Layer {
         }
     }
 
-    /// A name that no file of the copy has.
+    /// The name under which a file of the layer is backed up. It is relative, so no file of the copy has it.
     fn backup_name(&self, path: &Path) -> PathBuf {
         path.strip_prefix(&self.top).unwrap_or(path).to_owned()
     }

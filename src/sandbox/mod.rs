@@ -1,4 +1,5 @@
-//! The place in which one worker runs commands: a copy of the project, confined, and put right after each test.
+//! The place in which one worker runs commands. It is a confined copy of the project, which is repaired after each run
+//! of tests.
 
 mod backups;
 mod blueprint;
@@ -54,7 +55,7 @@ const STATE_FILE: &str = "state-2";
 const GIT_VARIABLES: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
 
-/// What is remembered of a copy between runs, besides its files.
+/// What is known of a copy's builds. It is stored with the copy between runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct BuildHistory {
     /// What the commands and tools were when the copy was last built.
@@ -80,6 +81,7 @@ pub enum Access {
     Downloads,
 }
 
+/// One worker's copy of the project, with its private layer, its temporary folder and the means to repair them.
 pub struct Sandbox {
     home: PathBuf,
     pub blueprint: Arc<Blueprint>,
@@ -93,7 +95,7 @@ pub struct Sandbox {
     pub is_reused: bool,
     /// This run has given it what the user had built.
     pub is_seeded: bool,
-    /// Something that could not be put right has been lost or spoilt, so it must be reset.
+    /// A command has changed something that cannot be repaired, so the sandbox must be reset.
     pub is_damaged: bool,
     /// What the last repair found changed, by the paths of the originals.
     pub repaired: Vec<PathBuf>,
@@ -149,7 +151,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// For a supervisor of this sandbox. It is of no use after a reset.
+    /// The confinement for a supervisor of this sandbox. It is of no use after a reset.
     pub fn confinement(&self, access: Access) -> Option<Confinement> {
         let blueprint = &self.blueprint;
         let caches = blueprint.package_caches.iter().filter(|_| access == Access::Downloads);
@@ -233,7 +235,7 @@ impl Sandbox {
         write_atomically(&path, &state.map_err(std::io::Error::other).doing("write", &path)?)
     }
 
-    /// From now on, what commands build is of no use to the next run.
+    /// Declares that mutants will be built from now on, so that later backups are not kept for the next run.
     pub fn expect_mutants(&mut self) {
         self.backups.generation = Generation::Latest;
     }
@@ -256,7 +258,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Takes a later blueprint, and from it these files. No test may be running.
+    /// Changes to a newer blueprint, and copies these files anew from it. No test may be running.
     pub fn update(&mut self, blueprint: Arc<Blueprint>, files: &[PathBuf]) -> Result<(), SystemError> {
         self.blueprint = blueprint.clone();
         self.copy.update(blueprint, files)

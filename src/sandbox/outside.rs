@@ -13,7 +13,7 @@ const MOST_ENTRIES: usize = 5000;
 
 pub struct OutsideFiles {
     events: Option<FileEvents>,
-    /// They could not all be watched.
+    /// The folders could not all be watched, so the tests are taken to keep state in them.
     is_unknown: bool,
     /// What has been done to each file, by the watch of its folder and its name. The folder itself has no name.
     uses: HashMap<(i32, Option<OsString>), HashSet<FileAction>>,
@@ -35,7 +35,8 @@ impl OutsideFiles {
         Self { is_unknown: events.is_none() && !entries.is_empty(), events, uses: HashMap::new() }
     }
 
-    /// A file that is only read cannot change a later test. Nor can one that is only written, such as a log.
+    /// Whether the tests have used a file in a way that could change a later test. A file that is only read cannot, and
+    /// nor can one that is only written, such as a log.
     pub fn hold_state(&mut self) -> bool {
         use FileAction::{ClosedAfterWriting, Created, Read, Written};
         for event in self.events.iter().flat_map(FileEvents::take) {

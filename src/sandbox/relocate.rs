@@ -59,7 +59,8 @@ impl Relocation {
         Ok(true)
     }
 
-    /// An optimiser may cut a string into pieces. One of them then still holds the first worker's number.
+    /// Replaces the first worker's paths in a binary. Returns false if a piece with that worker's number is left, as
+    /// when an optimiser has cut the string up.
     fn patch(&self, bytes: &mut [u8]) -> bool {
         for (from, to) in &self.0 {
             for start in memmem::find_iter(bytes, from).collect::<Vec<_>>() {

@@ -11,7 +11,7 @@ const PREFIX: &str = "mutate-";
 const RANDOM_LETTERS: usize = 10;
 /// A file in the worker's home names the folder, so that it can be removed after a run that was killed.
 const RECORD: &str = "scratch";
-/// A mutant that clears all temporary files takes this one too.
+/// An empty folder whose absence shows that a mutant has cleared all temporary files.
 const SENTINEL: &str = "intact";
 
 pub struct Scratch {
@@ -35,7 +35,7 @@ impl Scratch {
         Ok(scratch)
     }
 
-    /// For the caller that makes its files in the folder again.
+    /// Makes the folder count as intact again. The caller must make its own files in it anew.
     pub fn renew(&self) -> Result<(), SystemError> {
         self.empty(SENTINEL).map(drop)
     }

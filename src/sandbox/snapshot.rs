@@ -83,7 +83,7 @@ pub enum Kind {
     Relocated,
     /// A file that only the copies have.
     Made(Vec<u8>),
-    /// With the target that it has in a copy.
+    /// A symbolic link, with the target that it has in a copy.
     Link(PathBuf),
 }
 
@@ -177,7 +177,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// A copy mirrors absolute paths, so a relative link can never lead out of it.
+    /// The target that a link gets in a copy. It is relative unless it names the system, and since a copy mirrors
+    /// absolute paths, it can never lead out. A target that must be copied too is added to `linked`.
     fn link_target(&self, link: &Path, linked: &mut Vec<PathBuf>) -> Result<PathBuf, SystemError> {
         let written = link.read_link().doing("read", link)?;
         let folder = link.parent().unwrap_or(link);

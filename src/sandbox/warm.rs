@@ -127,8 +127,8 @@ impl Unit {
     }
 }
 
-/// Cargo never removes anything, so most of an old `target` is of no use. This is the latest build of each target,
-/// with all that it depends on. Whatever is missed is merely built again.
+/// The parts of a profile that are worth copying: the latest build of each target, with all that it depends on. Cargo
+/// never removes anything, so most of an old `target` is of no use. Whatever is missed is merely built again.
 fn current_cargo_parts(profile: &Path) -> Vec<PathBuf> {
     let outputs: Vec<PathBuf> =
         ["deps", "examples", "build", ".fingerprint"].iter().flat_map(|name| children(&profile.join(name))).collect();

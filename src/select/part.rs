@@ -37,7 +37,8 @@ impl ShardChoice {
         Ok(Self { index, count })
     }
 
-    /// Neighbours cost about the same, so they are dealt out in turn.
+    /// Whether the mutant at this position is in the shard. Neighbours cost about the same, so the shards take them in
+    /// turn.
     pub fn holds(&self, position: usize) -> bool {
         position % self.count == self.index - 1
     }

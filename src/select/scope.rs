@@ -1,4 +1,4 @@
-//! Files, and lines in them.
+//! A scope: the files, and the lines in them, whose mutants a run takes.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

@@ -1,4 +1,4 @@
-//! From settings and options to the mutants of a run.
+//! Chooses the mutants of a run, from the settings and the options of the command line.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -22,6 +22,7 @@ use crate::source::{Diagnostic, counted};
 use crate::store::accepted::Accepted;
 use crate::store::{RunFacts, Sample, Shard, SkipCause, fingerprint};
 
+/// The options that narrow a run to some mutants.
 #[derive(Default)]
 pub struct Selection {
     pub paths: Vec<PathScope>,
@@ -57,6 +58,7 @@ impl Selection {
     }
 }
 
+/// The chosen mutants of one suite.
 pub struct SuitePart<'a> {
     pub suite: &'a Suite,
     pub languages: Vec<Arc<Language>>,
@@ -72,6 +74,7 @@ impl SuitePart<'_> {
     }
 }
 
+/// The chosen mutants of all suites.
 pub struct Chosen<'a> {
     pub parts: Vec<SuitePart<'a>>,
     pub facts: RunFacts,
@@ -114,6 +117,7 @@ impl Project {
             .collect()
     }
 
+    /// Finds the mutants of each suite, marks the ignored ones, and keeps those that the selection asks for.
     pub fn choose(&self, selection: &Selection, observer: Observer) -> Result<Chosen<'_>, Diagnostic> {
         let note = |text: &str| observer(Event::Note(text));
         let files = self.files()?;
@@ -218,6 +222,7 @@ impl Project {
         }
     }
 
+    /// Applies the options that pick among mutants: functions, ids, survivors, the sample and the shard.
     fn narrow(
         &self,
         chosen: &mut Chosen,
@@ -272,7 +277,7 @@ impl Project {
                 sources,
                 settings,
             });
-            // Ignored mutants cost nothing, so they are dealt out apart.
+            // Ignored mutants cost nothing, so they are counted apart, and each shard gets an even share of the others.
             let mut dealt = [0, 0];
             chosen.retain(|judged| {
                 let position = &mut dealt[usize::from(judged.status() == Status::Pending)];

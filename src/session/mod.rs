@@ -1,4 +1,4 @@
-//! The library's front door: open a project, choose mutants, run them, and join shards.
+//! What the command line calls to open a project, choose mutants, run them, and join shards.
 
 mod assume;
 mod choose;
@@ -52,13 +52,14 @@ pub struct Overrides {
     pub suites: Vec<String>,
 }
 
+/// An opened project: its settings, its rules and its stored state.
 pub struct Project {
     pub settings: Settings,
     pub catalogue: Catalogue,
     pub store: Store,
     /// The file that the settings came from.
     pub config: Option<PathBuf>,
-    /// Without a file, what to tell of the settings that stand in for one.
+    /// If there is no `mutate.toml`, the message that tells the user which settings were assumed.
     pub assumed: Option<String>,
     given: Given,
     /// No suite was left out on the command line.

@@ -1,4 +1,4 @@
-//! From a suite's settings to what its workers share.
+//! Makes the plan that a suite's workers share, and the blueprint of their sandboxes, from the suite's settings.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! A whole run: each suite in turn.
+//! Does a whole run: locks the project, judges each suite in turn, and stores the results.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};

@@ -1,4 +1,4 @@
-//! Errors in what the user wrote: the message, the place and the mend.
+//! Errors in what the user wrote. Each has a message, and may have a place in a file and advice on how to fix it.
 
 use std::fmt;
 use std::ops::Range;
@@ -48,7 +48,7 @@ impl Document {
     }
 }
 
-/// Serde names every known key; a person needs the nearest one.
+/// Rewords an error of the TOML parser. Serde lists every known key, where a person needs only the nearest one.
 fn explain_toml(message: &str) -> Diagnostic {
     static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new("`([^`]*)`").expect("a valid regex"));
     let what = match message {
@@ -64,6 +64,7 @@ fn explain_toml(message: &str) -> Diagnostic {
     Diagnostic::unknown(what, unknown, names)
 }
 
+/// A range of bytes in a document, which an error can underline.
 #[derive(Clone, Debug)]
 pub struct Place {
     pub document: Document,
@@ -71,7 +72,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// Such as `mutate.toml:12`.
+    /// The place as a reader is told it, such as `mutate.toml:12`.
     pub fn file_and_line(&self) -> String {
         let name = Path::new(&*self.document.name).file_name().unwrap_or_default().to_string_lossy();
         format!("{name}:{}", 1 + self.document.text[..self.range.start].matches('\n').count())
@@ -89,7 +90,7 @@ impl Place {
     }
 }
 
-/// Bad usage or bad input.
+/// An error in the command line or in a file that the user wrote. A compiler's errors are `CompilerDiagnostic`s.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Diagnostic {
     message: String,
@@ -102,7 +103,7 @@ impl Diagnostic {
         Self { message: message.into(), place: None, help: None }
     }
 
-    /// An unknown name, with the nearest known one as the mend.
+    /// The error for an unknown name. It suggests the nearest known one.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let error = Self::new(format!("unknown {what} `{name}`"));
         match nearest(name, known) {

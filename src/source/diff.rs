@@ -6,9 +6,10 @@ use super::{Source, Span, printable};
 
 /// Bytes of a long line that are kept on each side of the edit.
 const MARGIN: usize = 120;
-/// Lines kept of each side of the diff.
+/// Each side of a diff is cut down to about this many lines.
 const MAX_LINES: usize = 6;
 
+/// A removed or an added line, in three parts so that the changed one can be highlighted.
 #[derive(Debug, PartialEq)]
 pub struct DiffLine {
     pub sign: char,
@@ -76,6 +77,7 @@ impl DiffLine {
     }
 }
 
+/// The removed or the added lines of a diff.
 fn side(sign: char, before: &str, middle: &str, after: &str) -> Vec<DiffLine> {
     let line = |changed: &str| DiffLine {
         sign,

@@ -44,7 +44,7 @@ impl Source {
         String::from_utf8_lossy(self.slice(span))
     }
 
-    /// Everything but a byte order mark.
+    /// The span of the whole file, without a byte order mark.
     pub fn whole(&self) -> Span {
         Span::new(self.line_starts[0], self.bytes.len())
     }
@@ -122,7 +122,7 @@ pub fn fence_for(code: &str) -> String {
     "`".repeat(code.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1)
 }
 
-/// "1 file", "2 files".
+/// Writes a number with its noun, as in "1 file" and "2 files".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

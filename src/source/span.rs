@@ -29,7 +29,7 @@ impl Span {
         Span::new(self.start.min(other.start), self.end.max(other.end))
     }
 
-    /// Sorts a span before those that it contains.
+    /// A sort key that puts a span before those that it contains.
     pub fn outer_first(self) -> (usize, std::cmp::Reverse<usize>) {
         (self.start, std::cmp::Reverse(self.end))
     }

@@ -1,4 +1,4 @@
-//! Failures of the machine, named by what was being done.
+//! Errors of the operating system, each with the action that failed, and helpers for paths and files.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;

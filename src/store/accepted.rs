@@ -22,7 +22,8 @@ pub struct Accepted {
     pub entries: Vec<Entry>,
 }
 
-/// Only the id decides; the rest is for the reviewer. No line number, so no churn.
+/// One accepted mutant. Only its id is matched, and the rest is for a reviewer. It has no line number, so that edits
+/// elsewhere do not change the file.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {

@@ -1,4 +1,5 @@
-//! Final verdicts, appended as they arrive, one JSON record to a line.
+//! The journal lets an interrupted run go on. Final verdicts are appended to it as they arrive, one JSON record to a
+//! line.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};

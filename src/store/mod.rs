@@ -22,8 +22,10 @@ use crate::source::{Diagnostic, Doing, Source, SystemError, write_atomically};
 
 /// The end of a log says why the tests failed; the rest would only fill the disk.
 const LOG_BYTES: usize = 32 << 10;
+/// The name of a file that shows that another command waits for the project's lock.
 const WAITING: &str = "waiting";
 
+/// The `.mutate/` folder of one project.
 #[derive(Clone)]
 pub struct Store {
     pub project: PathBuf,
@@ -53,7 +55,7 @@ impl Store {
         self.dir.join(WAITING).exists() || !self.dir.exists()
     }
 
-    /// The user may remove the folder at any time, as `git clean` does.
+    /// Makes the folders if they are missing. The user may remove them at any time, as `git clean` does.
     fn make_folders(&self) -> Result<(), SystemError> {
         for folder in ["logs", "sources"].map(|name| self.dir.join(name)) {
             fs::create_dir_all(&folder).doing("create", &folder)?;
@@ -99,7 +101,7 @@ impl Store {
         Ok(())
     }
 
-    /// Seconds for each activity. They stay out of the results, which are the same from run to run.
+    /// Stores the seconds that each activity took. They stay out of the results, which are the same from run to run.
     pub fn save_timings(&self, laps: &[(&str, std::time::Duration)]) -> Result<(), SystemError> {
         let lines: String =
             laps.iter().map(|(activity, time)| format!("{:.3}\t{activity}\n", time.as_secs_f64())).collect();
@@ -130,7 +132,8 @@ impl Store {
         Ok(list.lines().map(Arc::from).collect())
     }
 
-    /// A run that retests a few mutants, or is cut short, only amends the list.
+    /// Stores the ids of the undetected mutants. A run that retests a few mutants, or is cut short, only `amends` the
+    /// list.
     pub fn save_survivors(&self, mutants: &[Judged], amends: bool) -> Result<(), SystemError> {
         let mut ids = if amends { self.survivors().unwrap_or_default() } else { BTreeSet::new() };
         for judged in mutants.iter().filter(|judged| judged.status() != crate::mutant::Status::Pending) {

@@ -17,6 +17,7 @@ pub struct Results {
     pub run: RunFacts,
 }
 
+/// All that a result says besides its mutants.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunFacts {
@@ -57,6 +58,7 @@ pub struct RunFacts {
     pub round: Option<Round>,
 }
 
+/// How one round of `--watch` differs from the one before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     /// From 1.

@@ -34,7 +34,7 @@ serve <- function(prepare) {
 
 # A hook calls this when the project is loaded, and the first test is next.
 tests_are_loaded <- function() {
-  # Or each child would collect what loading has left, and so copy it.
+  # Without this, each child would collect the garbage that loading has left, and so copy its pages.
   if (asks_for("trunk")) gc()
   reach_checkpoint()
 }

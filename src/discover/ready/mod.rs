@@ -1,4 +1,5 @@
-//! Mutants that a person or a language model wrote, and the filter that keeps the sound ones.
+//! Ready-made mutants, which a person or a language model wrote as a diff or as a changed copy of a file or a function.
+//! Only those that are one edit to one source are valid.
 
 mod patch;
 mod places;
@@ -23,7 +24,7 @@ pub const RULE: &str = "ready-made";
 /// Below this share of common tokens, a text is no copy of anything.
 const LEAST_LIKENESS: f64 = 0.4;
 
-/// A sound mutant: one edit to one of the sources.
+/// A ready-made mutant that has proved to be one edit to one of the sources.
 pub struct ValidMutant {
     pub span: Span,
     pub replacement: String,
@@ -34,6 +35,7 @@ pub struct ValidMutant {
 /// The source that a text is a mutant of, if any, and the mutant or why it is none.
 pub type Validated = (Option<usize>, Result<ValidMutant, String>);
 
+/// Finds the source that a text is a mutant of, and checks that it makes exactly one edit.
 pub struct Validator<'a> {
     scanners: Scanners<'a>,
     declarations: HashMap<&'a str, QuerySet>,
@@ -83,7 +85,7 @@ impl<'a> Validator<'a> {
             .last()
     }
 
-    /// `name` is the file that `text` came from, and `within` the function it is known to copy.
+    /// Checks one text. `name` is the file that it came from, and `within` is the function that it is known to copy.
     pub fn validate(&self, name: &Path, text: &[u8], within: Option<Span>) -> Validated {
         let text = text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text);
         let applied =
@@ -147,7 +149,8 @@ impl<'a> Validator<'a> {
         if let Some(reason) = changed.new_declaration(changed.source.whole(), original) {
             return Err(reason);
         }
-        // Where it does not parse, the build has the last word.
+        // If only the mutant fails to parse, its signatures cannot be compared, and the build will refuse it if need
+        // be.
         if (original.has_errors || !changed.has_errors)
             && let Some(header) = changed.new_header(original)
         {
@@ -159,7 +162,7 @@ impl<'a> Validator<'a> {
     }
 }
 
-/// A folder of mutants, sifted.
+/// The mutants of a folder. Those that are not valid are `ignored`, with the reason.
 pub struct ReadyMade {
     by_file: HashMap<Arc<str>, Vec<Judged>>,
     /// Ignored files that belong to no source.

@@ -8,7 +8,7 @@ use crate::source::Span;
 
 /// Changes that spread over more tokens than this are not looked into.
 const MAX_SPREAD: usize = 4000;
-/// So many unchanged tokens set two changes apart.
+/// This many unchanged tokens set two changes apart.
 const PARTING_GAP: usize = 3;
 
 struct Hunk {

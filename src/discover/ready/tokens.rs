@@ -32,7 +32,7 @@ impl Parsed {
             .map(|&token| self.source.slice(token))
     }
 
-    /// Sorted, for [`likeness`].
+    /// The tokens in `span`, sorted as [`likeness`] needs them.
     pub fn words(&self, span: Span) -> Vec<&[u8]> {
         let mut words: Vec<_> = self.texts(span).collect();
         words.sort_unstable();
@@ -95,7 +95,7 @@ impl Parsed {
         self.first_new(self.headers(), original, original.headers())
     }
 
-    /// Why the code in `span` is unsound, if it declares what the original does not.
+    /// Why the code in `span` is no valid mutant, if it declares what the original does not.
     pub fn new_declaration(&self, span: Span, original: &Parsed) -> Option<String> {
         let ours = self.declarations.iter().copied().filter(|declaration| span.contains(*declaration));
         let added = self.first_new(ours, original, original.declarations.iter().copied())?;

@@ -38,12 +38,14 @@ const UNSAVED_FILES: &str = "the tests leave files that cannot be brought back a
 
 type Texts<'a> = BTreeMap<&'a Arc<str>, Arc<[u8]>>;
 
+/// Where a worker's trunk stands.
 struct Trunk {
     checkpoint: usize,
     /// The units that it has run so far.
     hits: HashSet<usize>,
 }
 
+/// One worker's fork server, with its trunk if it has one.
 struct Forks<'a> {
     ledger: &'a Ledger<'a>,
     baseline: Rc<Baseline>,
@@ -280,6 +282,7 @@ impl<'a> Forks<'a> {
         (only.iter().map(wanted).collect(), usual)
     }
 
+    /// Does one run in a fork, and brings the files back to where they were. Returns the time that it took too.
     async fn run(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<(Outcome, Duration), RunError> {
         let edited = run.mutant.filter(|id| self.needs_edit(id.0).is_some());
         let placement = run.mutant.filter(|_| edited.is_none()).map(|id| self.schema.placements[&id.0]);

@@ -15,7 +15,7 @@ use crate::process::Job;
 use crate::sandbox::After;
 use crate::source::counted;
 
-/// Looking for the files that cannot be instrumented may take one run of the tests for so many mutants.
+/// The search for files that cannot be instrumented may take one run of the tests for every this many mutants.
 const MUTANTS_FOR_A_RUN: usize = 8;
 
 const AT_LOAD_TIME: &str = "the code runs before the first test";
@@ -44,6 +44,8 @@ async fn survey_with_values(
         .ok())
 }
 
+/// Judges the mutants of an interpreted language in forks. If the tests cannot be forked, it still records coverage,
+/// and leaves the covered mutants to the plain loop.
 pub async fn judge(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],

@@ -1,4 +1,5 @@
-//! One traced run of the unmutated suite in a trunk, and what it shows. That is the same for all workers.
+//! The survey is one traced run of the unmutated suite in a trunk. It gives the coverage and the limits on work, which
+//! all workers share.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -40,7 +41,7 @@ impl Survey {
 }
 
 impl Forks<'_> {
-    /// The inner error is how the tests failed.
+    /// Runs the survey. The inner error is how the tests failed.
     pub async fn survey(&mut self, worker: &mut Worker<'_>) -> Result<Result<Survey, Report>, RunError> {
         let (schema, baseline) = (self.schema, self.baseline.clone());
         let mut opens = coverage::count_opens(worker, schema);

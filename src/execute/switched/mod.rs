@@ -29,14 +29,15 @@ const MAX_SELECTION_BYTES: usize = 100 << 10;
 /// A stack must be this large to be seen filling.
 const LEAST_LARGE_STACK: u64 = 96 << 20;
 
+/// One worker's switched build, with the test programs that it has made.
 pub struct Switched<'a> {
     schema: &'a Schema<'a>,
     baseline: Rc<Baseline>,
     switches: Switches,
     selector: Option<&'static dyn Selector>,
-    /// If there are none, the test command is run as it is.
+    /// The programs that the test command starts. If there are none, the command is run as it is.
     programs: Vec<Program>,
-    /// Each with the position of its program.
+    /// The tests, each with the position of its program.
     pub tests: Vec<(usize, Listed)>,
     /// The units that the test command runs, once for each process, if it had to be run to find its programs.
     command_hits: Option<Vec<usize>>,
@@ -62,6 +63,7 @@ struct ProgramsRun {
     has_left_files: bool,
 }
 
+/// What one program did in a traced run.
 struct Traced {
     /// The units that it ran, once for each process, in the order of their numbers.
     hits: Vec<usize>,
@@ -149,7 +151,8 @@ impl Switched<'_> {
         Ok(ran)
     }
 
-    /// An overflow is the mutant's own if it also fills a stack that has grown as much as any function.
+    /// Whether a stack overflow may be due to the larger frames of switched functions. It is the mutant's own if it
+    /// also fills a stack that has grown as much as any function.
     async fn may_be_large_frames(
         &self,
         worker: &mut Worker<'_>,

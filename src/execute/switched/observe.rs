@@ -11,7 +11,7 @@ use crate::execute::{Judge, RunError, Worker, distribute};
 use crate::instrument::{SLOTS, Schema, TraceEvent};
 use crate::observe::Observations;
 
-/// So many tests are run alone to learn which of them gave which value.
+/// This many tests are run alone to learn which of them gave which value.
 const MOST_TESTS: usize = 120;
 
 pub async fn observe(

@@ -1,4 +1,4 @@
-//! One build for the mutants of a compiled language, on all workers.
+//! Makes one build for many mutants of a compiled language, gives it to all workers, and runs the stage.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -17,16 +17,17 @@ use crate::process::os::CAN_PATCH_PROGRAMS;
 use crate::sandbox::OpenCounter;
 use crate::source::SystemError;
 
-/// Builds that may fail before switching is given up.
+/// Switching is given up after this many failed builds.
 const MAX_ROUNDS: usize = 24;
 
-/// If switching makes a test command that also builds so many times slower, editing is quicker.
+/// If switching makes a test command that also builds this many times slower, editing is quicker.
 const SLOWER: u32 = 2;
 
 const OUTSIDE: &str = "the code is outside functions or is evaluated by the compiler";
 const FAILS_BEHIND_SWITCH: &str = "the edit does not compile behind a switch";
 
-/// Returns whether a build has shown which code it does not compile.
+/// Judges the schema's mutants, in as few builds as will hold them. Returns whether a build has shown which code it
+/// does not compile.
 pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<bool, RunError> {
     let (ledger, mut is_marked) = (judge.ledger, false);
     check_const_edits(judge, workers, &mut schema).await?;
@@ -66,6 +67,7 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
     Ok(is_marked)
 }
 
+/// What came of one switched build and its stage.
 pub enum Attempt {
     Done {
         has_markers: bool,
@@ -243,7 +245,8 @@ pub async fn open<'a>(
     Ok(Some(executors))
 }
 
-/// `markers` have counted since before the build, if it is the first with this schema.
+/// Surveys the tests of a finished build, judges the `placed` mutants, and explains those that go undetected. `markers`
+/// have counted since before the build, if it is the first with this schema.
 pub async fn run_stage(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],

@@ -1,4 +1,4 @@
-//! PHPUnit.
+//! The runner for PHPUnit. The PHP files beside this one turn it into a fork server.
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -42,7 +42,7 @@ final class MutatePreload
     public function byAutoloader(): void
     {
         array_map('class_exists', array_keys($this->recorded()));
-        // Or each child would go through all that the parent has left, and so copy it.
+        // Without this, each child would collect the garbage that the parent has left, and so copy its pages.
         gc_collect_cycles();
     }
 

@@ -1,4 +1,4 @@
-//! testthat.
+//! The runner for testthat. The R files beside this one record how its tests end, and turn it into a fork server.
 
 use std::path::Path;
 use std::sync::LazyLock;

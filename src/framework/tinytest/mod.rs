@@ -1,4 +1,4 @@
-//! tinytest. Each of its files is one test.
+//! The runner for tinytest. Each of its files counts as one test.
 
 use std::path::Path;
 

@@ -22,7 +22,7 @@ const NO_TEST_OPTION: &str = r"(?i)(?:^|_)(?:disable|skip|no|without)_(?:\w+_)?(
 const OTHER_OPTION: &str = r"(?i)fuzz|bench|perf|valgrind|cover|install|slow|long|system|download|(?:^|_)no_|disable|skip|^(?:cmake|gtest|gmock|catch|doctest)_|latest";
 /// Options for parts that no test needs, and that often need a tool of their own.
 const EXTRA_OPTION: &str = r"(?i)(?:^|_)(?:docs?|documentation|bench(?:marks?)?|examples?|samples?|fuzz\w*)$";
-/// So many options are tried.
+/// At most this many options, presets or folders are tried in a search for tests.
 const MOST_TRIES: usize = 8;
 
 /// One way to configure the project. The folders are relative to it.
@@ -121,7 +121,7 @@ fn starts(dir: &Path) -> Vec<Start> {
 }
 
 pub fn describe(dir: &Path, probe: &mut dyn Probe) -> Build {
-    // If tests are found in no way, the error of a way that would have had them says most.
+    // If no way finds tests, one that failed to configure is preferred, since its error tells the user most.
     let (mut failed, mut untested) = (None, None);
     for start in starts(dir) {
         let is_preset = start.arguments[0] == "--preset";
@@ -167,7 +167,8 @@ fn find_tests(dir: &Path, mut start: Start, probe: &mut dyn Probe) -> Result<Bui
                 if build.has_tests && build.runner.as_deref() == Some("ctest") {
                     return Ok(build);
                 }
-                // Programs that only look like tests do until an option brings registered ones, or more of them.
+                // Programs that only look like tests are kept as the best so far, until an option brings registered
+                // tests or other programs.
                 if best.as_ref().is_none_or(|best| build.has_tests && build.test != best.test) {
                     best = Some(build);
                 }

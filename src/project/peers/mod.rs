@@ -19,7 +19,8 @@ fn conclude(guess: &mut Guess, file: &str, left: &[String]) {
     }
 }
 
-/// A peer's time limit is for the tests of one mutant and ours is for the whole suite, so it can only be the least.
+/// Sets `min_timeout`. Another tool's limit is for the tests of one mutant, and ours is for the whole suite, so theirs
+/// can only be a lower bound.
 fn set_least_timeout(guess: &mut Guess, seconds: Option<f64>) {
     if let Some(seconds) = seconds.filter(|&seconds| seconds > 0.0) {
         guess.set("min_timeout", format!("{}s", seconds.ceil()));

@@ -18,7 +18,8 @@ impl Highlighter {
         Self { languages: Languages::built_in(), queries: HashMap::new() }
     }
 
-    /// In order and apart, each with its class. There are none for a language that is not built in.
+    /// The spans to colour, in order and without overlaps, each with its class. There are none for a language that is
+    /// not built in.
     pub fn spans(&mut self, source: &Source) -> Vec<(Span, &'static str)> {
         let Some(language) = self.languages.of(Path::new(&*source.path)) else { return Vec::new() };
         let queries = self.queries.entry(language.name().to_owned()).or_insert_with(|| {

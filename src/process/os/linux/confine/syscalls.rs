@@ -22,6 +22,7 @@ const LOGS: [&str; 2] = ["/dev/log", "/run/systemd/journal"];
 /// These only look up the names of hosts, and port 53 does the same.
 const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/avahi-daemon"];
 
+/// The kinds of system call that wait for the monitor's answer.
 #[derive(Clone, Copy)]
 pub struct Watched {
     pub connections: bool,
@@ -123,6 +124,7 @@ fn answer(listener: &OwnedFd, is_allowed: impl FnOnce(&Call) -> bool) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
 }
 
+/// Decides whether a system call may go on, and records in `attempts` what it tried beyond the confinement.
 fn is_allowed(call: &Call, confinement: &Confinement, attempts: &mut Attempts) -> bool {
     let (write, change) = (call.among(WRITES), call.among(METADATA_CHANGES));
     let Some(file_call) = write.or(change) else {
@@ -130,9 +132,9 @@ fn is_allowed(call: &Call, confinement: &Confinement, attempts: &mut Attempts) -
     };
     let Some(path) = call.file(file_call).filter(|path| !confinement.can_change(path)) else { return true };
     // `mkdir -p` tries to make each folder on its way, and takes one that exists for success.
-    let is_idle =
+    let is_harmless =
         write.is_some_and(|call| call.open_flags.is_none() && call.number != libc::SYS_unlinkat) && path.is_dir();
-    if !is_idle && attempts.refused_writes.len() < MOST {
+    if !is_harmless && attempts.refused_writes.len() < MOST {
         attempts.refused_writes.insert(path.display().to_string());
     }
     change.is_none() || path.symlink_metadata().is_err()

@@ -28,6 +28,7 @@ use crate::source::{Doing, SystemError, below};
 /// In a rebuilt folder, files up to this size are copied and larger ones are read-only.
 const LARGEST_COPY: u64 = 256 << 10;
 
+/// What the keeper is told on its stdin. The fields are the arguments of [`View::start`].
 #[derive(Serialize, Deserialize)]
 struct ViewRequest {
     stage: PathBuf,
@@ -35,13 +36,14 @@ struct ViewRequest {
     bytes: u64,
 }
 
+/// The handle on a keeper process. The view lasts until this is dropped.
 pub struct View {
     keeper: Child,
     stage: PathBuf,
 }
 
 impl View {
-    /// The layer may hold so many `bytes`. `written` are folders in which commands are likely to write.
+    /// The layer may hold this many `bytes`. `written` are folders in which commands are likely to write.
     pub fn start(stage: &Path, written: &[PathBuf], bytes: u64) -> Result<Self, SystemError> {
         let start = || {
             fs::create_dir_all(stage)?;
