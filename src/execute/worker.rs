@@ -15,7 +15,6 @@ use crate::sandbox::{self, Access, After, Relocation, Sandbox};
 use crate::source::{Doing, SystemError};
 
 /// These tell a command the number of its worker.
-
 pub const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", TOKEN];
 /// Symfony and Laravel add this to the name of the test database, as they do for ParaTest.
 const TOKEN: &str = "TEST_TOKEN";
