@@ -25,8 +25,9 @@ pub struct Args {
 
 pub fn run(args: &Args, config: Option<PathBuf>) -> Result<Exit> {
     let store = Store::new(&project_folder(config.as_deref())?);
-    let mut results = store.last_run()?;
     let _lock = store.lock(|| note("another run is using this project; waiting for it to end"))?;
+    // The results are read only now, since the run that was waited for has replaced them.
+    let mut results = store.last_run()?;
     if !args.ids.is_empty() {
         let ids = args
             .ids

@@ -38,15 +38,18 @@ impl Terminal<'_> {
 impl Viewer for Terminal<'_> {
     fn open_project(&self) -> Result<(Project, Vec<PathBuf>), Diagnostic> {
         let project = Project::open(self.overrides, &self.selection.paths)?;
-        if self.progress.borrow().is_none() {
-            project.assumed.iter().for_each(|assumed| note(assumed));
+        if let (Some(assumed), None) = (&project.assumed, &*self.progress.borrow()) {
+            note(assumed);
         }
         let files = self.reports(&project)?.into_iter().filter_map(|(_, file)| file).collect();
         Ok((project, files))
     }
 
     fn begin(&self, saved: &[String]) {
-        let stopped = self.progress.take().inspect(|(progress, _)| progress.clear());
+        let stopped = self.progress.take();
+        if let Some((progress, _)) = &stopped {
+            progress.clear();
+        }
         let again = if stopped.is_some() { ", so the round starts again" } else { "" };
         match saved {
             [] => {}
@@ -73,7 +76,9 @@ impl Viewer for Terminal<'_> {
     }
 
     fn show(&self, project: &Project, results: &Results, sources: &[Arc<Source>]) -> Result<(), RunError> {
-        self.progress.take().inspect(|(progress, _)| progress.finish());
+        if let Some((progress, _)) = self.progress.take() {
+            progress.finish();
+        }
         let mut report = Report::new(results, sources);
         report.lists_all = self.lists_all;
         // The reports come first, so that whoever follows the output finds them written.
@@ -88,7 +93,9 @@ impl Viewer for Terminal<'_> {
     }
 
     fn fail(&self, error: &RunError) {
-        self.progress.take().inspect(|(progress, _)| progress.clear());
+        if let Some((progress, _)) = self.progress.take() {
+            progress.clear();
+        }
         print_error(error);
         note(WAITING);
     }

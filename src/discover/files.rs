@@ -85,28 +85,29 @@ pub fn find(dir: &Path, suite: &Suite, languages: &Languages) -> Result<Files, D
 
     let is_excluded = |path: &Path| path.ancestors().any(|part| excludes.iter().any(|exclude| exclude.matches(part)));
     let mut found = BTreeMap::new();
-    let mut barren = Vec::new();
+    let mut unmatched = Vec::new();
     for pattern in &sources {
         let mut matched = false;
         for path in walk(&pattern.base).filter(|path| pattern.matches(path)) {
             let Some(language) = languages.of(&path) else { continue };
             matched = true;
-            // What the glob itself spells out, such as `tests/helpers/`, is wanted.
+            // Only the path below the glob's base can make a file be skipped, so `tests/helpers/` can be mutated if it
+            // is named.
             let is_skipped = skips[language.name()].is_match(path.strip_prefix(&pattern.base).unwrap_or(&path));
             if !is_excluded(&path) && !is_skipped && !is_unused_document(dir, pattern, &path, language) {
                 found.insert(path, language.clone());
             }
         }
         if !matched {
-            barren.push(pattern);
+            unmatched.push(pattern);
         }
     }
-    // `R/*.R` beside `R/*.r` is caution, not a typo.
-    let has_fruitful_twin = |pattern: &Pattern| {
-        let is_barren = |other: &Pattern| barren.iter().any(|barren| std::ptr::eq(*barren, other));
-        pattern.below.is_some() && sources.iter().any(|other| other.base == pattern.base && !is_barren(other))
+    // A glob may match nothing if another for the same folder does match: `R/*.r` beside `R/*.R` is no typo.
+    let has_matching_sibling = |pattern: &Pattern| {
+        let is_unmatched = |other: &Pattern| unmatched.iter().any(|unmatched| std::ptr::eq(*unmatched, other));
+        pattern.below.is_some() && sources.iter().any(|other| other.base == pattern.base && !is_unmatched(other))
     };
-    if let Some(pattern) = barren.iter().find(|pattern| !has_fruitful_twin(pattern)) {
+    if let Some(pattern) = unmatched.iter().find(|pattern| !has_matching_sibling(pattern)) {
         return Err(matches_nothing(dir, pattern, languages));
     }
     let named: BTreeSet<PathBuf> = sources.iter().map(|pattern| pattern.base.clone()).collect();
@@ -178,6 +179,11 @@ fn matches_nothing(dir: &Path, pattern: &Pattern, languages: &Languages) -> Diag
         None => format!("{} holds no source file that git does not ignore", dir.display()),
     };
     Diagnostic::new(format!("`{written}` matches no source file")).at(pattern.written.place.as_ref()).help(help)
+}
+
+/// Makes a glob with no slash name a file or a folder at any depth, as it does for git and cargo-mutants.
+pub fn at_any_depth(glob: &str) -> String {
+    if glob.contains('/') { glob.to_owned() } else { format!("**/{glob}") }
 }
 
 /// A test of whether one of the globs names a path.

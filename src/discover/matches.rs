@@ -11,7 +11,7 @@ use crate::language::{Found, overwrite, respell};
 use crate::source::{Source, Span, SpanSet};
 
 /// A match of the query of a rule or of a refinement.
-pub struct Site {
+pub struct RuleMatch {
     pub role: usize,
     pub target: Span,
     pub level: Level,
@@ -27,9 +27,10 @@ pub struct Level {
     pub revision: u32,
 }
 
+/// All that the queries found in one file.
 #[derive(Default)]
 pub struct Matches {
-    pub sites: Vec<Site>,
+    pub rule_matches: Vec<RuleMatch>,
     /// The macros, and the parts of them that could be parsed.
     pub macros: Vec<Span>,
     pub parsed_again: Vec<Span>,
@@ -46,8 +47,8 @@ pub struct Matches {
 }
 
 impl Matches {
-    pub fn captures(&self, site: &Site) -> &[(u32, Span)] {
-        &self.captures[site.captures.clone()]
+    pub fn captures(&self, rule_match: &RuleMatch) -> &[(u32, Span)] {
+        &self.captures[rule_match.captures.clone()]
     }
 
     /// For each depth, where a match is no more than a token of a macro. A deeper parse may have shown that.
@@ -82,6 +83,7 @@ impl Scanner<'_> {
         (Outline::new(source, tree.root_node(), functions, contexts, spans, unparsed), matches, comments)
     }
 
+    /// Parses the code that the `[[embed]]` tables have found, such as a macro's arguments, and runs the queries on it.
     fn scan_embedded(&self, source: &Source, matches: &mut Matches) {
         // What is overwritten for one macro stays so for the macros inside it.
         let mut code = source.bytes.clone();
@@ -107,7 +109,7 @@ impl Scanner<'_> {
         }
     }
 
-    /// The parsed text holds the file's `region` from its own offset `origin`.
+    /// Stores one match by its query's role. The parsed text holds the file's `region` from its own offset `origin`.
     fn record(&self, found: &Found, matches: &mut Matches, region: Span, origin: usize, level: Level) {
         let parsed = Span::new(origin, origin + region.size());
         let shift = |span: Span| Span::new(span.start + region.start - origin, span.end + region.start - origin);
@@ -134,12 +136,12 @@ impl Scanner<'_> {
                 for capture in found.captures {
                     let span = shift(capture.node.byte_range().into());
                     match matches.captures[first..].iter_mut().find(|(index, _)| *index == capture.index) {
-                        Some((_, held)) => *held = held.joined(span),
+                        Some((_, known)) => *known = known.joined(span),
                         None => matches.captures.push((capture.index, span)),
                     }
                 }
                 let captures = first..matches.captures.len();
-                matches.sites.push(Site { role: found.owner, target: shift(target), level, captures });
+                matches.rule_matches.push(RuleMatch { role: found.owner, target: shift(target), level, captures });
             }
         }
     }

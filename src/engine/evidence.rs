@@ -9,18 +9,18 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::flaky::{Flakiness, culprits};
+use super::flaky::{Flakiness, blamed_tests};
 use super::priority::Priorities;
 use super::task::{Assignment, Limit, Outcome, Report, Run, Stage, TestId};
 use crate::mutant::{Mutant, Status, Verdict};
 
-/// A search may cost one part in so many of the run in order that it could save.
+/// A search may cost the time of the run in order that it could save, divided by this.
 const SEARCH_SHARE: u32 = 4;
-/// To search for the killers of so many mutants takes no longer than to start another trunk.
+/// Searching for the killers of this many mutants takes no longer than starting another trunk.
 const FEW_MUTANTS: usize = 25;
-/// A test is run by itself only if the tests before it cost more than starting so many runs.
+/// A test is run by itself only if the tests before it cost more than starting this many runs.
 const NEAR: u32 = 2;
-/// Failures under ever new names count as a kill after so many more runs than one name would need.
+/// If another test fails in each run, that counts as a kill after this many more runs than one test would need.
 const SPARE_FAILURES: u32 = 3;
 
 /// Stands for the end of the suite, after its last test.
@@ -40,7 +40,7 @@ pub struct Context {
     /// Checkpoints at which the trunk must not be forked.
     pub unusable: HashSet<TestId>,
     /// A trunk's pass through the suite costs more than searching for all the stage's killers, so it is made only once.
-    passes_are_dear: bool,
+    passes_are_costly: bool,
     /// Every failing test is wanted, so there are no shortcuts to the first.
     wants_all_killers: bool,
 }
@@ -52,11 +52,12 @@ impl Context {
         let passing = alone.map(|test| vec![TestId(test)]).collect();
         let priorities = Priorities::new(&stage);
         let searches = stage.startup * mutants.saturating_sub(FEW_MUTANTS) as u32 / 4;
-        let passes_are_dear = searches < priorities.cost_between(TestId(0), None);
-        Self { priorities, stage, passing, failing, forks_pass, unusable, passes_are_dear, wants_all_killers }
+        let passes_are_costly = searches < priorities.cost_between(TestId(0), None);
+        Self { priorities, stage, passing, failing, forks_pass, unusable, passes_are_costly, wants_all_killers }
     }
 }
 
+/// The kind of run that a mutant needs next.
 enum Step {
     /// Nothing has been planned yet, so that the search can learn from the kills before it.
     New,
@@ -136,10 +137,12 @@ impl Case {
 
     /// Gives up a checkpoint that has proved unusable.
     pub fn leave_checkpoint(&mut self) {
-        (self.step, self.needs_order) = (Step::InOrder, true);
+        self.step = Step::InOrder;
+        self.needs_order = true;
     }
 
-    /// Decides whether a search is worth making. Its finds can be confirmed cheaply only with a trunk.
+    /// Chooses the first step: a search for the killer, or a run in order. What a search finds can be confirmed cheaply
+    /// only with a trunk.
     pub fn plan(&mut self, context: &Context, mutant: &Mutant) {
         if !matches!(self.step, Step::New) {
             return;
@@ -147,7 +150,7 @@ impl Case {
         self.step = Step::InOrder;
         if context.stage.has_trunk() && !context.wants_all_killers {
             let (costs, last) = (&context.priorities, self.assignment.covering.last().copied());
-            let budget = if context.passes_are_dear {
+            let budget = if context.passes_are_costly {
                 // A kill that the search misses must be repeated, which takes another trunk to the same checkpoint.
                 (costs.cost_between(TestId(0), None) / SEARCH_SHARE).max(context.stage.startup * 3)
             } else {
@@ -160,7 +163,7 @@ impl Case {
 
     fn search(&mut self, rounds: VecDeque<Vec<TestId>>, context: &Context) {
         // A run in order begins with the first covering test anyway.
-        let is_pointless = rounds.len() == 1 && rounds[0] == [self.first_covering()] && !context.passes_are_dear;
+        let is_pointless = rounds.len() == 1 && rounds[0] == [self.first_covering()] && !context.passes_are_costly;
         self.step = if rounds.is_empty() || is_pointless { Step::InOrder } else { Step::Search(rounds) };
     }
 
@@ -190,7 +193,7 @@ impl Case {
     }
 
     /// Takes the outcome of [`Self::next_run`], which started from `checkpoint`.
-    pub fn absorb(
+    pub fn take_outcome(
         &mut self,
         outcome: Outcome,
         checkpoint: TestId,
@@ -200,7 +203,7 @@ impl Case {
         let is_exact_fork = context.stage.has_trunk() && matches!(self.step, Step::InOrder | Step::Single(_));
         // Being forked does not make a loop run a hundred times as often.
         let may_blame_fork = is_exact_fork && !matches!(outcome, Outcome::Overworked(_));
-        match self.weigh(outcome, context, flakiness) {
+        match self.advance_step(outcome, context, flakiness) {
             Progress::Judged(report) if may_blame_fork && report.verdict.status.is_detected() => {
                 let last = first_killer(&report, context).filter(|&killer| killer >= checkpoint).unwrap_or(END);
                 if context.forks_pass.get(&checkpoint) >= Some(&last) {
@@ -213,7 +216,8 @@ impl Case {
         }
     }
 
-    fn weigh(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
+    /// Moves the case to its next step, given the outcome of the current one.
+    fn advance_step(&mut self, outcome: Outcome, context: &mut Context, flakiness: &mut Flakiness) -> Progress {
         match (std::mem::replace(&mut self.step, Step::InOrder), outcome) {
             (_, Outcome::Declined(reason) | Outcome::Lost(reason)) => return Progress::Declined(reason),
             (_, Outcome::Decided(report)) => return Progress::Judged(report),
@@ -225,7 +229,8 @@ impl Case {
                 self.failures
                     .retain(|name, _| context.priorities.test_named(name).is_none_or(|test| Some(test) >= killer));
                 let later = self.failures.keys().find_map(|name| context.priorities.test_named(name));
-                let was_found_by_search = !std::mem::replace(&mut self.has_failed_in_order, true);
+                let was_found_by_search = !self.has_failed_in_order;
+                self.has_failed_in_order = true;
                 let progress = self.fail(report, context, flakiness);
                 // An earlier test has failed first. This trunk can still repeat the failure that the search found.
                 if let (Progress::Repeat, Some(later)) = (&progress, later)
@@ -253,7 +258,7 @@ impl Case {
                 self.search(rounds, context);
             }
             (Step::Search(rounds), Outcome::Failed(report)) => {
-                return self.suspect(&rounds[0], report, context, flakiness);
+                return self.check_candidate(&rounds[0], report, context, flakiness);
             }
             // The failure that was to be repeated needs the tests before it, or was chance.
             (Step::Search(_), _) => self.start_over(),
@@ -262,7 +267,9 @@ impl Case {
                 context.passing.extend((1..=tests.len()).map(|length| tests[..length].to_vec()));
                 return self.follow_up(tests[tests.len() - 1], report, context, flakiness);
             }
-            (Step::Check(tests, _), _) => drop(context.failing.insert(tests)),
+            (Step::Check(tests, _), _) => {
+                context.failing.insert(tests);
+            }
 
             (Step::Single(test), Outcome::Failed(mut report)) => {
                 report.verdict.killed_by = vec![context.stage.tests[test.0].name.clone()];
@@ -286,12 +293,22 @@ impl Case {
     /// Drops the failures so far, after a test has passed where it was expected to fail.
     fn start_over(&mut self) {
         self.needs_order |= self.failed_runs > 0;
-        self.unrepeated.extend(std::mem::take(&mut self.failures).into_keys().filter(|_| self.has_failed_in_order));
-        (self.failed_runs, self.has_failed_in_order) = (0, false);
+        let failures = std::mem::take(&mut self.failures);
+        if self.has_failed_in_order {
+            self.unrepeated.extend(failures.into_keys());
+        }
+        self.failed_runs = 0;
+        self.has_failed_in_order = false;
     }
 
     /// A test has failed in a search. That counts only if the same tests pass with no mutant.
-    fn suspect(&mut self, round: &[TestId], mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
+    fn check_candidate(
+        &mut self,
+        round: &[TestId],
+        mut report: Report,
+        context: &Context,
+        flakiness: &Flakiness,
+    ) -> Progress {
         // A crash names no test.
         if let [only] = round {
             report.verdict.killed_by = vec![context.stage.tests[only.0].name.clone()];
@@ -319,12 +336,13 @@ impl Case {
         Progress::Repeat
     }
 
+    /// Counts a failed run, and a failure for each test that it names.
     fn count(&mut self, report: &Report, context: &Context) {
         if self.failed_runs == 0 {
             self.candidate = first_killer(report, context);
         }
         self.failed_runs += 1;
-        for test in culprits(&report.verdict) {
+        for test in blamed_tests(&report.verdict) {
             *self.failures.entry(test).or_default() += 1;
         }
     }
@@ -354,15 +372,17 @@ impl Case {
         }
     }
 
+    /// Counts a failure that is evidence of a kill. The mutant is killed if it has now failed often enough, and
+    /// otherwise the failure must be repeated.
     fn fail(&mut self, mut report: Report, context: &Context, flakiness: &Flakiness) -> Progress {
         self.count(&report, context);
-        let culprits = culprits(&report.verdict);
+        let blamed_tests = blamed_tests(&report.verdict);
         // What makes a test fail unmutated may be the trunk's age, and all its forks share that.
-        if context.stage.has_trunk() && culprits.iter().all(|test| flakiness.is_flaky(test)) {
+        if context.stage.has_trunk() && blamed_tests.iter().all(|test| flakiness.is_flaky(test)) {
             return Progress::Declined(FLAKY_KILLER);
         }
         let is_believed = |test: &Arc<str>| self.failures[test] >= flakiness.failures_needed(test);
-        if culprits.iter().any(is_believed) {
+        if blamed_tests.iter().any(is_believed) {
             report.verdict.killed_by.retain(is_believed);
             return Progress::Judged(report);
         }
@@ -374,6 +394,7 @@ impl Case {
         Progress::Repeat
     }
 
+    /// The suite has passed in order, so any earlier failure with this mutant was chance.
     fn survive(&mut self, context: &Context, flakiness: &mut Flakiness) -> Progress {
         if context.stage.has_trunk() {
             flakiness.add_partial_pass()

@@ -20,12 +20,12 @@ use std::time::Duration;
 
 use evidence::{Case, Context, END, Progress};
 use flaky::Flakiness;
-pub use flaky::culprits;
+pub use flaky::blamed_tests;
 pub use task::*;
 
 use crate::mutant::{Method, Mutant, Status, Verdict};
 
-/// A stage is given up when the unmutated code fails so often in a row, or its trunks so often in all.
+/// A stage is given up when the unmutated code fails this often in a row, or its trunks fail this often in all.
 const MOST_SETBACKS: u32 = 5;
 
 const UNSTEADY: &str = "the unmutated tests do not pass reliably when they are run this way";
@@ -41,6 +41,7 @@ pub struct Settings {
     pub wants_all_killers: bool,
 }
 
+/// What the engine knows of one mutant, across all stages.
 #[derive(Default)]
 struct Entry {
     /// It is pending until the mutant has a provisional or a final verdict.
@@ -55,15 +56,18 @@ struct Entry {
     assignment: Option<Assignment>,
 }
 
+/// What the engine knows of one worker in the current stage.
 #[derive(Default)]
 struct WorkerState {
     /// The checkpoint at which its trunk stands, if it has one.
     checkpoint: Option<TestId>,
     /// The task that it is doing, and when that began.
     task: Option<(Task, Duration)>,
-    /// The mutant that it is busy with. It keeps it while it can, since it may have built it.
+    /// The mutant that the worker is busy with. The worker keeps that mutant as long as it can, since it may have built
+    /// it.
     case: Option<Case>,
-    /// Its next control run makes these verdicts final. So does its trunk, when it passes the test beside each.
+    /// The verdicts that await this worker's next control run, each with its killing test. The trunk also makes one
+    /// final, by passing that test.
     provisional: Vec<(MutantId, TestId)>,
     /// Failures that may not be repeated yet, since the repeat could share their cause. With a trunk they wait for a
     /// new one, because all its forks draw the same random numbers. With outside access they wait for a control run,
@@ -71,11 +75,13 @@ struct WorkerState {
     unrepeated: Vec<Case>,
     /// The unmutated runs that have failed since one last passed.
     failures: Vec<Report>,
+    /// How many control runs have passed, the time that they took, and when the last one ended.
     controls: u32,
     control_time: Duration,
     last_control: Duration,
 }
 
+/// The state of all mutants and workers of one suite.
 pub struct Engine<'a> {
     mutants: &'a [Mutant],
     settings: Settings,
@@ -89,9 +95,11 @@ pub struct Engine<'a> {
     workers: Vec<WorkerState>,
     /// Mutants wait here in the user's order, and enter the queue a batch at a time.
     waiting: VecDeque<MutantId>,
+    /// The mutants that are ready for their next run, by the checkpoint from which it must start.
     queue: BTreeMap<TestId, VecDeque<Case>>,
     /// How often a trunk or a fork server has failed in this stage, and how often it may.
-    setbacks: (u32, u32),
+    setbacks: u32,
+    allowed_setbacks: u32,
     is_given_up: bool,
     /// The tests that have killed in this stage, to which spare control runs are narrowed. It is `None` once a killer
     /// has no name, or a narrowed control run has failed.
@@ -113,7 +121,8 @@ impl<'a> Engine<'a> {
             workers: Vec::new(),
             waiting: VecDeque::new(),
             queue: BTreeMap::new(),
-            setbacks: (0, 0),
+            setbacks: 0,
+            allowed_setbacks: 0,
             is_given_up: false,
             killers: None,
             has_killed: false,
@@ -149,7 +158,9 @@ impl<'a> Engine<'a> {
     /// Records why an executor does not take a mutant.
     pub fn decline(&mut self, mutant: MutantId, reason: &'static str) {
         let entry = &mut self.entries[mutant.0];
-        (entry.fallback, entry.is_taken, entry.assignment) = (Some(reason), false, None);
+        entry.fallback = Some(reason);
+        entry.is_taken = false;
+        entry.assignment = None;
     }
 
     pub fn is_pending(&self, mutant: MutantId) -> bool {
@@ -169,7 +180,7 @@ impl<'a> Engine<'a> {
     /// judged again in this stage if that can be, and else in a later one. Returns whether there were any.
     fn review_kills(&mut self) -> bool {
         let is_weak = |entry: &Entry| {
-            let needed = || culprits(&entry.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
+            let needed = || blamed_tests(&entry.verdict).iter().map(|test| self.flakiness.failures_needed(test)).min();
             entry.verdict.status == Status::Killed && entry.failed_runs > 0 && Some(entry.failed_runs) < needed()
         };
         let weak: Vec<usize> = (0..self.entries.len()).filter(|&index| is_weak(&self.entries[index])).collect();
@@ -193,16 +204,25 @@ impl<'a> Engine<'a> {
     /// Starts a stage, once every worker is done with the last. The assignments are in the order to judge them in.
     pub fn begin(&mut self, stage: Stage, assignments: Vec<Assignment>, now: Duration) {
         self.context = Context::new(stage, assignments.len(), self.settings.wants_all_killers);
-        (self.killers, self.has_killed) = (Some(BTreeSet::new()), false);
+        self.killers = Some(BTreeSet::new());
+        self.has_killed = false;
         self.workers = (0..self.settings.workers).map(|_| WorkerState::default()).collect();
-        self.workers.iter_mut().for_each(|worker| worker.last_control = now);
-        self.entries.iter_mut().for_each(|entry| (entry.assignment, entry.is_taken) = (None, false));
+        for worker in &mut self.workers {
+            worker.last_control = now;
+        }
+        for entry in &mut self.entries {
+            entry.assignment = None;
+            entry.is_taken = false;
+        }
         self.waiting = assignments.iter().map(|assignment| assignment.mutant).collect();
         self.queue.clear();
-        (self.setbacks, self.is_given_up) = ((0, MOST_SETBACKS + assignments.len() as u32 / 100), false);
+        self.setbacks = 0;
+        self.allowed_setbacks = MOST_SETBACKS + assignments.len() as u32 / 100;
+        self.is_given_up = false;
         for assignment in assignments {
             let entry = &mut self.entries[assignment.mutant.0];
-            (entry.assignment, entry.is_taken) = (Some(assignment), true);
+            entry.assignment = Some(assignment);
+            entry.is_taken = true;
         }
     }
 
@@ -229,29 +249,35 @@ impl<'a> Engine<'a> {
         }
         let loss = if let Outcome::Lost(reason) = outcome { Some(reason) } else { None };
         let old_checkpoint = state.checkpoint;
-        state.checkpoint.take_if(|_| !matches!(task, Task::Run(_)));
+        if !matches!(task, Task::Run(_)) {
+            state.checkpoint = None;
+        }
         match (task, case, outcome) {
-            (_, Some(case), outcome) => self.pursue(worker, case, outcome),
+            (_, Some(case), outcome) => self.continue_case(worker, case, outcome),
             (Task::Advance(checkpoint), _, outcome @ (Outcome::Passed | Outcome::Declined(_))) => {
                 state.checkpoint = Some(checkpoint);
                 let passed: Vec<_> = state.provisional.extract_if(.., |(_, killer)| *killer < checkpoint).collect();
                 if state.provisional.is_empty() {
                     state.last_control = now;
                 }
-                passed.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
+                for (mutant, _) in passed {
+                    self.make_final(mutant);
+                }
                 if old_checkpoint.is_none_or(|old| old >= checkpoint) {
-                    self.release(worker);
+                    self.requeue_unrepeated(worker);
                 }
                 if let Outcome::Declined(reason) = outcome {
-                    self.avoid(checkpoint, reason);
+                    self.avoid_checkpoint(checkpoint, reason);
                 }
             }
             (Task::Run(Run { only: Some(_), .. }), _, outcome) => {
                 state.control_time += now - began;
                 match outcome {
                     Outcome::Passed => {
-                        let vouched = std::mem::take(&mut state.provisional);
-                        vouched.into_iter().for_each(|(mutant, _)| self.make_final(mutant));
+                        let confirmed = std::mem::take(&mut state.provisional);
+                        for (mutant, _) in confirmed {
+                            self.make_final(mutant);
+                        }
                         self.flakiness.add_partial_pass();
                     }
                     // One of them may be flaky, or may need a test that was left out.
@@ -259,29 +285,32 @@ impl<'a> Engine<'a> {
                 }
             }
             (_, _, Outcome::Passed) => {
-                (state.controls, state.last_control) = (state.controls + 1, now);
+                state.controls += 1;
+                state.last_control = now;
                 state.control_time += now - began;
-                self.vouch(worker);
+                self.accept_control_run(worker);
             }
             (_, _, Outcome::Lost(_)) => {}
             (_, _, Outcome::Declined(reason)) => self.give_up(reason),
             (_, _, Outcome::Failed(report) | Outcome::TimedOut(report))
-            | (_, _, Outcome::Overworked(report) | Outcome::Decided(report)) => self.distrust(worker, report)?,
+            | (_, _, Outcome::Overworked(report) | Outcome::Decided(report)) => {
+                self.handle_failed_control_run(worker, report)?
+            }
         }
         if let Some(reason) = loss {
             self.workers[worker.0].checkpoint = None;
-            self.void(worker);
-            self.suffer_setback(reason);
+            self.withdraw_provisional(worker);
+            self.count_setback(reason);
         }
         Ok(())
     }
 
     /// Goes on with a mutant after one of its runs.
-    fn pursue(&mut self, worker: WorkerId, mut case: Case, outcome: Outcome) {
+    fn continue_case(&mut self, worker: WorkerId, mut case: Case, outcome: Outcome) {
         let (mutant, stage_has_trunk) = (case.assignment.mutant, self.context.stage.has_trunk());
         let state = &mut self.workers[worker.0];
         let checkpoint = state.checkpoint.unwrap_or_default();
-        let progress = case.absorb(outcome, checkpoint, &mut self.context, &mut self.flakiness);
+        let progress = case.take_outcome(outcome, checkpoint, &mut self.context, &mut self.flakiness);
         // The mutant's neighbours are searched before its failure is repeated, so they learn from it now.
         if let Some(killer) = case.candidate.take() {
             self.context.priorities.add_kill(&self.mutants[mutant.0], killer);
@@ -298,21 +327,23 @@ impl<'a> Engine<'a> {
             Progress::Declined(reason) => self.decline(mutant, reason),
             Progress::BadCheckpoint => {
                 self.enqueue(case);
-                self.avoid(checkpoint, UNSTEADY);
+                self.avoid_checkpoint(checkpoint, UNSTEADY);
             }
             Progress::Judged(mut report) => {
                 let killer = evidence::first_killer(&report, &self.context);
                 if report.verdict.status == Status::Killed {
                     self.has_killed = true;
                     match (&mut self.killers, killer) {
-                        (Some(killers), Some(killer)) => drop(killers.insert(killer)),
+                        (Some(killers), Some(killer)) => {
+                            killers.insert(killer);
+                        }
                         _ => self.killers = None,
                     }
                 }
                 let covering = case.assignment.covering.iter().map(|test| &self.context.stage.tests[test.0].name);
                 report.verdict.set_reach(covering, self.settings.wants_all_killers);
                 self.entries[mutant.0].failed_runs = case.failed_runs();
-                // A pass needs nothing to vouch for it, unless tests skip what they cannot reach.
+                // A survivor needs no control run, unless the tests may have skipped what needs a service.
                 let status = self.record(mutant, self.context.stage.method, report);
                 if status.is_undetected() && !self.settings.has_outside_access {
                     self.make_final(mutant);
@@ -324,10 +355,13 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Gives a mutant a provisional verdict, and returns its status.
     fn record(&mut self, mutant: MutantId, method: Method, mut report: Report) -> Status {
         let entry = &mut self.entries[mutant.0];
-        (report.verdict.judged_by, report.verdict.fallback) = (Some(method), entry.fallback.map(Arc::from));
-        (entry.verdict, entry.is_taken) = (report.verdict.clone(), false);
+        report.verdict.judged_by = Some(method);
+        report.verdict.fallback = entry.fallback.map(Arc::from);
+        entry.verdict = report.verdict.clone();
+        entry.is_taken = false;
         self.updates.push(Update::Provisional(mutant, report));
         entry.verdict.status
     }
@@ -340,43 +374,55 @@ impl<'a> Engine<'a> {
     }
 
     /// A control run has passed, so the failures before it were the mutants' doing.
-    fn vouch(&mut self, worker: WorkerId) {
+    fn accept_control_run(&mut self, worker: WorkerId) {
         let state = &mut self.workers[worker.0];
         for failure in std::mem::take(&mut state.failures) {
-            culprits(&failure.verdict).into_iter().for_each(|test| self.flakiness.add_unmutated_failure(test));
+            for test in blamed_tests(&failure.verdict) {
+                self.flakiness.add_unmutated_failure(test);
+            }
         }
-        // A fork from a later checkpoint leaves out tests, and may only replay the trunk's luck.
+        // Only a run from the start counts as a pass of the suite. A fork from a later checkpoint leaves out tests, and
+        // shares the trunk's random numbers.
         if state.checkpoint.is_none_or(|checkpoint| checkpoint == TestId(0)) {
             self.flakiness.add_pass();
         }
-        let mut vouched: Vec<MutantId> = state.provisional.drain(..).map(|(mutant, _)| mutant).collect();
-        vouched.append(&mut self.proposed);
-        vouched.into_iter().for_each(|mutant| self.make_final(mutant));
+        let mut confirmed: Vec<MutantId> = state.provisional.drain(..).map(|(mutant, _)| mutant).collect();
+        confirmed.append(&mut self.proposed);
+        for mutant in confirmed {
+            self.make_final(mutant);
+        }
         if !self.context.stage.has_trunk() {
-            self.release(worker);
+            self.requeue_unrepeated(worker);
         }
     }
 
-    fn release(&mut self, worker: WorkerId) {
-        std::mem::take(&mut self.workers[worker.0].unrepeated).into_iter().for_each(|case| self.enqueue(case));
+    /// Puts the failures that the worker has held back in the queue, to be repeated.
+    fn requeue_unrepeated(&mut self, worker: WorkerId) {
+        for case in std::mem::take(&mut self.workers[worker.0].unrepeated) {
+            self.enqueue(case);
+        }
     }
 
     /// The unmutated code has failed, so nothing that the worker has found since its last control run counts.
-    fn distrust(&mut self, worker: WorkerId, report: Report) -> Result<(), Broken> {
-        let (culprits, checkpoint) = (culprits(&report.verdict), self.workers[worker.0].checkpoint);
+    fn handle_failed_control_run(&mut self, worker: WorkerId, report: Report) -> Result<(), Broken> {
+        let (blamed_tests, checkpoint) = (blamed_tests(&report.verdict), self.workers[worker.0].checkpoint);
         if self.context.stage.has_trunk() && checkpoint != Some(TestId(0)) {
             // Forking may be to blame, or the time that the trunk has waited. So the tests are only suspects.
-            culprits.into_iter().for_each(|test| self.flakiness.add_unrepeated_failure(test));
-            self.void(worker);
-            checkpoint.into_iter().for_each(|checkpoint| self.avoid(checkpoint, UNSTEADY));
-            self.suffer_setback(UNSTEADY);
+            for test in blamed_tests {
+                self.flakiness.add_unrepeated_failure(test);
+            }
+            self.withdraw_provisional(worker);
+            if let Some(checkpoint) = checkpoint {
+                self.avoid_checkpoint(checkpoint, UNSTEADY);
+            }
+            self.count_setback(UNSTEADY);
             return Ok(());
         }
         // A test that is known to be flaky tells nothing new.
-        if !culprits.iter().all(|test| self.flakiness.is_flaky(test)) {
-            self.void(worker);
+        if !blamed_tests.iter().all(|test| self.flakiness.is_flaky(test)) {
+            self.withdraw_provisional(worker);
         }
-        let needed = culprits.iter().map(|test| self.flakiness.failures_needed(test)).min();
+        let needed = blamed_tests.iter().map(|test| self.flakiness.failures_needed(test)).min();
         let failures = &mut self.workers[worker.0].failures;
         if failures.len() as u32 + 1 < needed.unwrap_or(0).max(MOST_SETBACKS) {
             failures.push(report);
@@ -389,7 +435,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Puts the mutants that await the worker's control run back in the queue, with no evidence.
-    fn void(&mut self, worker: WorkerId) {
+    fn withdraw_provisional(&mut self, worker: WorkerId) {
         let state = &mut self.workers[worker.0];
         let (provisional, unrepeated) = (std::mem::take(&mut state.provisional), std::mem::take(&mut state.unrepeated));
         for (mutant, _) in provisional {
@@ -398,21 +444,26 @@ impl<'a> Engine<'a> {
             self.updates.push(Update::Withdrawn(mutant));
             self.waiting.push_front(mutant);
         }
-        unrepeated.into_iter().for_each(|case| self.waiting.push_front(case.assignment.mutant));
+        for case in unrepeated {
+            self.waiting.push_front(case.assignment.mutant);
+        }
     }
 
     /// The trunk cannot be forked at a checkpoint, so the mutants that wait there start from the first.
-    fn avoid(&mut self, checkpoint: TestId, reason: &'static str) {
+    fn avoid_checkpoint(&mut self, checkpoint: TestId, reason: &'static str) {
         if checkpoint == TestId(0) {
             return self.give_up(reason);
         }
         self.context.unusable.insert(checkpoint);
-        self.queue.remove(&checkpoint).into_iter().flatten().for_each(|case| self.enqueue(case));
+        for case in self.queue.remove(&checkpoint).into_iter().flatten() {
+            self.enqueue(case);
+        }
     }
 
-    fn suffer_setback(&mut self, reason: &'static str) {
-        self.setbacks.0 += 1;
-        if self.setbacks.0 >= self.setbacks.1 {
+    /// Counts a failure of a trunk or a fork server, and gives the stage up after too many.
+    fn count_setback(&mut self, reason: &'static str) {
+        self.setbacks += 1;
+        if self.setbacks >= self.allowed_setbacks {
             self.give_up(reason);
         }
     }
@@ -420,7 +471,9 @@ impl<'a> Engine<'a> {
     /// Leaves every mutant with no final verdict to the next stage.
     fn give_up(&mut self, reason: &'static str) {
         self.is_given_up = true;
-        (0..self.workers.len()).for_each(|worker| self.void(WorkerId(worker)));
+        for worker in 0..self.workers.len() {
+            self.withdraw_provisional(WorkerId(worker));
+        }
         for index in 0..self.entries.len() {
             if self.entries[index].is_taken {
                 self.decline(MutantId(index), reason);

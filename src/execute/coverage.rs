@@ -18,6 +18,7 @@ use crate::source::SystemError;
 const READ_AS_DATA: &str = "a test may read this code as text, and would not see a switched mutant there";
 const PULLS_OBJECT: &str = "the edit may change what the linker takes from a library";
 
+/// Which tests run which units, and what else the tests do with the code.
 #[derive(Default)]
 pub struct Coverage {
     /// The tests in the order in which the suite runs them. It is empty if they cannot be told apart.
@@ -40,7 +41,9 @@ impl Coverage {
     pub fn new(tests: Vec<(Test, HashSet<usize>)>, reached: HashSet<usize>, worker: &Worker, schema: &Schema) -> Self {
         let mut by_unit: HashMap<usize, Vec<TestId>> = HashMap::new();
         for (index, (_, units)) in tests.iter().enumerate() {
-            units.iter().for_each(|&unit| by_unit.entry(unit).or_default().push(TestId(index)));
+            for &unit in units {
+                by_unit.entry(unit).or_default().push(TestId(index));
+            }
         }
         Self {
             tests: tests.into_iter().map(|(test, _)| test).collect(),
@@ -110,7 +113,9 @@ impl Coverage {
     /// Judges the mutants that the observed values show to change nothing.
     pub fn settle_unchanged(&self, judge: &Judge, schema: &Schema, mutants: Vec<usize>) -> Result<(), SystemError> {
         let is_same = |&index: &usize| {
-            schema.scene(index).is_some_and(|(scene, inquiry)| is_proved_same(&scene, &inquiry, &self.observations))
+            schema.context(index).is_some_and(|(context, observation_plan)| {
+                is_proved_same(&context, &observation_plan, &self.observations)
+            })
         };
         for index in mutants.into_iter().filter(is_same) {
             let (covering, mut verdict) = (self.covering(schema, index), Verdict::new(Status::Survived));
@@ -153,7 +158,9 @@ pub fn read_observations<'a>(events: impl DoubleEndedIterator<Item = &'a TraceEv
         }
     }
     let mut observations = Observations::default();
-    samples.into_iter().rev().for_each(|(unit, sample, test)| observations.add(unit, sample, test.as_ref()));
+    for (unit, sample, test) in samples.into_iter().rev() {
+        observations.add(unit, sample, test.as_ref());
+    }
     observations
 }
 

@@ -1,4 +1,5 @@
-//! Proves mutants equivalent: the user's own compile commands, optimised, give the same code.
+//! Proves a mutant equivalent by compiling it and the original with the user's own commands, optimised, and finding
+//! that the code is the same.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -64,16 +65,17 @@ pub struct Spec {
     opaque: Spanned<String>,
     /// Functions with this in them, or in their attributes, are left alone too.
     refuse: Pattern,
-    /// Put before a function, so that it is emitted.
+    /// Text that is put before a function, so that the compiler emits it.
     #[serde(default)]
     keep: String,
-    /// A statement that no compiler accepts, and whose error repeats `@{name}`.
-    tripwire: String,
+    /// A statement that no compiler accepts, and whose error repeats `@{name}`. Putting it in each function shows which
+    /// functions a command compiles.
+    forced_error: String,
     record: Record,
     compiler: Vec<Compiler>,
 }
 
-/// How to make a build note its compile commands: through a script, or in a log of quoted words.
+/// How to make a build record its compile commands: through a script, or in a log of quoted words.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Record {
@@ -82,6 +84,7 @@ struct Record {
     log_folder: Option<Pattern>,
 }
 
+/// How to turn one compiler's command into one that optimises.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Compiler {
@@ -128,7 +131,7 @@ impl Spec {
             .map(|argv| Job {
                 argv,
                 timeout: Some(Duration::from_secs(600)),
-                marks: Some("mutate_tripwire_".into()),
+                keep_pattern: Some("mutate_forced_error_".into()),
                 ..job.clone()
             })
             .collect()
@@ -165,7 +168,7 @@ impl<'a> Prover<'a> {
                 node.end_byte() == offset || node.child_count() > 0 && source.bytes[offset - 1] == b' '
             })
         };
-        let (mut insertions, mut tripwires, mut functions) =
+        let (mut insertions, mut forced_errors, mut functions) =
             (BTreeMap::<usize, String>::new(), BTreeMap::new(), HashMap::new());
         for &(index, mutant) in mutants {
             let Some(function) = outline
@@ -192,8 +195,10 @@ impl<'a> Prover<'a> {
                 continue;
             }
             insertions.insert(function.span.start, spec.keep.clone());
-            tripwires
-                .insert(body.start + 1, fill(&spec.tripwire, &[("name", &format!("mutate_tripwire_{}_", body.start))]));
+            forced_errors.insert(
+                body.start + 1,
+                fill(&spec.forced_error, &[("name", &format!("mutate_forced_error_{}_", body.start))]),
+            );
             let room = insertions.entry(mutant.end_byte).or_default();
             room.push_str(&" ".repeat(mutant.replacement.len().saturating_sub(mutant.span().size() + room.len())));
             functions.insert(index, (body.start, mutant.span()));
@@ -208,17 +213,19 @@ impl<'a> Prover<'a> {
             return Ok(prover);
         }
 
-        let noted = prover.record(worker, spec).await?;
-        worker.edit(target, inserted(&source.bytes, &tripwires).into())?;
+        let recorded = prover.record(worker, spec).await?;
+        worker.edit(target, inserted(&source.bytes, &forced_errors).into())?;
         let out = worker.empty("optimised")?.join("code");
-        for job in noted.iter().flat_map(|job| spec.optimised(job, &out.to_string_lossy())) {
-            let errors = worker.run(&job, Access::Isolated).await?.marks.concat();
-            let compiled: Vec<usize> = tripwires
+        for job in recorded.iter().flat_map(|job| spec.optimised(job, &out.to_string_lossy())) {
+            let errors = worker.run(&job, Access::Isolated).await?.kept_lines.concat();
+            let compiled: Vec<usize> = forced_errors
                 .keys()
                 .map(|offset| offset - 1)
-                .filter(|start| errors.contains(&format!("mutate_tripwire_{start}_")))
+                .filter(|start| errors.contains(&format!("mutate_forced_error_{start}_")))
                 .collect();
-            prover.commands.extend((!compiled.is_empty()).then_some((job, compiled, None)));
+            if !compiled.is_empty() {
+                prover.commands.push((job, compiled, None));
+            }
         }
         // Most mutants differ at once, so the command without the tests, which is quickest, goes first.
         prover.commands.sort_by_key(|(job, ..)| job.argv.iter().any(|word| word == "--test"));
@@ -229,19 +236,23 @@ impl<'a> Prover<'a> {
     async fn record(&self, worker: &mut Worker<'_>, spec: &Spec) -> Result<Vec<Job>, RunError> {
         worker.build_unmutated().await?;
         let folder = worker.empty("proof")?;
-        let (script, notes, log) = (folder.join(&spec.record.script.0), folder.join("notes"), folder.join("log"));
-        std::fs::create_dir_all(&notes).doing("create", &notes)?;
+        let (script, recordings, log) =
+            (folder.join(&spec.record.script.0), folder.join("recordings"), folder.join("log"));
+        std::fs::create_dir_all(&recordings).doing("create", &recordings)?;
         write_script(&script, &spec.record.script.1)?;
         let places = [("folder", &*folder.to_string_lossy()), ("log", &*log.to_string_lossy())];
-        let noting =
-            |job: &mut Job| spec.record.env.iter().for_each(|(name, value)| job.set(name, fill(value, &places)));
+        let ask_for_recording = |job: &mut Job| {
+            for (name, value) in &spec.record.env {
+                job.set(name, fill(value, &places));
+            }
+        };
         worker.edit(self.target, self.reference.as_slice().into())?;
         let base = worker.job(&worker.test_command().value);
-        let has_built = match worker.build_with(noting).await? {
+        let has_built = match worker.build_with(ask_for_recording).await? {
             Some(built) => built.succeeded(),
             None => {
                 let mut job = base.clone();
-                noting(&mut job);
+                ask_for_recording(&mut job);
                 worker.test(&job, After::UnmutatedTests).await?.finished.succeeded()
             }
         };
@@ -251,7 +262,7 @@ impl<'a> Prover<'a> {
             Some(Job { dir: String::from_utf8_lossy(&folder[1]).as_ref().into(), argv: argv.clone(), ..base.clone() })
         };
         let log = std::fs::read_to_string(&log).unwrap_or_default();
-        let jobs = recording::notes(&notes)
+        let jobs = recording::recordings(&recordings)
             .into_iter()
             .filter_map(|path| recording::job(&path, &base))
             .chain(log.lines().filter_map(logged));
@@ -291,6 +302,7 @@ impl<'a> Prover<'a> {
     }
 }
 
+/// Compiles `content` in place of the file, and returns a hash of the code, if it compiles.
 async fn code(
     worker: &mut Worker<'_>,
     target: &Target,

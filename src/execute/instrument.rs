@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{RunError, Worker, write_script};
-use crate::instrument::diagnostics::{Complaint, complaints};
+use crate::instrument::diagnostics::{CompilerDiagnostic, parse_diagnostics};
 use crate::instrument::{Rendered, Schema, Switches};
 use crate::language::has_extension;
 use crate::process::{Finished, Job};
 use crate::sandbox::After;
 
-/// If less than one part in so many of the code is switched, an incremental build is quicker than the wrapper's.
+/// If less than one part in this many of the code is switched, an incremental build is quicker than the wrapper's.
 const SMALL_PART: u64 = 5;
 
 /// Puts the switched or probed files in the worker's copy.
@@ -45,28 +45,35 @@ fn is_small_part(worker: &Worker, schema: &Schema) -> bool {
     let switched = schema.switched_files().map(|file| &plan.targets[file].subject);
     let (mut bytes, mut extensions) = (0, &[][..]);
     for subject in switched {
-        (bytes, extensions) = (bytes + subject.source.bytes.len() as u64, &subject.language.spec.extensions);
+        bytes += subject.source.bytes.len() as u64;
+        extensions = &subject.language.spec.extensions;
     }
     let code = plan.blueprint.snapshot.entries.iter().filter(|(path, _)| has_extension(path, extensions));
     bytes * SMALL_PART < code.map(|(_, entry)| entry.stamp.size).sum()
 }
 
 /// Builds what is in the copy. Returns the errors that lie in the schema's files too.
-pub async fn build(worker: &mut Worker<'_>, schema: &Schema<'_>) -> Result<(Finished, Vec<Complaint>), RunError> {
+pub async fn build(
+    worker: &mut Worker<'_>,
+    schema: &Schema<'_>,
+) -> Result<(Finished, Vec<CompilerDiagnostic>), RunError> {
     let spec = &schema.switching.spec;
-    let marks = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
-    let adjust = |job: &mut Job| (job.marks, job.timeout) = (marks.clone(), job.timeout.map(|limit| limit * 5));
+    let keep_pattern = spec.diagnostic_lines.as_ref().map(|pattern| pattern.text.clone());
+    let adjust = |job: &mut Job| {
+        job.keep_pattern = keep_pattern.clone();
+        job.timeout = job.timeout.map(|limit| limit * 5);
+    };
     let built = match worker.build_with(adjust).await? {
         Some(built) => built,
         // The test command does the building.
         None => {
             let mut job = worker.test_job(true)?;
-            job.timeout = Some(Duration::from_secs(60) + worker.sandbox.memory.longest_build * 10);
+            job.timeout = Some(Duration::from_secs(60) + worker.sandbox.build_history.longest_build * 10);
             adjust(&mut job);
             worker.test(&job, After::UnmutatedTests).await?.finished
         }
     };
-    let found = complaints(spec, &built.marks, &seen_files(worker, schema));
+    let found = parse_diagnostics(spec, &built.kept_lines, &seen_files(worker, schema));
     Ok((built, found))
 }
 

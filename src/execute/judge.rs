@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::baseline::{self, Baseline};
 use super::{Executor, Focus, Ledger, RunError, TRIES, Worker, focus};
 use crate::engine::{
-    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Settings, Stage, Task, WorkerId, culprits,
+    Assignment, Broken, Engine, MutantId, Next, Outcome, Report, Run, Settings, Stage, Task, WorkerId, blamed_tests,
 };
 use crate::mutant::{Event, Method, Status, Verdict};
 use crate::source::SystemError;
@@ -27,6 +27,7 @@ fn activity(task: &Task, outcome: &Outcome) -> &'static str {
     }
 }
 
+/// Drives the engine for one suite. It has executors perform the engine's tasks, and passes the verdicts to the ledger.
 pub struct Judge<'a> {
     pub ledger: &'a Ledger<'a>,
     pub baseline: Rc<Baseline>,
@@ -89,7 +90,7 @@ impl<'a> Judge<'a> {
                         ledger.log_task(worker.number, &task, &outcome, now - began);
                         ledger.timings.add(activity(&task, &outcome), (now - began) / count);
                         let finished = self.engine.borrow_mut().finish(id, outcome, now);
-                        finished.map_err(|Broken(output)| baseline::broke(&output))?;
+                        finished.map_err(|Broken(output)| baseline::control_run_error(&output))?;
                         self.store_updates()?;
                         progress.notify_waiters();
                     }
@@ -141,7 +142,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Makes an unmutated run that prepares a stage. If it fails and then passes, the failed tests are flaky.
-    pub async fn insist<T>(
+    pub async fn retry_unmutated<T>(
         &self,
         mut attempt: impl AsyncFnMut() -> Result<Result<T, Report>, RunError>,
     ) -> Result<Option<T>, RunError> {
@@ -149,7 +150,9 @@ impl<'a> Judge<'a> {
         for _ in 0..TRIES {
             match attempt().await? {
                 Ok(value) => {
-                    failed.into_iter().for_each(|test| self.engine.borrow_mut().mark_flaky(test));
+                    for test in failed {
+                        self.engine.borrow_mut().mark_flaky(test);
+                    }
                     return Ok(Some(value));
                 }
                 Err(report) => {
@@ -157,7 +160,7 @@ impl<'a> Judge<'a> {
                     if report.verdict.status != Status::Killed {
                         break;
                     }
-                    failed.extend(culprits(&report.verdict));
+                    failed.extend(blamed_tests(&report.verdict));
                 }
             }
         }

@@ -3,7 +3,6 @@
 //! The workers are futures on one thread: they only wait for processes, so they need no more.
 
 mod baseline;
-mod bench;
 mod build;
 mod coverage;
 mod diagnosis;
@@ -18,6 +17,7 @@ mod ledger;
 mod linking;
 mod plain;
 mod plan;
+mod standalone;
 mod standby;
 mod start;
 mod switched;
@@ -36,12 +36,12 @@ use futures_util::future::{OptionFuture, join_all, try_join_all};
 use rayon::prelude::*;
 
 use baseline::Baseline;
-pub use bench::Bench;
 pub use focus::Focus;
 use judge::Judge;
 pub use ledger::{Ledger, Observer};
 use plan::write_script;
 pub use plan::{Plan, RunError, Target, names_worker};
+pub use standalone::StandaloneSandbox;
 pub use standby::{Retest, Rounds};
 use worker::Worker;
 
@@ -51,10 +51,10 @@ use crate::instrument::{Instrumenter, Schema};
 use crate::mutant::{Mutant, Status, Tally, Verdict};
 use crate::process::{Interrupt, scheduler};
 
-/// Instrumenting begins with about so many runs of the tests, which matters if one takes this long.
+/// Instrumenting begins with about this many runs of the tests, which matters if one takes this long.
 const PREPARATION_RUNS: u32 = 3;
 const SLOW_SUITE: Duration = Duration::from_millis(1500);
-/// An unmutated run that prepares a stage is tried so often, since a flaky test may fail it.
+/// An unmutated run that prepares a stage is tried this often, since a flaky test may fail it.
 const TRIES: usize = 3;
 
 /// A way to put a mutant in place, paired with a way to start tests. Each worker has one for the stage at hand.
@@ -167,7 +167,8 @@ async fn judge_all(
         }
     };
     let (baseline, count) = match (start::run(ledger, workers, survey).await, plan.blueprint.watched.first()) {
-        // An overlay cannot rename a folder that it has not copied, for one.
+        // The commands may have failed because a part was not copied. An overlay cannot rename such a folder, for
+        // example.
         (Err(RunError::Untrusted { .. }), Some((part, _))) => {
             return Err(RunError::NeedsCopies(format!("the commands fail where {} is not copied", part.display())));
         }
@@ -184,7 +185,9 @@ async fn judge_all(
     judge.store_updates()?;
 
     // The early survey was isolated, so it has missed whatever tests need more than that.
-    early.take_if(|_| baseline.has_outside_access);
+    if baseline.has_outside_access {
+        early = None;
+    }
     let (mut unmarked, mut has_switched) = (Vec::from_iter(&plan.languages), false);
     for instrumenter in quick {
         let Some(schema) = schema(ledger, instrumenter, &judge.pending()) else { continue };
@@ -234,13 +237,15 @@ fn schema<'a>(ledger: &Ledger<'a>, instrumenter: &'a Instrumenter, mutants: &[us
     Some(Schema::new(instrumenter, &subjects, ledger.mutants, &ours, is_built_in))
 }
 
+/// Whether there are so few mutants that the plain loop would be done before a schema is ready.
 fn is_plain_quicker(workers: &[Worker], baseline: &Baseline, mutants: usize) -> bool {
     let (plan, turns) = (workers[0].plan, mutants.div_ceil(workers.len()) as u32);
-    let build = plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
+    let build = plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.build_history.longest_build);
     let (build, test) = (build.min(baseline.time), baseline.time);
     !plan.matrix && test > SLOW_SUITE && (build + test) * turns <= build + test * PREPARATION_RUNS
 }
 
+/// Fails if nearly all mutants have timed out, since the limit is then more likely at fault than they are.
 fn require_few_timeouts(tally: Tally) -> Result<(), RunError> {
     let (timeouts, others) =
         (tally.count(Status::Timeout), tally.count(Status::Killed) + tally.count(Status::Survived));
@@ -262,8 +267,8 @@ async fn in_each<'w, 'p, T>(
     try_join_all(workers.iter_mut().map(|worker| task(worker))).await
 }
 
-/// Hands each item of a list to whichever agent is free. A task may add to the list.
-async fn share<A, T>(
+/// Hands each item of a list to whichever of the `agents` is free, such as the workers. A task may add to the list.
+async fn distribute<A, T>(
     agents: impl IntoIterator<Item = A>,
     list: &RefCell<VecDeque<T>>,
     task: impl AsyncFn(&mut A, T) -> Result<(), RunError>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::baseline::{Baseline, broke};
+use super::baseline::{Baseline, control_run_error};
 use super::plan::DOES_NOT_BUILD;
 use super::viability::{begin_check, finish_check};
 use super::{Executor, Judge, Ledger, RunError, Target, Worker};
@@ -28,7 +28,8 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>]) -> Result<(), 
 pub async fn judge_some(judge: &Judge<'_>, workers: &mut [Worker<'_>], mutants: Vec<usize>) -> Result<(), RunError> {
     let (ledger, baseline) = (judge.ledger, &*judge.baseline);
     // A control run has to undo the last edit's build too.
-    let build = ledger.plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.memory.longest_build);
+    let build =
+        ledger.plan.suite.build.as_ref().map_or(Duration::ZERO, |_| workers[0].sandbox.build_history.longest_build);
     let stage =
         Stage { method: Method::Plain, tests: Vec::new(), startup: Duration::ZERO, whole: build + baseline.time };
     let assignments = mutants.into_iter().map(|index| Assignment::new(MutantId(index))).collect();
@@ -39,6 +40,7 @@ pub async fn judge_some(judge: &Judge<'_>, workers: &mut [Worker<'_>], mutants: 
     Ok(())
 }
 
+/// The executor of the plain loop.
 struct Plain<'a> {
     ledger: &'a Ledger<'a>,
     baseline: &'a Baseline,
@@ -74,7 +76,7 @@ impl Plain<'_> {
     async fn control(&mut self, worker: &mut Worker<'_>) -> Result<Outcome, RunError> {
         self.built = None;
         worker.build_unmutated().await.map_err(|error| match error {
-            RunError::Untrusted { output, .. } => broke(&output),
+            RunError::Untrusted { output, .. } => control_run_error(&output),
             other => other,
         })?;
         self.baseline.test(worker, Limit::Full, After::UnmutatedTests).await
@@ -100,14 +102,14 @@ impl Plain<'_> {
             let verdict = Verdict::because(Status::Killed, "it builds, and the tests then fail as they are built");
             outcome = Outcome::Failed(Report { verdict, log: log.clone() });
         }
-        if is_checking && (worker.assistant.is_none() || !worker.sandbox.scratch.is_intact()) {
+        if is_checking && (worker.syntax_checker.is_none() || !worker.sandbox.scratch.is_intact()) {
             // The check was lost with the sandbox, or with the file that it was reading.
             worker.stop().await;
             begin_check(worker, target, &content).await?;
         }
-        let complaint =
+        let syntax_error =
             if is_checking { finish_check(worker, target).await? } else { reparse(worker, target, &content) };
-        Ok(match complaint.filter(|_| !matches!(outcome, Outcome::Passed)) {
+        Ok(match syntax_error.filter(|_| !matches!(outcome, Outcome::Passed)) {
             Some(log) => {
                 Outcome::Decided(Report { verdict: Verdict::because(Status::Unviable, "it does not parse"), log })
             }
@@ -125,7 +127,8 @@ async fn build_and_test(worker: &mut Worker<'_>, baseline: &Baseline, limit: Lim
     baseline.test(worker, limit, After::MutatedTests).await
 }
 
-/// With no build and no checker, the grammar is all there is to go by.
+/// Returns an empty log if the edit keeps the file from parsing. The grammar decides that only where no build and no
+/// checker can.
 fn reparse(worker: &Worker<'_>, target: &Target, content: &[u8]) -> Option<String> {
     let language = &target.subject.language;
     let is_broken = |bytes: &[u8]| language.parse(bytes).root_node().has_error();

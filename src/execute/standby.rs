@@ -52,18 +52,21 @@ pub struct Retest {
 pub trait Standby {
     /// Runs the saved tests with no mutant, and then judges the due mutants. Returns `None` if it cannot.
     /// It returns [`RunError::Untrusted`] only where the tests are surely at fault, and is then still ready.
-    async fn retest<'r>(&mut self, round: &'r Round, workers: &mut [Worker<'_>])
-    -> Result<Option<Judge<'r>>, RunError>;
+    async fn retest<'r>(
+        &mut self,
+        round: &'r RetestRound,
+        workers: &mut [Worker<'_>],
+    ) -> Result<Option<Judge<'r>>, RunError>;
 }
 
-pub struct Round<'a> {
+pub struct RetestRound<'a> {
     pub ledger: &'a Ledger<'a>,
     pub retest: Retest,
     /// The baseline of the last round from the start.
     pub usual: &'a Rc<Baseline>,
 }
 
-impl Round<'_> {
+impl RetestRound<'_> {
     /// Runs the test command on what is in a worker's copy.
     pub async fn measure(&self, worker: &mut Worker<'_>) -> Result<Rc<Baseline>, RunError> {
         let measured = Baseline::measure(worker, false).await?;
@@ -120,7 +123,7 @@ pub async fn serve(
         if !retest.focus.due.iter().all(is_ready) || !update_copies(workers, &mut retest, &mut updated, rounds)? {
             return Ok(());
         }
-        let round = Round { ledger, retest, usual: &judge.baseline };
+        let round = RetestRound { ledger, retest, usual: &judge.baseline };
         ledger.begin_round()?;
         let reached = |workers: &[Worker]| Vec::from_iter(workers.iter().map(|one| one.attempts.outside.clone()));
         let reached_before = reached(workers);
@@ -135,7 +138,9 @@ pub async fn serve(
         match outcome {
             // Tests that have begun to use the network or a service must first be given it.
             _ if reached(workers) != reached_before => return Ok(()),
-            Ok(Some(judge)) if judge.pending().is_empty() => drop(rounds.publish(ledger)?),
+            Ok(Some(judge)) if judge.pending().is_empty() => {
+                rounds.publish(ledger)?;
+            }
             Err(error @ RunError::Untrusted { .. }) => rounds.fail(&error),
             other => return other.map(drop),
         }

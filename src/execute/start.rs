@@ -12,8 +12,9 @@ use crate::process::confine::{Attempts, Mechanism};
 use crate::process::os::OBSERVES_CONNECTIONS;
 use crate::sandbox::{Access, After, OutsideFiles};
 
-/// Quick tests may miss each other by chance, so they are run side by side this often.
-const QUICK_BASELINE: (Duration, usize) = (Duration::from_millis(50), 3);
+/// Tests that take less than this may miss each other by chance, so they are run side by side several times.
+const QUICK_TESTS: Duration = Duration::from_millis(50);
+const RUNS_OF_QUICK_TESTS: usize = 3;
 
 /// Builds and tests the unmutated code. Returns how many of the workers can be used.
 /// If one of them has nothing to do in that time, it may be given the `side_task`, which may also be cut short.
@@ -30,7 +31,9 @@ pub async fn run(
         && sanitizers.any(|sanitizer| sanitizer.report.is_match(output.as_bytes()))
     {
         ledger.note("a sanitizer reports on the unmutated code already, so its reports kill no mutant");
-        workers.iter_mut().for_each(|worker| worker.halts_on_reports = false);
+        for worker in workers.iter_mut() {
+            worker.halts_on_reports = false;
+        }
         outcome = test(ledger, &mut workers[..count], &mut outside, async |_| {}).await;
     }
     workers.iter().try_for_each(Worker::require_no_service)?;
@@ -49,16 +52,18 @@ pub async fn run(
     }
     for worker in &mut workers[..count] {
         worker.cap = Some(baseline.usage.cap(worker.free_share()));
-        // The job tells its pattern only once stopping is on. It stays on if passing tests print no such line.
+        // A job has the runner's `stop` pattern only while stopping is on, so it is turned on to read that. It stays on
+        // unless the passing tests print a line that matches.
         worker.stops_at_failures = true;
         let stop = worker.test_job(true)?.stop.and_then(|pattern| regex::Regex::new(&pattern).ok());
-        worker.stops_at_failures = stop.is_some_and(|stop| !baseline.marks.iter().any(|line| stop.is_match(line)));
+        worker.stops_at_failures = stop.is_some_and(|stop| !baseline.kept_lines.iter().any(|line| stop.is_match(line)));
         worker.sandbox.save()?;
         worker.sandbox.expect_mutants();
     }
     Ok((baseline, count))
 }
 
+/// Builds the unmutated code in every worker. Returns how many of the workers can be used.
 async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize, RunError> {
     let (plan, count) = (ledger.plan, workers.len());
     let shares_build = plan.can_share_build && plan.blueprint.starts_in_project;
@@ -95,8 +100,8 @@ async fn build(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<usize,
     }
 }
 
-/// Tests are isolated unless they try to reach something outside. Even if they pass without it, they may
-/// have skipped what needs it.
+/// Runs the baseline, and decides what the tests may reach. They stay isolated unless they try to reach something
+/// outside. If they do, even a pass counts for nothing, since they may have skipped what needs it.
 async fn test(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
@@ -106,12 +111,14 @@ async fn test(
     if ledger.plan.blueprint.mechanism == Mechanism::Off {
         return side_by_side_or_alone(ledger, workers).await;
     }
-    workers.iter_mut().for_each(|worker| worker.attempts.is_silent = true);
+    for worker in workers.iter_mut() {
+        worker.attempts.is_silent = true;
+    }
     // Workers whose views hold all that the tests use cannot collide, so one of them can run the tests for all.
     let tries_one = ledger.plan.blueprint.has_view() && !ledger.plan.tests_build() && workers.len() > 1;
     let mut isolated = match workers {
         [first, second, ..] if tries_one && ledger.plan.blueprint.writable.is_empty() => {
-            beside(first, second, side_task).await?
+            baseline_beside_task(first, second, side_task).await?
         }
         [first, ..] if tries_one => side_by_side(std::slice::from_mut(first), true).await,
         _ => side_by_side(workers, true).await,
@@ -124,17 +131,20 @@ async fn test(
     }
     workers.iter().try_for_each(Worker::require_no_service)?;
     let mut attempts = Attempts { is_silent: true, ..Attempts::default() };
-    workers.iter().for_each(|worker| attempts.add(&worker.attempts));
+    for worker in workers.iter() {
+        attempts.add(&worker.attempts);
+    }
     let has_failed = matches!(isolated, Err(RunError::Untrusted { .. }));
     if attempts.outside.is_empty() && (!has_failed || attempts.is_silent) {
-        return or_alone(ledger, workers, isolated).await;
+        return fall_back_to_one_worker(ledger, workers, isolated).await;
     }
     if attempts.outside.is_empty() && workers.len() > 1 && side_by_side(&mut workers[..1], false).await.is_ok() {
         // Under Landlock, the tests' own servers collide as they would without it.
-        return or_alone(ledger, workers, isolated).await;
+        return fall_back_to_one_worker(ledger, workers, isolated).await;
     }
     for worker in workers.iter_mut() {
-        (worker.access, worker.attempts.outside) = (Access::Network, attempts.outside.clone());
+        worker.access = Access::Network;
+        worker.attempts.outside = attempts.outside.clone();
         worker.stop().await;
     }
     let open = with_services(ledger, workers, &attempts).await;
@@ -148,7 +158,9 @@ async fn test(
     if !matches!(open, Err(RunError::Untrusted { .. })) || attempts.outside.is_empty() {
         return open;
     }
-    workers.iter_mut().for_each(|worker| worker.access = Access::Isolated);
+    for worker in workers.iter_mut() {
+        worker.access = Access::Isolated;
+    }
     match side_by_side_or_alone(ledger, workers).await {
         Err(RunError::Untrusted { .. }) => open,
         other => other,
@@ -200,7 +212,7 @@ fn is_database(place: &str) -> bool {
 
 /// Runs the baseline in one worker and a task in another. The task is dropped if the tests fail, or if it takes
 /// longer than a mutant may. The inner result is the baseline's.
-async fn beside(
+async fn baseline_beside_task(
     first: &mut Worker<'_>,
     second: &mut Worker<'_>,
     task: impl AsyncFnOnce(&mut Worker<'_>),
@@ -219,18 +231,18 @@ async fn beside(
         baseline
     };
     second.stop().await;
-    second.tidy(After::MutatedTests)?;
+    second.clean_up(After::MutatedTests)?;
     second.restore()?;
     Ok(baseline)
 }
 
 async fn side_by_side_or_alone(ledger: &Ledger<'_>, workers: &mut [Worker<'_>]) -> Result<(Baseline, usize), RunError> {
     let together = side_by_side(workers, false).await;
-    or_alone(ledger, workers, together).await
+    fall_back_to_one_worker(ledger, workers, together).await
 }
 
 /// If the tests have failed side by side, tries them in one worker.
-async fn or_alone(
+async fn fall_back_to_one_worker(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
     together: Result<Baseline, RunError>,
@@ -252,8 +264,10 @@ fn note_one_worker(ledger: &Ledger, problem: &str) {
     ));
 }
 
+/// Runs the baseline in all these workers at once. Tests that fail are tried again, and if they then pass they are
+/// flaky, and the run goes on.
+///
 /// With `stops_outside`, tests are ended as they first reach outside, which they might otherwise wait for.
-/// Tests that fail are tried again. If they then pass, they are flaky, and the run goes on.
 async fn side_by_side(workers: &mut [Worker<'_>], stops_outside: bool) -> Result<Baseline, RunError> {
     let (mut flaky_tests, mut tries) = (Vec::new(), 0);
     loop {
@@ -273,9 +287,9 @@ async fn measure(workers: &mut [Worker<'_>], stops_outside: bool) -> Result<Base
     loop {
         let measured = join_all(workers.iter_mut().map(|worker| Baseline::measure(worker, stops_outside))).await;
         let measured: Vec<Baseline> = measured.into_iter().collect::<Result<_, _>>()?;
-        let is_quick = measured.iter().all(|baseline| baseline.time < QUICK_BASELINE.0);
+        let is_quick = measured.iter().all(|baseline| baseline.time < QUICK_TESTS);
         rounds.push(measured);
-        if workers.len() == 1 || !is_quick || rounds.len() == QUICK_BASELINE.1 {
+        if workers.len() == 1 || !is_quick || rounds.len() == RUNS_OF_QUICK_TESTS {
             return Ok(rounds.into_iter().flatten().reduce(Baseline::widened).expect("at least one worker"));
         }
     }

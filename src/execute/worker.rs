@@ -14,10 +14,7 @@ use crate::process::{CommandLine, Finished, Job, Supervisor, Usage, free_bytes};
 use crate::sandbox::{self, Access, After, Relocation, Sandbox};
 use crate::source::{Doing, SystemError};
 
-/// Git sets these for its hooks, and they would lead a test to the user's repository.
-pub(super) const GIT_VARIABLES: [&str; 6] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
-
+/// These tell a command the number of its worker.
 pub const WORKER_VARIABLES: [&str; 2] = ["MUTATE_WORKER", TOKEN];
 /// Symfony and Laravel add this to the name of the test database, as they do for ParaTest.
 const TOKEN: &str = "TEST_TOKEN";
@@ -26,36 +23,37 @@ const TOKEN: &str = "TEST_TOKEN";
 const LEAST_FREE_BYTES: u64 = 256 << 10;
 
 /// One run of the tests.
-pub struct Trial {
+pub struct TestRun {
     pub finished: Finished,
-    /// With a runner.
+    /// What the runner read from the run, if there is a runner.
     pub evidence: Option<Evidence>,
     /// The test command had building to do, and it failed.
     pub did_not_build: bool,
 }
 
+/// One sandbox, with the supervisors that run commands in it and the edits that it holds.
 pub struct Worker<'a> {
     pub plan: &'a Plan,
     pub number: usize,
     pub sandbox: Sandbox,
-    /// One for each kind of access that commands have had.
+    /// There is one supervisor for each kind of access that commands have had.
     supervisors: Vec<(Access, Supervisor)>,
     /// What the tests may reach.
     pub access: Access,
     /// What the unmutated commands have tried beyond their confinement.
     pub attempts: Attempts,
-    /// For the tests, once the baseline has shown what they use.
+    /// The cap on the tests' threads and writes, once the baseline has shown what they use.
     pub cap: Option<Usage>,
     /// Its commands see `TEST_TOKEN`. A lone worker does without it where the database that it would name is missing.
     pub has_token: bool,
-    /// For what runs beside the tests.
-    pub assistant: Option<Supervisor>,
-    /// For the fork server and its children.
+    /// The supervisor for the syntax check, which runs beside the tests.
+    pub syntax_checker: Option<Supervisor>,
+    /// The supervisor for the fork server and its children.
     pub server: Option<Supervisor>,
     pub(super) is_set_up: bool,
     temp_in_copy: Option<PathBuf>,
     /// The warnings that builds are not to take for errors.
-    pub(super) excused: BTreeSet<String>,
+    pub(super) demoted_warnings: BTreeSet<String>,
     /// The unmutated tests make no sanitizer report, so one may end them.
     pub halts_on_reports: bool,
     /// The unmutated tests print no line that the runner takes for a failure, so one may end them.
@@ -76,7 +74,7 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn open_sandbox(plan: &Plan, number: usize) -> Result<Sandbox, SystemError> {
-        Sandbox::open(plan.blueprint.clone(), number, &plan.recipe)
+        Sandbox::open(plan.blueprint.clone(), number, &plan.build_fingerprint)
     }
 
     pub fn new(plan: &'a Plan, number: usize, sandbox: Sandbox) -> Result<Self, SystemError> {
@@ -89,11 +87,11 @@ impl<'a> Worker<'a> {
             attempts: Attempts::default(),
             cap: None,
             has_token: true,
-            assistant: None,
+            syntax_checker: None,
             server: None,
             is_set_up: false,
             temp_in_copy: None,
-            excused: BTreeSet::new(),
+            demoted_warnings: BTreeSet::new(),
             halts_on_reports: true,
             stops_at_failures: false,
             edits: BTreeMap::new(),
@@ -122,9 +120,9 @@ impl<'a> Worker<'a> {
             supervisor.stop().await;
             self.supervisors.pop();
         }
-        if let Some(assistant) = &mut self.assistant {
-            assistant.stop().await;
-            self.assistant = None;
+        if let Some(syntax_checker) = &mut self.syntax_checker {
+            syntax_checker.stop().await;
+            self.syntax_checker = None;
         }
         self.stop_server().await;
     }
@@ -154,8 +152,8 @@ impl<'a> Worker<'a> {
             self.supervisors.push((access, self.start_supervisor(access)?));
         }
         let mut job = std::borrow::Cow::Borrowed(job);
-        if !self.excused.is_empty() {
-            self.pass_excuses(job.to_mut());
+        if !self.demoted_warnings.is_empty() {
+            self.pass_demotions(job.to_mut());
         }
         let mut finished = self.supervisors[position].1.run(&job).await?;
         tracing::debug!(worker = self.number, command = job.argv[0], time = ?finished.elapsed, end = %finished.end);
@@ -210,36 +208,32 @@ impl<'a> Worker<'a> {
         Relocation::new(&from.into_iter().zip(to).collect::<Vec<_>>())
     }
 
+    /// Makes one of this worker's folders empty, and returns its path.
     pub fn empty(&self, name: &str) -> Result<PathBuf, SystemError> {
         self.sandbox.scratch.empty(name)
     }
 
+    /// The job for one of the suite's commands, with all the variables that it gets.
     pub fn job(&self, command: &CommandLine) -> Job {
         let suite = &self.plan.suite;
-        let mut job = Job {
-            argv: command.argv(),
-            dir: self.sandbox.seen(&suite.dir),
-            cap: self.cap,
-            disks: self.sandbox.disks(),
-            ..Job::default()
-        };
-        job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
-        job.set("GIT_CEILING_DIRECTORIES", self.sandbox.mirror());
-        job.set(
-            "TMPDIR",
-            self.temp_in_copy.as_ref().map_or_else(|| self.folder("tmp"), |folder| self.sandbox.seen(folder)),
-        );
+        let temp = self.temp_in_copy.as_ref().map_or_else(|| self.folder("tmp"), |folder| self.sandbox.seen(folder));
+        let mut job =
+            Job { cap: self.cap, disks: self.sandbox.disks(), ..self.sandbox.job(command, &suite.dir, &temp) };
         if self.plan.blueprint.mechanism != Mechanism::Off {
             // A compiler cache may be read. What it would store is refused, or lost with the private layer.
-            ["CCACHE_READONLY", "CCACHE_NOSTATS"].iter().for_each(|name| job.set(name, "1"));
+            for name in ["CCACHE_READONLY", "CCACHE_NOSTATS"] {
+                job.set(name, "1");
+            }
             job.set("CCACHE_TEMPDIR", self.folder("tmp"));
         }
         if job.variable("CMAKE_BUILD_PARALLEL_LEVEL").is_none() {
             job.set("CMAKE_BUILD_PARALLEL_LEVEL", cores().to_string());
         }
         job.env.extend(suite.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
-        self.wrapper.iter().for_each(|(name, script)| job.set(name, script));
-        self.sign(&mut job);
+        if let Some((name, script)) = &self.wrapper {
+            job.set(name, script);
+        }
+        self.set_worker_variables(&mut job);
         for (name, folder) in self.plan.languages.iter().flat_map(|language| &language.spec.output_variables) {
             if !job.variable(name).is_some_and(|value| Path::new(&value).is_relative() && !value.contains("..")) {
                 job.set(name, folder);
@@ -249,8 +243,10 @@ impl<'a> Worker<'a> {
     }
 
     /// Tells a job which worker it runs in.
-    pub fn sign(&self, job: &mut Job) {
-        WORKER_VARIABLES.iter().for_each(|name| job.set(name, self.number.to_string()));
+    pub fn set_worker_variables(&self, job: &mut Job) {
+        for name in &WORKER_VARIABLES {
+            job.set(name, self.number.to_string());
+        }
         if !self.has_token {
             job.env.insert(TOKEN.into(), std::env::var(TOKEN).ok());
         }
@@ -266,8 +262,8 @@ impl<'a> Worker<'a> {
     }
 
     /// The same for a text that stays for many runs. It is backdated where no build could be misled by that.
-    pub fn edit_for_good(&mut self, target: &Target, content: &Arc<[u8]>) -> Result<(), SystemError> {
-        if !self.edits.get(&target.subject.source.path).is_some_and(|held| Arc::ptr_eq(held, content)) {
+    pub fn edit_for_many_runs(&mut self, target: &Target, content: &Arc<[u8]>) -> Result<(), SystemError> {
+        if !self.edits.get(&target.subject.source.path).is_some_and(|current| Arc::ptr_eq(current, content)) {
             self.write(target, content)?;
             self.edits.insert(target.subject.source.path.clone(), content.clone());
             if self.plan.suite.build.is_none() {
@@ -285,6 +281,7 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
+    /// Takes all edits out of the copy.
     pub fn restore(&mut self) -> Result<(), SystemError> {
         let plan = self.plan;
         self.wrapper = None;
@@ -294,8 +291,9 @@ impl<'a> Worker<'a> {
             .try_for_each(|target| self.write(target, &target.subject.source.bytes))
     }
 
+    /// Writes a file in the copy. After a header, all sources are touched, unless the build tracks headers by itself.
     pub(super) fn write(&mut self, target: &Target, content: &[u8]) -> Result<(), SystemError> {
-        self.sandbox.write(&target.path, self.with_excuses(target, content).as_deref().unwrap_or(content))?;
+        self.sandbox.write(&target.path, self.with_demotions(target, content).as_deref().unwrap_or(content))?;
         let language = &target.subject.language;
         if language.is_header(&target.path)
             && !*self.tracks_headers.get_or_insert_with(|| self.sandbox.tracks_headers())
@@ -315,7 +313,7 @@ impl<'a> Worker<'a> {
         for target in targets {
             let edit = self.edits.get(&target.subject.source.path).cloned();
             let wanted = edit.as_deref().unwrap_or(&target.subject.source.bytes);
-            if !fs::read(self.sandbox.path(&target.path)).is_ok_and(|held| held == wanted) {
+            if !fs::read(self.sandbox.path(&target.path)).is_ok_and(|current| current == wanted) {
                 self.write(target, wanted)?;
             }
         }
@@ -351,7 +349,9 @@ impl<'a> Worker<'a> {
         if let Some(runner) = self.plan.runner {
             runner.prepare(command, &mut job, &self.empty("runner")?, fail_fast)?;
         }
-        job.stop.take_if(|_| !self.stops_at_failures);
+        if !self.stops_at_failures {
+            job.stop = None;
+        }
         let sanitizers = self.plan.languages.iter().filter_map(|language| language.spec.sanitizer.as_ref());
         for sanitizer in sanitizers.filter(|_| self.halts_on_reports) {
             // A later option wins, so the user's own come last.
@@ -360,48 +360,52 @@ impl<'a> Worker<'a> {
         }
         let failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
         let patterns: Vec<String> =
-            job.marks.take().into_iter().chain(failures.map(|pattern| pattern.text.clone())).collect();
-        job.marks = (!patterns.is_empty()).then(|| patterns.join("|"));
+            job.keep_pattern.take().into_iter().chain(failures.map(|pattern| pattern.text.clone())).collect();
+        job.keep_pattern = (!patterns.is_empty()).then(|| patterns.join("|"));
         Ok(job)
     }
 
     /// Runs tests, and undoes what they did. If they could not be compiled for a fault of the machine, they are
     /// tried again in a new copy.
-    pub async fn test(&mut self, job: &Job, after: After) -> Result<Trial, RunError> {
+    pub async fn test(&mut self, job: &Job, after: After) -> Result<TestRun, RunError> {
         let mut cause = String::new();
         for _ in 0..fault::TRIES {
-            let mut trial = self.test_only(job).await?;
-            self.tidy(after)?;
-            while trial.did_not_build && self.excuse_warnings(&trial.finished.output)? {
-                trial = self.test_only(job).await?;
-                self.tidy(after)?;
+            let mut test_run = self.test_only(job).await?;
+            self.clean_up(after)?;
+            while test_run.did_not_build && self.demote_warnings(&test_run.finished.output)? {
+                test_run = self.test_only(job).await?;
+                self.clean_up(after)?;
             }
-            match fault::of_building_tests(&trial.finished, trial.did_not_build).filter(|_| self.plan.compiles()) {
-                Some(latest) => (cause, self.sandbox.is_damaged) = (latest, true),
-                None => return Ok(trial),
+            match fault::of_building_tests(&test_run.finished, test_run.did_not_build).filter(|_| self.plan.compiles())
+            {
+                Some(latest) => cause = latest,
+                None => return Ok(test_run),
             }
+            self.sandbox.is_damaged = true;
             self.sandbox.discard()?;
         }
         Err(fault::lasting(cause).into())
     }
 
     /// Runs tests, and leaves the sandbox as they did.
-    pub async fn test_only(&mut self, job: &Job) -> Result<Trial, RunError> {
+    pub async fn test_only(&mut self, job: &Job) -> Result<TestRun, RunError> {
         if self.sandbox.is_damaged {
             self.build().await?;
         }
         let finished = self.run(job, self.access).await?;
-        Ok(self.trial(finished))
+        Ok(self.test_run(finished))
     }
 
-    pub fn trial(&self, finished: Finished) -> Trial {
+    pub fn test_run(&self, finished: Finished) -> TestRun {
         let evidence = self.plan.runner.map(|runner| framework::evidence(runner, &finished, &self.folder("runner")));
         let mut failures = self.plan.languages.iter().filter_map(|language| language.spec.build_failure.as_ref());
-        let did_not_build = failures.any(|pattern| finished.marks.iter().any(|line| pattern.is_match(line.as_bytes())));
-        Trial { finished, evidence, did_not_build }
+        let did_not_build =
+            failures.any(|pattern| finished.kept_lines.iter().any(|line| pattern.is_match(line.as_bytes())));
+        TestRun { finished, evidence, did_not_build }
     }
 
-    pub fn tidy(&mut self, after: After) -> Result<(), SystemError> {
+    /// Undoes what the tests have done to the sandbox, and fails if the disk is full.
+    pub fn clean_up(&mut self, after: After) -> Result<(), SystemError> {
         self.empty("tmp")?;
         self.sandbox.repair(after)?;
         self.rewrite_repaired()?;
@@ -412,10 +416,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    pub fn assistant(&mut self) -> Result<&mut Supervisor, SystemError> {
-        if self.assistant.is_none() {
-            self.assistant = Some(self.start_supervisor(Access::Isolated)?);
+    /// The supervisor for syntax checks, which is started when it is first needed.
+    pub fn syntax_checker(&mut self) -> Result<&mut Supervisor, SystemError> {
+        if self.syntax_checker.is_none() {
+            self.syntax_checker = Some(self.start_supervisor(Access::Isolated)?);
         }
-        Ok(self.assistant.as_mut().expect("it was just started"))
+        Ok(self.syntax_checker.as_mut().expect("it was just started"))
     }
 }

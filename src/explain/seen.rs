@@ -6,7 +6,7 @@ use super::Explainer;
 use crate::observe::{Point, Role, Sample, Side, Value};
 use crate::source::Span;
 
-/// So many values of an operand are shown.
+/// This many values of an operand are shown.
 const FEW: usize = 5;
 /// No more operands are named in a sentence of this length.
 const SENTENCE: usize = 100;
@@ -34,7 +34,8 @@ impl Explainer<'_> {
     }
 
     pub(super) fn shown(&self, point: &Point, value: &Value) -> Option<String> {
-        let names = [&self.scene.source.text(point.span), self.scene.mutant.function.as_deref().unwrap_or_default()];
+        let names =
+            [&self.context.source.text(point.span), self.context.mutant.function.as_deref().unwrap_or_default()];
         if self.secrets.hides(value, &names) {
             return None;
         }
@@ -43,15 +44,15 @@ impl Explainer<'_> {
             point.operands.iter().any(|(_, span)| matches!(self.literal(*span), Some(Value::Character(_))));
         match *value {
             Value::Integer(code @ 0..128) if has_character => {
-                Value::Character(code as u8 as char).show(self.scene.spelling)
+                Value::Character(code as u8 as char).show(self.context.spelling)
             }
-            _ => value.show(self.scene.spelling),
+            _ => value.show(self.context.spelling),
         }
     }
 
     /// All the values of each operand if they are few, and else the extremes and those nearest the other operand.
     pub(super) fn operands(&self, unit: usize) -> Vec<Operand> {
-        let (point, Some(samples)) = (self.scene.points.get(unit), self.observations.of(unit)) else {
+        let (point, Some(samples)) = (self.context.points.get(unit), self.observations.of(unit)) else {
             return Vec::new();
         };
         let mut operands = Vec::new();
@@ -83,7 +84,7 @@ impl Explainer<'_> {
             chosen.sort();
             let values: Vec<String> = chosen.into_iter().map(|(_, text)| text).collect();
             if !values.is_empty() {
-                let is_implied = point.role == Role::Condition && self.scene.spelling.booleans.contains(&values[0]);
+                let is_implied = point.role == Role::Condition && self.context.spelling.booleans.contains(&values[0]);
                 operands.push(Operand { code: self.code(span), values, has_others, is_implied });
             }
         }
@@ -108,14 +109,17 @@ fn sort_key(value: &Value) -> f64 {
 }
 
 pub fn values_sentence(operands: &[Operand]) -> Option<String> {
-    let (mut parts, mut named): (Vec<String>, Vec<&String>) = Default::default();
+    let mut parts: Vec<String> = Vec::new();
+    let mut named: Vec<&String> = Vec::new();
     for Operand { code, values, has_others, is_implied } in operands {
         if *is_implied || named.contains(&code) || parts.iter().map(String::len).sum::<usize>() > SENTENCE {
             continue;
         }
         named.push(code);
         let mut words: Vec<&str> = values.iter().map(String::as_str).collect();
-        words.extend(has_others.then_some("others"));
+        if *has_others {
+            words.push("others");
+        }
         let (last, first) = words.split_last()?;
         let list = if first.is_empty() { last.to_string() } else { format!("{} and {last}", first.join(", ")) };
         parts.push(format!("{code} = {list}"));

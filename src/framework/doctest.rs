@@ -1,4 +1,4 @@
-//! doctest, the C++ framework.
+//! The runner for doctest, a framework for C++.
 
 use std::sync::LazyLock;
 
@@ -11,21 +11,21 @@ pub static DOCTEST: Linked = Linked {
     name: "doctest",
     signatures: &["N7doctest", "[doctest] "],
     ending: r"\[doctest\] Status: ",
-    marks: LazyLock::new(|| {
+    keep_pattern: LazyLock::new(|| {
         regex(r"(?<ending>\[doctest\] Status: (?<failed>FAILURE)?)|\[doctest\] test cases: +(?<tests>\d+) \|")
     }),
     failure: Some(LazyLock::new(|| regex(r"(?m)^(?:TEST CASE:  |  )(.+)\n(?:  .*\n)*\n.*ERROR: "))),
     naming: super::catch2::CATCH2.naming,
-    steer: |_, _, _| {},
+    set_variables: |_, _, _| {},
     complete: |_, _, _| {},
     lister: |job, _| Some(listing(job, &["--list-test-cases"], ".")),
     listed,
     select,
 };
 
-/// The names stand between two rules.
-fn listed(marks: &[String]) -> Vec<Listed> {
-    let names = marks.split(|line| line.starts_with("==========")).nth(1).unwrap_or_default();
+/// The listing has the names between two lines of `=`.
+fn listed(kept_lines: &[String]) -> Vec<Listed> {
+    let names = kept_lines.split(|line| line.starts_with("==========")).nth(1).unwrap_or_default();
     names.iter().map(|name| Listed { key: name.clone(), name: name.trim().into() }).collect()
 }
 

@@ -1,4 +1,4 @@
-//! GoogleTest, steered through its environment variables so that any wrapper will do.
+//! The runner for GoogleTest. It is controlled through its environment variables, so a script may stand around it.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -20,7 +20,7 @@ pub static GTEST: Linked = Linked {
     name: "gtest",
     signatures: &["MakeAndRegisterTestInfo", "gtest_list_tests"],
     ending: ENDING,
-    marks: LazyLock::new(|| {
+    keep_pattern: LazyLock::new(|| {
         regex(&format!(
             r"(?<ending>{ENDING})|\[  PASSED  \] (?<tests>\d+) test|\[  FAILED  \] (?:(?<failed>\d+ tests?, listed)|(?<failure>[^ ,]+).* \(\d+ ms\))|\[ RUN      \] |{FAILED_ASSERTION}"
         ))
@@ -30,7 +30,7 @@ pub static GTEST: Linked = Linked {
         name: r"(?<group>\w+)(?:/\w+)?\.(?<name>\w+)(?:/.*)?$",
         definition: r"TEST\w*\(\s*(?<group>\w+)\s*,\s*(?<name>\w+)",
     },
-    steer,
+    set_variables,
     complete,
     lister: |job, _| Some(listing(job, &["--gtest_list_tests"], r"^\S+\.(?:  #|$)|^  \S")),
     listed,
@@ -38,9 +38,11 @@ pub static GTEST: Linked = Linked {
     select: |job, keys| job.argv.push(format!("--gtest_filter={}", keys.join(":"))),
 };
 
-/// One such line may come from a child process whose failure is expected, so only a flood of them is proof.
+/// Has the job ended once it prints very many failed assertions. A few may come from a child process whose failure is
+/// expected.
 pub fn stop_at_failures(job: &mut Job) {
-    (job.stop, job.doubtful_stops) = (Some(FAILED_ASSERTION.into()), 1000);
+    job.stop = Some(FAILED_ASSERTION.into());
+    job.tolerated_stops = 1000;
 }
 
 /// Writing our report takes time, and adds nothing where the summary can be seen.
@@ -50,7 +52,7 @@ pub fn drop_report(job: &mut Job) {
     }
 }
 
-fn steer(job: &mut Job, scratch: &Path, fail_fast: bool) {
+fn set_variables(job: &mut Job, scratch: &Path, fail_fast: bool) {
     job.set("TEST_PREMATURE_EXIT_FILE", scratch.join("running"));
     // The report tells how the tests ended when their output is redirected or restyled.
     if job.variable("GTEST_OUTPUT").is_none() {
@@ -62,9 +64,9 @@ fn steer(job: &mut Job, scratch: &Path, fail_fast: bool) {
     }
 }
 
-fn complete(evidence: &mut Evidence, marks: &[String], scratch: &Path) {
+fn complete(evidence: &mut Evidence, kept_lines: &[String], scratch: &Path) {
     if evidence.endings == 0 && evidence.failures.is_empty() {
-        let mut before_failure = marks.iter().rev().skip_while(|line| !line.ends_with(": Failure"));
+        let mut before_failure = kept_lines.iter().rev().skip_while(|line| !line.ends_with(": Failure"));
         let running = before_failure.find_map(|line| line.split_once("[ RUN      ] "));
         evidence.failures.extend(running.map(|(_, name)| name.into()));
     }
@@ -85,9 +87,9 @@ fn complete(evidence: &mut Evidence, marks: &[String], scratch: &Path) {
     }
 }
 
-fn listed(marks: &[String]) -> Vec<Listed> {
+fn listed(kept_lines: &[String]) -> Vec<Listed> {
     let (mut suite, mut tests) = ("", Vec::new());
-    for line in marks {
+    for line in kept_lines {
         match (line.starts_with(' '), line.split_whitespace().next().unwrap_or_default()) {
             (false, name) => suite = name,
             (true, name) => tests.push(Listed::named(&format!("{suite}{name}"))),

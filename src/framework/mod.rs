@@ -1,4 +1,5 @@
-//! Test frameworks. Each adds default commands, a truthful exit status and fail-fast.
+//! Test frameworks, which users know as runners. Each supplies default commands, stops the tests at their first
+//! failure, and reads from their output what an exit status cannot tell.
 
 mod boost;
 pub mod cargo;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use crate::config::{Placed, Suite};
-use crate::process::{CommandLine, Finished, Job};
+use crate::process::{CommandLine, Finished, Job, names_program};
 use crate::source::{Diagnostic, SystemError};
 
 /// What a run of the test command showed, whatever its exit status.
@@ -40,6 +41,7 @@ pub struct Evidence {
     pub failures: Vec<Arc<str>>,
 }
 
+/// The commands that a runner supplies where the user has given none.
 #[derive(Default)]
 pub struct Defaults {
     pub setup: Option<CommandLine>,
@@ -47,6 +49,7 @@ pub struct Defaults {
     pub test: Option<CommandLine>,
 }
 
+/// All that `mutate` knows of one test framework.
 pub trait Runner: Sync {
     fn name(&self) -> &'static str;
 
@@ -64,7 +67,8 @@ pub trait Runner: Sync {
     /// `scratch` is an empty folder.
     fn prepare(&self, test: &CommandLine, job: &mut Job, scratch: &Path, fail_fast: bool) -> Result<(), SystemError>;
 
-    fn evidence(&self, marks: &[String], scratch: &Path) -> Evidence;
+    /// Reads what a run has shown from its kept lines, and from any files that it has left in `scratch`.
+    fn evidence(&self, kept_lines: &[String], scratch: &Path) -> Evidence;
 
     /// The failed tests that only the whole output of a failed run names.
     fn failures_in(&self, _output: &str) -> Vec<Arc<str>> {
@@ -125,12 +129,14 @@ pub fn called_by(test: &CommandLine) -> Option<&'static dyn Runner> {
 
 /// Whether the first word is `program`, or PHP and a later word is.
 fn calls(words: &[String], program: &str) -> bool {
-    let is = |word: &String, name: &str| {
-        Path::new(word).file_stem().is_some_and(|stem| stem == name || stem == &*format!("simple-{name}"))
-    };
-    words.iter().take(if is(&words[0], "php") { words.len() } else { 1 }).any(|word| is(word, program))
+    // Debian names each version of the interpreter, as in `php8.3`.
+    let is_php =
+        names_program(words[0].trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.'), "php");
+    let candidates = if is_php { words } else { &words[..1] };
+    candidates.iter().any(|word| names_program(word, program))
 }
 
+/// The runner that a suite names, if it names one.
 pub fn of(suite: &Suite) -> Result<Option<&'static dyn Runner>, Diagnostic> {
     let Some(name) = &suite.runner else { return Ok(None) };
     let unknown =
@@ -138,9 +144,9 @@ pub fn of(suite: &Suite) -> Result<Option<&'static dyn Runner>, Diagnostic> {
     named(&name.value).ok_or_else(unknown).map(Some)
 }
 
-/// What a run has shown, by its marks and, if it has failed, by its output.
+/// What a run has shown, by its kept lines and, if it has failed, by its output.
 pub fn evidence(runner: &dyn Runner, finished: &Finished, scratch: &Path) -> Evidence {
-    let mut evidence = runner.evidence(&finished.marks, scratch);
+    let mut evidence = runner.evidence(&finished.kept_lines, scratch);
     if !finished.succeeded() {
         evidence.failures.extend(runner.failures_in(&finished.output));
         evidence.failures.sort();
@@ -171,12 +177,12 @@ pub fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid regex")
 }
 
-/// Reads marked lines by the names of the groups that match: an `ending`, with a number of `tests`
+/// Reads kept lines by the names of the groups that match: an `ending`, with a number of `tests`
 /// less those `skipped`; a `failure`'s name; or `failed` for a failure with no name.
-fn read_marks(pattern: &Regex, marks: &[String]) -> Evidence {
+fn read_kept_lines(pattern: &Regex, kept_lines: &[String]) -> Evidence {
     let mut evidence = Evidence::default();
     for groups in
-        marks.iter().filter_map(|line| pattern.captures(line)).filter(|groups| groups.iter().flatten().count() > 1)
+        kept_lines.iter().filter_map(|line| pattern.captures(line)).filter(|groups| groups.iter().flatten().count() > 1)
     {
         let named = |prefix: &'static str| {
             let names =

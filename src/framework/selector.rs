@@ -11,18 +11,18 @@ use crate::source::SystemError;
 /// A process that the test command starts, or the command itself.
 #[derive(Clone)]
 pub struct Program {
-    /// Runs all that the user's arguments select.
+    /// The job that runs all the tests which the user's arguments select.
     pub job: Job,
-    /// Prints its tests, as marked lines. Without it, the program is one test.
+    /// The job that prints its tests, as kept lines. Without one, the program counts as one test.
     pub lister: Option<Job>,
     pub name: Arc<str>,
-    /// The closing summaries that a whole run prints.
+    /// How many closing summaries a whole run prints.
     pub endings: usize,
     pub is_meant_to_fail: bool,
     /// The test command ends it after this long.
     pub limit: Option<Duration>,
     /// If it prints this, the test command does not go by its exit status.
-    pub excuse: Option<&'static str>,
+    pub skip_message: Option<&'static str>,
     /// The test command takes this exit status for a pass too.
     pub skip_status: Option<i32>,
     /// The framework that was found in it, which lists its tests and reads its output in place of the runner.
@@ -32,8 +32,8 @@ pub struct Program {
 impl Program {
     /// A program that is one test.
     pub fn new(job: Job, name: &str, endings: usize) -> Self {
-        let (lister, is_meant_to_fail, limit, excuse, skip_status, framework) = Default::default();
-        Self { job, lister, name: name.into(), endings, is_meant_to_fail, limit, excuse, skip_status, framework }
+        let (lister, is_meant_to_fail, limit, skip_message, skip_status, framework) = Default::default();
+        Self { job, lister, name: name.into(), endings, is_meant_to_fail, limit, skip_message, skip_status, framework }
     }
 
     /// What lists and chooses its tests, given the runner's way of doing so.
@@ -62,9 +62,9 @@ pub struct FirstRun<'a> {
     /// The test command's usual job.
     pub job: Job,
     pub endings: usize,
-    pub marks: &'a [String],
-    /// The marks of the same command before anything was switched.
-    pub unswitched_marks: &'a [String],
+    pub kept_lines: &'a [String],
+    /// The kept lines of the same command before anything was switched.
+    pub unswitched_lines: &'a [String],
     pub folder: &'a Path,
     /// Where we can read a file that commands know by this path.
     pub locate: &'a dyn Fn(&Path) -> PathBuf,
@@ -82,8 +82,9 @@ impl FirstRun<'_> {
     }
 }
 
+/// Finds the programs that a test command starts, lists their tests, and narrows a run to some of them.
 pub trait Selector {
-    /// Makes the first run leave notes in `folder`.
+    /// Makes the first run leave its recordings in `folder`.
     fn record(&self, _test: &CommandLine, _job: &mut Job, _folder: &Path) -> Result<(), SystemError> {
         Ok(())
     }
@@ -103,10 +104,10 @@ pub trait Selector {
         None
     }
 
-    /// None if the tests cannot be run in any other way than by the whole command.
+    /// The programs that the test command starts. There are none if only the whole command can run the tests.
     fn programs(&self, first: &FirstRun) -> Vec<Program>;
 
-    /// The tests in the marks of a program's lister.
+    /// The tests in the kept lines of a program's lister.
     fn listed(&self, _marks: &[String]) -> Vec<Listed> {
         Vec::new()
     }

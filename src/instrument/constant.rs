@@ -1,11 +1,13 @@
-//! Functions that the compiler may evaluate, such as a `const fn`, cannot hold a switch. One that it never does
-//! evaluate means the same without its keyword, and a build that succeeds without it proves that it is such a one.
+//! Switches in const functions, such as a `const fn` or a `constexpr` one.
+//!
+//! A function that the compiler may evaluate cannot hold a switch, so its keyword is left out. That changes nothing if
+//! the compiler never does evaluate it, and a build that succeeds shows as much. The others get their keyword back.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Schema;
-use super::diagnostics::{Complaint, position};
+use super::diagnostics::{CompilerDiagnostic, position};
 use super::render::{Part, Rendered};
 use super::spec::EditKind;
 
@@ -23,7 +25,8 @@ impl Schema<'_> {
             if kept.is_empty() {
                 return has_kept;
             }
-            (named, has_kept) = (kept.iter().flat_map(|code| names(code)).collect(), true);
+            named = kept.iter().flat_map(|code| names(code)).collect();
+            has_kept = true;
         }
     }
 
@@ -31,18 +34,19 @@ impl Schema<'_> {
     /// constants and names none of them, all get their keyword back.
     pub fn keep_const_refused(
         &mut self,
-        marks: &[String],
+        kept_lines: &[String],
         rendered: &[Option<Rendered>],
-        errors: &[Complaint],
+        errors: &[CompilerDiagnostic],
     ) -> bool {
         let Some(refusal) = &self.switching.spec.const_refusal else { return false };
-        let named = marks.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
+        let named = kept_lines.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
-        let is_in_arm = |error: &Complaint| {
+        let is_in_arm = |error: &CompilerDiagnostic| {
             let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
             matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer))
         };
-        let blames_keyword = |error: &Complaint| error.message.as_ref().is_some_and(|text| text.contains("const"));
+        let blames_keyword =
+            |error: &CompilerDiagnostic| error.message.as_ref().is_some_and(|text| text.contains("const"));
         self.keep_const_named(&named)
             || errors.iter().any(|error| blames_keyword(error) && !is_in_arm(error)) && self.keep_all_const()
     }
@@ -73,7 +77,7 @@ impl Schema<'_> {
     /// The members in const functions whose arms have drawn a warning, which the keyword might have made an error.
     pub fn doubted_by_warnings(
         &self,
-        marks: &[String],
+        kept_lines: &[String],
         rendered: &[Option<Rendered>],
         files: &[PathBuf],
     ) -> Vec<usize> {
@@ -87,7 +91,7 @@ impl Schema<'_> {
             };
             self.layouts[file].const_function_at(self.mutants[index].span()).map(|_| index)
         };
-        marks.iter().filter_map(member).collect()
+        kept_lines.iter().filter_map(member).collect()
     }
 
     pub fn keep_all_const(&mut self) -> bool {

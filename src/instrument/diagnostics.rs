@@ -1,10 +1,11 @@
-//! Where a compiler says that its errors are.
+//! Reads a compiler's diagnostics, to find the lines that its errors are about.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::spec::Spec;
 
-pub struct Complaint {
+/// One place that a compiler names in an error.
+pub struct CompilerDiagnostic {
     /// A position in the list of files.
     pub file: usize,
     pub line: usize,
@@ -14,10 +15,10 @@ pub struct Complaint {
     pub error: usize,
 }
 
-/// The errors in `marks` that lie in one of `files`, which are absolute paths.
-pub fn complaints(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<Complaint> {
+/// The errors in `kept_lines` that lie in one of `files`, which are absolute paths.
+pub fn parse_diagnostics(spec: &Spec, kept_lines: &[String], files: &[PathBuf]) -> Vec<CompilerDiagnostic> {
     let Some(pattern) = &spec.diagnostic else { return Vec::new() };
-    let output = marks.join("\n");
+    let output = kept_lines.join("\n");
     let (mut found, mut leading_up, mut in_error) = (Vec::new(), Vec::new(), false);
     let mut error = 0;
     for groups in pattern.captures_iter(output.as_bytes()) {
@@ -26,22 +27,23 @@ pub fn complaints(spec: &Spec, marks: &[String], files: &[PathBuf]) -> Vec<Compl
             .and_then(|file| position(files, Path::new(&file)))
             .zip(text("line").and_then(|line| line.parse().ok()));
         error += usize::from(groups.name("message").is_some());
-        let complaint = place.map(|(file, line)| Complaint { file, line, message: text("message"), error });
-        // Notes come before or after the error or the warning that they belong to.
+        let diagnostic = place.map(|(file, line)| CompilerDiagnostic { file, line, message: text("message"), error });
+        // A compiler names related places before or after the error or the warning that they belong to.
         if groups.name("before").is_some() {
-            leading_up.extend(complaint);
+            leading_up.extend(diagnostic);
         } else if groups.name("warning").is_some() {
-            (in_error, leading_up) = (false, Vec::new());
+            in_error = false;
+            leading_up = Vec::new();
         } else {
             in_error |= groups.name("message").is_some();
-            let uses = leading_up.drain(..).map(|place| Complaint { error, ..place });
-            found.extend(complaint.into_iter().chain(uses).filter(|_| in_error));
+            let uses = leading_up.drain(..).map(|place| CompilerDiagnostic { error, ..place });
+            found.extend(diagnostic.into_iter().chain(uses).filter(|_| in_error));
         }
     }
     found
 }
 
-/// A compiler's path is absolute, or relative to a folder that it does not name.
+/// Which of `files` a compiler has named. Its path is absolute, or relative to a folder that it does not name.
 pub fn position(files: &[PathBuf], named: &Path) -> Option<usize> {
     let named = path_clean::clean(named);
     let named: &Path = &named

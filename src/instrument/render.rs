@@ -12,6 +12,7 @@ use crate::mutant::Mutant;
 use crate::observe::{Point, Side};
 use crate::source::Span;
 
+/// What a line of a switched file belongs to, so that a compiler's error can be traced to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
     /// The copy for this mutant.
@@ -37,6 +38,7 @@ pub struct Setting<'a> {
     pub markers: &'a [PathBuf],
 }
 
+/// The instrumented text of one file.
 #[derive(Default)]
 pub struct Rendered {
     pub text: Vec<u8>,
@@ -208,7 +210,8 @@ impl<'a> Writer<'a> {
             let is_past =
                 |(outer, _): &mut (&(Span, Wrapper), usize)| next.is_none_or(|next| !outer.0.contains(next.0));
             while let Some(((span, wrapper), first_line)) = open.pop_if(is_past) {
-                self.copy(Span::new(std::mem::replace(&mut copied, span.end), span.end));
+                self.copy(Span::new(copied, span.end));
+                copied = span.end;
                 match wrapper {
                     Wrapper::Operand(_, after) => self.out.push(after.as_bytes()),
                     Wrapper::Site(site, arms) => {
@@ -219,7 +222,8 @@ impl<'a> Writer<'a> {
                 }
             }
             let Some(next @ (span, wrapper)) = next else { break };
-            self.copy(Span::new(std::mem::replace(&mut copied, span.start), span.start));
+            self.copy(Span::new(copied, span.start));
+            copied = span.start;
             open.push((next, self.out.line()));
             match wrapper {
                 Wrapper::Operand(before, _) => self.out.push(before.as_bytes()),

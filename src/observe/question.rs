@@ -18,10 +18,10 @@ const ALWAYS_DIFFERENT: [&str; 9] = [
 ];
 /// So do these, but in a condition it is the condition's value that counts.
 const LITERALS: [&str; 6] = ["integer", "float", "boolean", "string", "character", "missing"];
-/// The operands of so many comparisons are shown for one condition.
+/// The operands of at most this many comparisons are shown for one condition.
 const SHOWN_COMPARISONS: usize = 3;
 
-/// Each number is the unit of a point.
+/// How a mutant changes the code, which decides what to look for in the samples. Each number is the unit of a point.
 #[derive(Debug)]
 pub enum Question {
     /// The operator of an operation is replaced.
@@ -51,7 +51,8 @@ pub enum Question {
     Unknown,
 }
 
-pub struct Inquiry {
+/// The points to observe for one mutant, and what to ask of their samples.
+pub struct ObservationPlan {
     pub question: Question,
     /// The conditions around the mutant, outermost first: each with the branch that holds it, and that branch's truth.
     pub guards: Vec<(usize, Span, bool)>,
@@ -63,7 +64,7 @@ pub struct Inquiry {
     pub shown: Vec<usize>,
 }
 
-impl Inquiry {
+impl ObservationPlan {
     /// The units of all the points that it is about.
     pub fn units(&self) -> Vec<usize> {
         let mut units = match &self.question {
@@ -91,8 +92,14 @@ impl Point {
 }
 
 impl Points {
-    /// `function` is the innermost one around the mutant.
-    pub fn inquiry(&self, mutant: &Mutant, function: Span, source: &Source, spelling: &Spelling) -> Inquiry {
+    /// Plans what to observe for a mutant. `function` is the innermost one around it.
+    pub fn observation_plan(
+        &self,
+        mutant: &Mutant,
+        function: Span,
+        source: &Source,
+        spelling: &Spelling,
+    ) -> ObservationPlan {
         let span = mutant.span();
         let question = self.question(mutant, function, source, spelling);
         // The edit that drops an operand also takes its operator, which is outside the branch.
@@ -130,7 +137,13 @@ impl Points {
         };
         shown.extend(tested_by.filter(|unit| self.get(*unit).role == Role::Operation && !shown.contains(unit)));
         let unsure = self.unsure_in(function).iter().filter(|unsure| unsure.contains(span));
-        Inquiry { question, guards, unsure: unsure.min_by_key(|unsure| unsure.size()).copied(), tested_by, shown }
+        ObservationPlan {
+            question,
+            guards,
+            unsure: unsure.min_by_key(|unsure| unsure.size()).copied(),
+            tested_by,
+            shown,
+        }
     }
 
     /// The comparisons and the plain operands that make up a condition.

@@ -60,7 +60,9 @@ impl CommandLine {
         let is_setting = |word: &String| word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
         let Some(mut words) = words.filter(|words| !words.iter().all(is_setting)) else { return false };
         job.argv = words.split_off(words.iter().take_while(|word| is_setting(word)).count());
-        words.iter().filter_map(|word| word.split_once('=')).for_each(|(name, value)| job.set(name, value));
+        for (name, value) in words.iter().filter_map(|word| word.split_once('=')) {
+            job.set(name, value);
+        }
         job.dir.extend(folder);
         true
     }
@@ -71,12 +73,7 @@ impl CommandLine {
             Self::Shell(script) => simple_words(script.rsplit_once("&&").map_or(script, |split| split.1))?,
             Self::Words(words) => words.clone(),
         };
-        let calls = |word: &String| {
-            !word.contains(' ')
-                && Path::new(word)
-                    .file_stem()
-                    .is_some_and(|stem| stem == program || stem == &*format!("simple-{program}"))
-        };
+        let calls = |word: &String| !word.contains(' ') && names_program(word, program);
         let position = words.iter().position(calls)?;
         if words[position..].iter().any(|word| word == "--") {
             return None;
@@ -88,6 +85,11 @@ impl CommandLine {
             Self::Words(_) => Self::Words(words.into_iter().chain(arguments.iter().map(|&word| word.into())).collect()),
         })
     }
+}
+
+/// Whether a word is the name or the path of `program`. Symfony's wrapper `simple-phpunit` counts as `phpunit`.
+pub fn names_program(word: &str, program: &str) -> bool {
+    Path::new(word).file_stem().is_some_and(|stem| stem == program || stem == &*format!("simple-{program}"))
 }
 
 /// A word as a shell must be given it. A flag such as `-DTESTS=ON` needs no quotes.

@@ -1,4 +1,4 @@
-//! The supervisor's end of the lines to the processes that fork on request. `docs/runtime.md` has the protocol.
+//! The supervisor's end of the FIFOs to the processes that fork on request. `docs/runtime.md` has the protocol.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
@@ -8,26 +8,27 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 
-use super::sharing::Holdings;
+use super::sharing::Resources;
 use super::{os, tree};
 
 /// A parent that takes longer than this over an answer is taken for dead.
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 
+/// The two processes of a worker that can fork: the fork server, and the trunk if there is one.
 pub struct Parents {
     /// The server, the trunk and all their children write to this.
     pub output: PipeReader,
     pub server: Parent,
     pub trunk: Parent,
     /// What the server holds. It was opened before any code of the project ran.
-    pub holdings: Holdings,
+    pub resources: Resources,
 }
 
 impl Parents {
     pub fn new(folder: &Path, rewinds_files: bool, output: PipeReader) -> io::Result<Self> {
         let (server, trunk) =
             (Parent::new(folder, "server", rewinds_files)?, Parent::new(folder, "trunk", rewinds_files)?);
-        Ok(Self { output, server, trunk, holdings: Holdings::default() })
+        Ok(Self { output, server, trunk, resources: Resources::default() })
     }
 
     pub fn processes(&self) -> Vec<Pid> {
@@ -36,6 +37,7 @@ impl Parents {
     }
 }
 
+/// A process that waits for requests to fork, with the FIFOs through which it is asked.
 pub struct Parent {
     /// The process that is waiting for a request, if there is one.
     pub id: Option<Pid>,
@@ -65,14 +67,15 @@ impl Parent {
 
     /// Records that the process `id` now waits for requests.
     pub fn begin_waiting(&mut self, id: Pid, processes: Vec<Pid>) {
-        (self.id, self.processes) = (Some(id), processes);
+        self.id = Some(id);
+        self.processes = processes;
         if !self.rewinds_files {
             let files = os::open_files(id).unwrap_or_default().into_iter().filter(|file| file.is_regular);
             self.offsets = files.map(|file| (file.descriptor, os::offset(id, file.descriptor))).collect();
         }
     }
 
-    /// Drops whatever a process that has died did not read or was not heard to say.
+    /// Empties both FIFOs of the lines that a process which has died has left in them.
     pub fn clear(&mut self) {
         while read_line(&self.requests, Duration::ZERO).or(read_line(&self.answers, Duration::ZERO)).is_some() {}
     }
@@ -81,7 +84,7 @@ impl Parent {
         read_line(&self.answers, Duration::ZERO).is_some()
     }
 
-    /// The id of a new child.
+    /// Asks for a fork, and returns the id of the child.
     pub fn fork(&mut self) -> Option<Pid> {
         self.ask(self.id?, "fork\n")
     }

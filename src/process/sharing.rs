@@ -8,15 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use super::os::{self, OpenFile};
 
+/// Something that a trunk holds, and that keeps a fork of it from being exact.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Entanglement {
+pub enum ForkObstacle {
     Threads,
     Processes,
     Descriptor,
     SharedMemory,
 }
 
-impl Entanglement {
+impl ForkObstacle {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Threads => "the tests run threads, which a fork does not copy",
@@ -27,8 +28,9 @@ impl Entanglement {
     }
 }
 
+/// The threads, descriptors and shared memory of a process at one moment.
 #[derive(Default)]
-pub struct Holdings {
+pub struct Resources {
     /// It is zero if the process could not be examined.
     threads: u64,
     /// What its descriptors lead to. Files that it only reads are left out, since their offsets are looked after.
@@ -37,7 +39,7 @@ pub struct Holdings {
     mappings: BTreeSet<u64>,
 }
 
-impl Holdings {
+impl Resources {
     pub fn of(process: Pid) -> Self {
         Self::read(process).unwrap_or_default()
     }
@@ -51,16 +53,16 @@ impl Holdings {
         })
     }
 
-    /// What a trunk holds that its server did not.
-    pub fn beyond(&self, server: &Self, has_processes: bool) -> Option<Entanglement> {
+    /// Finds something that this trunk holds and its server did not, so that the tests must have opened it.
+    pub fn fork_obstacle(&self, server: &Self, has_processes: bool) -> Option<ForkObstacle> {
         if self.threads != 1 {
-            Some(Entanglement::Threads)
+            Some(ForkObstacle::Threads)
         } else if has_processes {
-            Some(Entanglement::Processes)
+            Some(ForkObstacle::Processes)
         } else if !self.descriptors.is_subset(&server.descriptors) {
-            Some(Entanglement::Descriptor)
+            Some(ForkObstacle::Descriptor)
         } else if !self.mappings.is_subset(&server.mappings) {
-            Some(Entanglement::SharedMemory)
+            Some(ForkObstacle::SharedMemory)
         } else {
             None
         }

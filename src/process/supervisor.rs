@@ -14,7 +14,7 @@ use super::capture::Capture;
 use super::confine::Confinement;
 use super::os::{self, Monitor};
 use super::parent::{Parent, Parents};
-use super::sharing::{Holdings, is_running_apart};
+use super::sharing::{Resources, is_running_apart};
 use super::tree::{self, descendants, end_all, freeze_and_kill};
 use super::usage::Meter;
 use super::{End, Finished, Job, Role};
@@ -59,16 +59,16 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
     let mut parents = None;
     for request in io::stdin().lock().lines() {
         let job: Job = serde_json::from_str(&request?)?;
-        for pattern in job.marks.iter().chain(&job.stop) {
+        for pattern in job.keep_pattern.iter().chain(&job.stop) {
             if !patterns.contains_key(pattern) {
                 patterns.insert(pattern.clone(), Regex::new(pattern).map_err(io::Error::other)?);
             }
         }
         let compiled = |pattern: &Option<String>| pattern.as_ref().map(|pattern| &patterns[pattern]);
-        let mut running = Supervision::new(&job, compiled(&job.marks), compiled(&job.stop));
+        let mut running = Supervision::new(&job, compiled(&job.keep_pattern), compiled(&job.stop));
         let end = running.run(&mut parents, confinement).unwrap_or_else(|error| Some(End::Broken(error.to_string())));
         let Some(end) = end else { break };
-        let (output, marks) = running.capture.finish();
+        let (output, kept_lines) = running.capture.finish();
         let finished = Finished {
             end,
             elapsed: running.elapsed,
@@ -76,7 +76,7 @@ fn serve(confinement: Option<&Confinement>) -> io::Result<()> {
             usage: running.meter.peak,
             attempts: running.monitor.as_ref().map(Monitor::attempts).unwrap_or_default(),
             output,
-            marks,
+            kept_lines,
         };
         reply(&finished)?;
     }
@@ -88,8 +88,8 @@ struct Supervision<'a> {
     job: &'a Job,
     capture: Capture<'a>,
     stop: Option<&'a Regex>,
-    /// How many marked lines have been looked at.
-    marks_seen: usize,
+    /// How many kept lines have been looked at.
+    lines_seen: usize,
     /// How many of those match the pattern at which to stop.
     stops_seen: usize,
     elapsed: Duration,
@@ -105,13 +105,13 @@ struct Supervision<'a> {
 }
 
 impl<'a> Supervision<'a> {
-    fn new(job: &'a Job, marks: Option<&'a Regex>, stop: Option<&'a Regex>) -> Self {
-        let capture = Capture::new(marks);
+    fn new(job: &'a Job, keep_pattern: Option<&'a Regex>, stop: Option<&'a Regex>) -> Self {
+        let capture = Capture::new(keep_pattern);
         Self {
             job,
             capture,
             stop,
-            marks_seen: 0,
+            lines_seen: 0,
             stops_seen: 0,
             elapsed: Duration::ZERO,
             last_tick: Instant::now(),
@@ -124,12 +124,13 @@ impl<'a> Supervision<'a> {
         }
     }
 
-    /// `None` if the order to stop came first.
+    /// Does the job. Returns `None` if the supervisor's input closed first, which is the order to stop.
     fn run(&mut self, parents: &mut Option<Parents>, confinement: Option<&Confinement>) -> io::Result<Option<End>> {
         match (&self.job.role, parents.as_mut()) {
             (Role::Trunk, Some(parents)) => self.run_trunk(parents),
             (Role::EndTrunk, Some(parents)) => {
-                (parents.trunk.id, self.spared) = (None, parents.server.processes.clone());
+                parents.trunk.id = None;
+                self.spared = parents.server.processes.clone();
                 self.conclude(&parents.output);
                 parents.trunk.clear();
                 Ok(Some(End::Ready))
@@ -161,10 +162,11 @@ impl<'a> Supervision<'a> {
             parents.trunk.begin_waiting(trunk, descendants(&self.spared));
             self.spared = parents.processes();
             // The process between the server and the trunk may not have ended yet.
-            let is_the_tests = |&process: &Pid| process != trunk && is_running_apart(process, parents.server.id);
-            let has_processes = parents.trunk.processes.iter().any(is_the_tests);
-            let entanglement = Holdings::of(trunk).beyond(&parents.holdings, has_processes);
-            end = Ok(Some(entanglement.map_or(End::Ready, End::Entangled)));
+            let was_started_by_tests =
+                |&process: &Pid| process != trunk && is_running_apart(process, parents.server.id);
+            let has_processes = parents.trunk.processes.iter().any(was_started_by_tests);
+            let obstacle = Resources::of(trunk).fork_obstacle(&parents.resources, has_processes);
+            end = Ok(Some(obstacle.map_or(End::Ready, End::Unforkable)));
         }
         self.conclude(&parents.output);
         end
@@ -200,13 +202,14 @@ impl<'a> Supervision<'a> {
         if let (Ok(Some(End::Ready)), Some(mut ready)) = (&end, waiting) {
             self.spared = descendants(&[]);
             ready.server.begin_waiting(child, self.spared.clone());
-            ready.holdings = Holdings::of(child);
+            ready.resources = Resources::of(child);
             *parents = Some(ready);
         }
         self.conclude(&output);
         end
     }
 
+    /// Stops the clock, ends what the job has left running, and reads the rest of its output.
     fn conclude(&mut self, output: &PipeReader) {
         self.elapsed += self.last_tick.elapsed().min(TICK * 4);
         end_all(&self.spared);
@@ -220,6 +223,7 @@ impl<'a> Supervision<'a> {
         while self.read(output).is_some_and(|count| count > 0) {}
     }
 
+    /// Waits until `child` ends, goes over a limit, or says as a `parent` that it is ready to fork.
     fn wait(&mut self, child: Pid, output: &PipeReader, mut parent: Option<&mut Parent>) -> io::Result<Option<End>> {
         let exit = os::Exit::watch(child);
         let pause = Timespec::try_from(if exit.is_some() { TICK } else { TICK / 100 }).expect("a short time");
@@ -229,7 +233,9 @@ impl<'a> Supervision<'a> {
             let mut watched = vec![PollFd::new(&orders, PollFlags::IN)];
             watched.extend(exit.iter().map(|exit| PollFd::new(exit, PollFlags::IN)));
             watched.extend(parent.iter().map(|parent| PollFd::new(&parent.answers, PollFlags::IN)));
-            watched.extend(output_is_open.then(|| PollFd::new(output, PollFlags::IN)));
+            if output_is_open {
+                watched.push(PollFd::new(output, PollFlags::IN));
+            }
             rustix::io::retry_on_intr(|| poll(&mut watched, Some(&pause)))?;
             if !watched[0].revents().is_empty() {
                 return Ok(None);
@@ -266,6 +272,7 @@ impl<'a> Supervision<'a> {
         Some(count)
     }
 
+    /// Advances the job's clock and checks its limits. Returns the way to end it, if it is over one.
     fn tick(&mut self) -> Option<End> {
         // A long gap means that the whole machine, or this process, stood still.
         let passed = self.last_tick.elapsed().min(TICK * 4);
@@ -291,8 +298,8 @@ impl<'a> Supervision<'a> {
         self.stalls = stalls;
         self.elapsed += passed.saturating_sub(stalled).max(passed / 10);
 
-        // As a rule only at a tick, so that a command that is about to end can say why it failed.
-        if self.printed_stops() > self.job.doubtful_stops {
+        // This is checked only at a tick, so that a command that is about to end can still say why it failed.
+        if self.printed_stops() > self.job.tolerated_stops {
             return Some(End::Stopped);
         }
         let memory = processes.iter().copied().map(os::resident_bytes).sum();
@@ -303,13 +310,15 @@ impl<'a> Supervision<'a> {
         if self.is_overworked(&processes) {
             return Some(End::Overworked);
         }
-        // A short limit must leave the time in which a loop proves to be over its own.
+        // A loop that has overrun gets a little more time, so that it ends as overworked and not as timed out.
         let spare = if self.overrun.is_some() { LEAST_OVERWORK * 2 } else { Duration::ZERO };
         self.job.timeout.filter(|&limit| self.elapsed > limit + spare).map(|_| End::TimedOut)
     }
 
+    /// How many lines so far have matched the job's `stop`.
     fn printed_stops(&mut self) -> usize {
-        let fresh = &self.capture.marks()[std::mem::replace(&mut self.marks_seen, self.capture.marks().len())..];
+        let fresh = &self.capture.kept_lines()[self.lines_seen..];
+        self.lines_seen += fresh.len();
         let is_stop = |line: &&String| self.stop.is_some_and(|stop| stop.is_match(line.as_bytes()));
         self.stops_seen += fresh.iter().filter(is_stop).count();
         self.stops_seen

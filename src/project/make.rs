@@ -9,15 +9,16 @@ use std::sync::LazyLock;
 use path_clean::PathClean;
 use regex::Regex;
 
-use super::native::{Build, Target, UNITS};
+use super::native::{Build, Target, is_translation_unit};
 use super::{Probe, text_of};
 use crate::framework::regex;
-use crate::language::has_extension;
 use crate::process::CommandLine;
 
 static COMPILER: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"^(?:ccache +)?(?:\S*[/-])?(?:g?cc|[cg]\+\+|clang(?:\+\+)?|c[89]9|ar|ranlib)(?:-[\d.]+)? ")
 });
+
+static ARCHIVER: LazyLock<Regex> = LazyLock::new(|| regex(r"^\S*\bar "));
 
 fn makefiles(dir: &Path) -> String {
     ["GNUmakefile", "makefile", "Makefile", "Makefile.in"].map(|name| text_of(&dir.join(name))).join("\n")
@@ -72,15 +73,15 @@ pub fn describe(dir: &Path, probe: &mut dyn Probe) -> Build {
     if is_flat(&all) && (is_flat(&by_default) || !needs_default) {
         build.targets = for_tests.into_iter().chain(for_default.into_iter().filter(|_| needs_default)).collect();
     }
-    let parted = is_flat(&all).then(|| part_building(dir, target, &all, &mut dry_run)).flatten();
-    let (own, test) = parted.unzip();
+    let split = is_flat(&all).then(|| split_build_from_test(dir, target, &all, &mut dry_run)).flatten();
+    let (own, test) = split.unzip();
     let commands = Vec::from_iter(needs_default.then(|| "make".to_owned()).into_iter().chain(own));
     build.build = (!commands.is_empty()).then(|| CommandLine::Shell(commands.join(" && ")));
     Build { test: test.or(build.test), ..build }
 }
 
 /// A command that does all the compiling among the steps of `target`, and one that does the rest.
-fn part_building(
+fn split_build_from_test(
     dir: &Path,
     target: &str,
     all: &[String],
@@ -164,12 +165,12 @@ fn runs_any(step: &str, programs: &[&str]) -> bool {
 fn targets(dir: &Path, steps: &[String]) -> Vec<Target> {
     let words = |step: &String| CommandLine::from(step.as_str()).words();
     let stem = |path: &Path| path.file_stem().unwrap_or_default().to_owned();
-    let makes_library = |step: &&String| step.contains(" -shared") || regex(r"^\S*\bar ").is_match(step);
+    let makes_library = |step: &&String| step.contains(" -shared") || ARCHIVER.is_match(step);
     let archived =
         BTreeSet::from_iter(steps.iter().filter(makes_library).flat_map(words).map(|word| stem(word.as_ref())));
     let target = |step: &String| {
         let paths = words(step).into_iter().map(|word| dir.join(word).clean());
-        let sources = Vec::from_iter(paths.filter(|path| has_extension(path, &UNITS)));
+        let sources = Vec::from_iter(paths.filter(|path| is_translation_unit(path)));
         Target { name: String::new(), is_library: sources.iter().all(|path| archived.contains(&stem(path))), sources }
     };
     steps.iter().filter(|step| is_compiling(step)).map(target).collect()

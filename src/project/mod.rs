@@ -36,9 +36,10 @@ pub trait Probe {
     fn reset(&mut self);
 
     /// A file that outlasts the run, in which to keep what was learnt of `dir`.
-    fn notebook(&self, dir: &Path) -> Option<PathBuf>;
+    fn cache_file(&self, dir: &Path) -> Option<PathBuf>;
 }
 
+/// One kind of project, such as a Cargo workspace or an R package.
 trait Kind: Sync {
     /// The name of its suite. A repository gets one suite for each name and folder.
     fn name(&self) -> &'static str;

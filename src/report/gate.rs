@@ -7,7 +7,7 @@ use crate::mutant::{Judged, Status, Tally, percentage, show_score};
 use crate::source::counted;
 use crate::store::Results;
 
-/// Ids that a message names before it only counts them.
+/// A message names at most this many ids.
 const NAMED_IDS: usize = 20;
 
 /// One sentence for each gate that is missed. Pending mutants count as survivors.
@@ -96,7 +96,7 @@ mod tests {
             verdict: Verdict::new(status),
         };
         let mut results = Results { mutants: statuses.iter().enumerate().map(judged).collect(), ..Results::default() };
-        results.run.impose(Thresholds { min_score, min_covered_score, no_new_survivors: false });
+        results.run.apply_thresholds(Thresholds { min_score, min_covered_score, no_new_survivors: false });
         results
     }
 

@@ -17,7 +17,7 @@ pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 
-/// Entries of a list in the summary; the JSON and the page have them all.
+/// The summary shows this many entries of a list. The JSON and the page have them all.
 pub const LISTED: usize = 8;
 /// The text stays within 12 kB, with room for the first survivor, which a run has printed before.
 const MAX_BYTES: usize = 11_400;
@@ -45,7 +45,7 @@ pub fn diff(diff: &Diff) -> String {
     text
 }
 
-/// Where, what changed, and which test is missing.
+/// The text for one mutant: where it is, what it changes, and which test is missing.
 pub fn mutant(judged: &Judged, change: &Diff, is_accepted: bool) -> String {
     let Judged { mutant, verdict } = judged;
     let style = style_of(verdict.status);
@@ -107,14 +107,16 @@ pub fn shown(report: &Report, judged: &Judged, log: Option<&str>) -> String {
 pub fn section(text: &mut String, title: &str, entries: Vec<String>, limit: usize) {
     if !entries.is_empty() {
         let _ = writeln!(text, "\n{BOLD}{title}{BOLD:#}");
-        entries.iter().take(limit).for_each(|entry| _ = writeln!(text, "  {}", printable_line(entry)));
+        for entry in entries.iter().take(limit) {
+            let _ = writeln!(text, "  {}", printable_line(entry));
+        }
     }
     if entries.len() > limit {
         let _ = writeln!(text, "  and {} more", entries.len() - limit);
     }
 }
 
-/// Where, why, which test to write, and the test to start from.
+/// The text for one finding: where it is, its cause, which test to write, and the test to start from.
 pub fn finding(report: &Report, finding: &Finding) -> String {
     let first = finding.first();
     let function = first.function.as_ref().map_or(String::new(), |name| format!("  {}", printable_line(name)));
@@ -123,11 +125,17 @@ pub fn finding(report: &Report, finding: &Finding) -> String {
     let mut text = format!("{BOLD}{place}{BOLD:#}{function}   {style}{}{style:#}\n", title(finding));
     for step in &finding.steps {
         let number = if finding.steps.len() > 1 { format!("{}: ", step.line) } else { String::new() };
-        text.extend(report.code(step).map(|code| format!("  {number}{}\n", printable_line(&code))));
-        changes(step).iter().for_each(|change| _ = writeln!(text, "    {DIM}{}{DIM:#}", printable_line(change)));
+        if let Some(code) = report.code(step) {
+            let _ = writeln!(text, "  {number}{}", printable_line(&code));
+        }
+        for change in changes(step) {
+            let _ = writeln!(text, "    {DIM}{}{DIM:#}", printable_line(&change));
+        }
         let _ = writeln!(text, "  {GREEN}{}{GREEN:#}", printable_line(&step.advice));
     }
-    text.extend(report.tests_line(finding).map(|tests| format!("  {}\n", printable_line(&tests))));
+    if let Some(tests) = report.tests_line(finding) {
+        let _ = writeln!(text, "  {}", printable_line(&tests));
+    }
     text
 }
 
@@ -194,10 +202,12 @@ fn summary(report: &Report) -> String {
             counted(accepted, "undetected mutant")
         );
     }
-    remarks(results).iter().for_each(|sentence| _ = writeln!(text, "{}", printable_line(sentence)));
-    gate::misses(results)
-        .iter()
-        .for_each(|miss| _ = writeln!(text, "{RED}Gate missed:{RED:#} {}", printable_line(miss)));
+    for sentence in remarks(results) {
+        let _ = writeln!(text, "{}", printable_line(&sentence));
+    }
+    for miss in gate::misses(results) {
+        let _ = writeln!(text, "{RED}Gate missed:{RED:#} {}", printable_line(&miss));
+    }
     text
 }
 

@@ -117,7 +117,7 @@ impl Cache {
 }
 
 impl Claim {
-    /// Returns the folder's size, and notes it so that pruning need not measure it again.
+    /// Returns the folder's size, and records it so that pruning need not measure it again.
     pub fn release(self) -> Result<ByteSize, SystemError> {
         let bytes = size(&self.folder);
         fs::write(self.folder.join("size"), bytes.to_string()).doing("write", &self.folder)?;
@@ -137,7 +137,7 @@ impl Stored {
         }
     }
 
-    /// False if a run is using it.
+    /// Removes the folder. Returns false, and leaves it, if a run is using it.
     pub fn remove(&self) -> Result<bool, SystemError> {
         let Ok(lock) = File::open(&self.folder) else { return Ok(true) };
         if lock.try_lock().is_err() {

@@ -1,4 +1,5 @@
-//! Which paths of a copy were touched, at a cost that follows the changes and not the copy's size.
+//! Tells which paths of a copy were touched, from the system's file events, so that a repair need not read the whole
+//! copy.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -20,7 +21,9 @@ impl ChangeLog {
     pub fn add(&mut self, folder: &Path) {
         let Some(events) = &self.events else { return };
         match events.watch(folder, Interest::Changes) {
-            Ok(watch) => drop(self.folders.insert(watch, folder.to_owned())),
+            Ok(watch) => {
+                self.folders.insert(watch, folder.to_owned());
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(_) => self.events = None,
         }

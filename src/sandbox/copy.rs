@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::backups::{Backups, Maker, Shelf};
+use super::backups::{Backups, Generation, Maker};
 use super::files::{duplicate, is_folder, is_inside, make_folder, original, remove};
 use super::inventory::{Inventory, Item, Origin, Saved};
 use super::snapshot::{self, Entry, Kind, Stamp};
 use super::{After, Blueprint, foreign};
 use crate::source::{Doing, SystemError, below};
 
+/// The time of a backdated file, in seconds and nanoseconds since 1970.
 const LONG_AGO: (i64, i64) = (1_000_000_007, 0);
 
 pub struct ProjectCopy {
@@ -27,7 +28,7 @@ pub struct ProjectCopy {
     tests_build: bool,
     /// A restored file is now newer than the edited ones, from which a build may have to generate it.
     pub outdates_edits: bool,
-    /// What the files that the last build with a mutant changed were before.
+    /// The files that the last build with a mutant changed, each with the item that it was before.
     before_build: BTreeMap<PathBuf, Option<Item>>,
 }
 
@@ -69,7 +70,8 @@ impl ProjectCopy {
         below(&self.mirror, original)
     }
 
-    /// Takes a later blueprint, and from it these files. They are newer than anything built so far.
+    /// Changes to a newer blueprint, and copies these files anew from it. They are then newer than anything built so
+    /// far.
     pub fn update(&mut self, blueprint: Arc<Blueprint>, files: &[PathBuf]) -> Result<(), SystemError> {
         self.blueprint = blueprint.clone();
         for file in files {
@@ -81,8 +83,10 @@ impl ProjectCopy {
         Ok(())
     }
 
-    /// Leaves only the project's unchanged files, and what CMake or Cargo made of the unmutated code. A
-    /// Makefile may not know all that its objects depend on. Returns the times that project files had before a command replaced them.
+    /// Removes all from a reused copy but the project's unchanged files, and what CMake or Cargo made of the unmutated
+    /// code. What a Makefile built goes too, since it may not know all that its objects depend on.
+    ///
+    /// Returns the times that files of the project had before a command replaced them.
     fn drop_leftovers(&mut self, backups: &Backups) -> Result<BTreeMap<PathBuf, (i64, i64)>, SystemError> {
         let blueprint = self.blueprint.clone();
         let changes: BTreeSet<PathBuf> = self.inventory.changes().into_iter().collect();
@@ -102,10 +106,10 @@ impl ProjectCopy {
         for (path, item) in items.iter().filter(|(path, _)| !outdated.contains(path)) {
             let is_product = || {
                 item.stamp.is_folder() && foreign::is_cargo_profile(path)
-                    || foreign::is_cargo_note(path)
+                    || foreign::is_cargo_bookkeeping(path)
                     || path.ancestors().take_while(|folder| *folder != self.mirror).any(is_build_folder)
             };
-            let is_whole = !changes.contains(path) || item.backup == Some(Shelf::Unmutated);
+            let is_whole = !changes.contains(path) || item.backup == Some(Generation::Unmutated);
             let is_current = keeps_settings || !path.ends_with(foreign::CMAKE_CACHE);
             if is_whole && is_current && (item.maker.is_none() || is_product()) {
                 kept.insert(path);
@@ -124,7 +128,7 @@ impl ProjectCopy {
                 }
                 self.inventory.items.remove(path);
             } else if changes.contains(path) {
-                self.restore_backup(path, Shelf::Unmutated, backups)?;
+                self.restore_backup(path, Generation::Unmutated, backups)?;
             }
         }
         let replaced = items.iter().filter(|(path, item)| item.maker.is_some() && !outdated.contains(path));
@@ -158,6 +162,7 @@ impl ProjectCopy {
         remove(&path)
     }
 
+    /// Puts one entry of the snapshot in the copy, and records it in the inventory.
     fn place(&mut self, original: &Path, entry: &Entry, modified: (i64, i64)) -> Result<(), SystemError> {
         let (path, blueprint) = (self.path(original), &self.blueprint);
         let content = blueprint.originals.path(original, entry);
@@ -179,14 +184,16 @@ impl ProjectCopy {
             other => other.doing("copy", original)?,
         }
         if let Some(item) = self.inventory.accept(&path) {
-            (item.origin, item.maker, item.backup) = (Some(Origin { stamp: entry.stamp, modified }), None, None);
+            item.origin = Some(Origin { stamp: entry.stamp, modified });
+            item.maker = None;
+            item.backup = None;
         }
         Ok(())
     }
 
-    fn restore_backup(&mut self, path: &Path, shelf: Shelf, backups: &Backups) -> Result<(), SystemError> {
+    fn restore_backup(&mut self, path: &Path, generation: Generation, backups: &Backups) -> Result<(), SystemError> {
         remove(path)?;
-        duplicate(&backups.path(shelf, &original(&self.mirror, path)), path).doing("restore", path)?;
+        duplicate(&backups.path(generation, &original(&self.mirror, path)), path).doing("restore", path)?;
         self.inventory.accept(path);
         Ok(())
     }
@@ -212,6 +219,7 @@ impl ProjectCopy {
             .doing("write", path)
     }
 
+    /// Makes a file newer than anything built so far.
     pub fn touch(&mut self, original: &Path) -> Result<(), SystemError> {
         let path = self.path(original);
         if !is_inside(&self.mirror, &path) || !path.symlink_metadata().is_ok_and(|file| file.is_file()) {
@@ -260,11 +268,12 @@ impl ProjectCopy {
             let can_undo = match before {
                 // What the unmutated build made is the build's to keep up to date.
                 Some(item) => {
-                    item.maker.is_none() || item.maker == Some(Maker::Setup) && item.backup == Some(Shelf::Unmutated)
+                    item.maker.is_none()
+                        || item.maker == Some(Maker::Setup) && item.backup == Some(Generation::Unmutated)
                 }
                 None => !is_folder(&path),
             };
-            let is_mutated = maker == Maker::Build && backups.shelf == Shelf::Latest;
+            let is_mutated = maker == Maker::Build && backups.generation == Generation::Latest;
             if is_mutated && can_undo && !foreign::is_build_product(&path, &self.mirror) {
                 self.before_build.insert(path.clone(), before);
             }
@@ -273,14 +282,16 @@ impl ProjectCopy {
         Ok(())
     }
 
+    /// Makes the present state of `path` the one that repairs go back to.
     fn keep(&mut self, path: &Path, maker: Maker, backups: &Backups) -> Result<(), SystemError> {
         if !is_inside(&self.mirror, path) {
             self.inventory.items.remove(path);
         } else if let Some(item) = self.inventory.accept(path) {
-            let is_worth_it = maker != Maker::Tests || backups.shelf == Shelf::Unmutated || item.maker != Some(maker);
+            let is_worth_it =
+                maker != Maker::Tests || backups.generation == Generation::Unmutated || item.maker != Some(maker);
             let original = original(&self.mirror, path);
             item.maker = Some(maker);
-            item.backup = if is_worth_it { backups.take(path, &original, maker, backups.shelf)? } else { None };
+            item.backup = if is_worth_it { backups.take(path, &original, maker, backups.generation)? } else { None };
         }
         Ok(())
     }
@@ -294,7 +305,9 @@ impl ProjectCopy {
         };
         let mut built: Vec<&PathBuf> = changes.iter().filter(is_built).collect();
         self.tests_build |= after == After::UnmutatedTests && !built.is_empty();
-        built.retain(|_| self.tests_build);
+        if !self.tests_build {
+            built.clear();
+        }
         let is_new = |folder: &&Path| !self.inventory.items.contains_key(*folder);
         let new_folders = built.iter().flat_map(|path| path.ancestors().skip(1).take_while(is_new));
         let kept: BTreeSet<&Path> = new_folders.chain(built.iter().map(|path| path.as_path())).collect();
@@ -347,7 +360,7 @@ impl ProjectCopy {
         let Some(item) = self.inventory.items.get(path).copied() else { return remove(path).map(|()| true) };
         match (item.maker, item.backup, item.origin.zip(blueprint.snapshot.entries.get(&original))) {
             (None, _, Some((origin, entry))) => self.place(&original, entry, origin.modified)?,
-            (_, Some(shelf), _) => self.restore_backup(path, shelf, backups)?,
+            (_, Some(generation), _) => self.restore_backup(path, generation, backups)?,
             _ if item.stamp.is_folder() => {
                 make_folder(path, item.stamp.mode)?;
                 self.inventory.accept(path);

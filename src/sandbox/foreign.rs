@@ -2,11 +2,12 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use memchr::memmem;
 
 use super::snapshot::Kind;
-use crate::language::has_extension;
+use crate::language::{Languages, has_extension};
 use crate::process::CommandLine;
 
 pub const CMAKE_CACHE: &str = "CMakeCache.txt";
@@ -16,7 +17,7 @@ const CMAKE_INPUTS: [&str; 5] = [CMAKE_CACHE, "_deps", "generators", "vcpkg_inst
 const CMAKE_OUTPUTS: [&str; 6] =
     ["CMakeFiles", "CTestTestfile.cmake", "Testing", "build.ninja", ".ninja_deps", ".ninja_log"];
 
-/// Cargo's output, which is too large to be copied whole.
+/// Whether this is Cargo's `target` folder, which is too large to be copied whole.
 pub fn is_cargo_output(folder: &Path) -> bool {
     folder.join(".rustc_info.json").exists()
         || std::fs::read(folder.join("CACHEDIR.TAG")).is_ok_and(|tag| memmem::find(&tag, b"created by cargo").is_some())
@@ -46,13 +47,13 @@ pub fn is_build_folder(folder: &Path) -> bool {
     is_cargo_output(folder) || is_cmake_output(folder)
 }
 
-/// A folder such as `target/debug`. Cargo checks by itself that what it holds is up to date.
+/// Whether this is a folder such as `target/debug`. Cargo checks by itself that what it holds is up to date.
 pub fn is_cargo_profile(folder: &Path) -> bool {
     folder.join(".fingerprint").exists() || folder.join(".cargo-lock").exists()
 }
 
-/// What cargo writes beside those.
-pub fn is_cargo_note(path: &Path) -> bool {
+/// Whether this is one of the files that Cargo writes beside its profiles.
+pub fn is_cargo_bookkeeping(path: &Path) -> bool {
     path.ends_with(".rustc_info.json") || path.ends_with("CACHEDIR.TAG")
 }
 
@@ -66,10 +67,12 @@ pub fn is_cmake_script(path: &Path) -> bool {
 
 /// Whether a compiler may read this file, which a build may have generated.
 pub fn is_compiled(path: &Path) -> bool {
-    has_extension(path, &["h", "hh", "hpp", "inc", "inl", "def", "c", "cc", "cpp", "cxx", "rs"])
+    static LANGUAGES: LazyLock<Languages> = LazyLock::new(Languages::built_in);
+    let is_compiled_language = LANGUAGES.of(path).is_some_and(|language| language.spec.build_failure.is_some());
+    is_compiled_language || has_extension(path, &["inc", "def"])
 }
 
-/// Ninja builds everything again if it loses these.
+/// Whether this is one of Ninja's logs, without which it builds everything again.
 pub fn is_build_log(path: &Path) -> bool {
     path.ends_with(".ninja_log") || path.ends_with(".ninja_deps")
 }
@@ -92,11 +95,11 @@ pub fn is_build_product(path: &Path, top: &Path) -> bool {
     path.ends_with("Cargo.lock")
         || is_object(path)
         || is_build_log(path)
-        || is_cargo_note(path)
+        || is_cargo_bookkeeping(path)
         || folders().any(is_cmake_output) && is_generated()
 }
 
-/// The large parts of a repository, which git only ever adds to.
+/// Whether this is one of the large parts of a repository, which git only ever adds to.
 pub fn is_git_store(path: &Path) -> bool {
     [".git/objects", ".git/lfs", ".git/modules"].iter().any(|store| path.ends_with(store))
 }
@@ -135,14 +138,18 @@ impl Filter {
             return !unwanted;
         }
         if path.join(CMAKE_CACHE).exists() {
-            if is_cmake_output(path) { &mut self.cmake_outputs } else { &mut self.built_in_place }
-                .push(path.to_owned());
+            if is_cmake_output(path) {
+                self.cmake_outputs.push(path.to_owned());
+            } else {
+                self.built_in_place.push(path.to_owned());
+            }
         }
         entry.depth() == 0 || !is_cargo_output(path)
     }
 }
 
-/// A copy's repository reads the objects of the original, so that `git describe` works in a build.
+/// The files that only a copy has in `folder`. Its repository reads the objects of the original, so that `git describe`
+/// works in a build.
 pub fn made_files(folder: &Path) -> impl Iterator<Item = (PathBuf, Kind)> + use<> {
     let files = folder.ends_with(".git").then(|| {
         let objects = folder.join("objects");
@@ -186,12 +193,14 @@ fn cmake_value(cache: &[u8], key: &str) -> Option<String> {
 
 /// The command that makes a copied CMake cache a working build folder again.
 /// The command sees `file` as `seen`.
-pub fn revival(file: &Path, seen: &Path) -> Option<CommandLine> {
+pub fn reconfigure_command(file: &Path, seen: &Path) -> Option<CommandLine> {
     let folder = file.parent().filter(|_| file.ends_with(CMAKE_CACHE))?;
     let program =
         cmake_value(&std::fs::read(file).ok()?, "CMAKE_COMMAND:INTERNAL").filter(|path| Path::new(path).exists());
     let mut words = vec![program.unwrap_or("cmake".into()), seen.parent()?.to_string_lossy().into_owned()];
-    words.extend(folder.join("_deps").exists().then(|| "-DFETCHCONTENT_FULLY_DISCONNECTED=ON".to_owned()));
+    if folder.join("_deps").exists() {
+        words.push("-DFETCHCONTENT_FULLY_DISCONNECTED=ON".to_owned());
+    }
     Some(CommandLine::Words(words))
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::backups::{Maker, Shelf};
+use super::backups::{Generation, Maker};
 use super::change_log::ChangeLog;
 use super::foreign::is_cargo_profile;
 use super::snapshot::Stamp;
@@ -16,14 +16,15 @@ use super::snapshot::Stamp;
 /// An inventory as it is stored.
 pub type Saved = Vec<(OsString, Item)>;
 
+/// What is known of one file or folder in a copy.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Item {
     pub stamp: Stamp,
-    /// For one of the project's files.
+    /// Where it was copied from, if it is one of the project's files.
     pub origin: Option<Origin>,
     /// The command that made or changed it.
     pub maker: Option<Maker>,
-    pub backup: Option<Shelf>,
+    pub backup: Option<Generation>,
     /// A folder that cargo looks after, and whose content is not listed.
     pub is_opaque: bool,
 }
@@ -36,6 +37,7 @@ pub struct Origin {
     pub modified: (i64, i64),
 }
 
+/// The state to which a repair brings a tree back.
 pub struct Inventory {
     top: PathBuf,
     /// By path in the copy.
@@ -61,7 +63,7 @@ impl Inventory {
         after.map(|(path, _)| path).take_while(move |path| path.starts_with(top))
     }
 
-    /// Takes `path` as it is now.
+    /// Records the present state of `path`, so that it no longer counts as changed.
     pub fn accept(&mut self, path: &Path) -> Option<&mut Item> {
         let Some(stamp) = Stamp::at(path) else {
             self.items.remove(path);
@@ -73,11 +75,12 @@ impl Inventory {
         }
         let new = Item { stamp, origin: None, maker: None, backup: None, is_opaque };
         let item = self.items.entry(path.to_owned()).or_insert(new);
-        (item.stamp, item.is_opaque) = (stamp, is_opaque);
+        item.stamp = stamp;
+        item.is_opaque = is_opaque;
         Some(item)
     }
 
-    /// Forgets that we ourselves touched paths, all of which have been accepted.
+    /// Drops the file events so far. They were caused by `mutate` itself, and their paths have all been accepted.
     pub fn settle(&mut self) {
         self.change_log.touched();
     }

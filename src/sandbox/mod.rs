@@ -1,4 +1,5 @@
-//! The place in which one worker runs commands: a copy of the project, confined, and put right after each test.
+//! The place in which one worker runs commands. It is a confined copy of the project, which is repaired after each run
+//! of tests.
 
 mod backups;
 mod blueprint;
@@ -30,8 +31,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use backups::Maker;
-use backups::{Backups, Shelf};
-pub use blueprint::{Blueprint, Needs};
+use backups::{Backups, Generation};
+pub use blueprint::{Blueprint, Requirements};
 use checkpoint::{Changes, Checkpoint};
 use copy::ProjectCopy;
 pub use files::remove;
@@ -46,16 +47,19 @@ pub use snapshot::{Entry, Kind, Snapshot, Stamp};
 
 use crate::process::confine::{Confinement, Mechanism};
 use crate::process::os::View;
-use crate::process::{CommandLine, Usage};
+use crate::process::{CommandLine, Job, Usage};
 use crate::source::{Doing, SystemError, write_atomically};
 
 const STATE_FILE: &str = "state-2";
+/// Git sets these for its hooks, and they would lead a test to the user's repository.
+const GIT_VARIABLES: [&str; 6] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
 
-/// What is remembered of a copy between runs, besides its files.
+/// What is known of a copy's builds. It is stored with the copy between runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct BuildHistory {
     /// What the commands and tools were when the copy was last built.
-    recipe: String,
+    build_fingerprint: String,
     pub longest_build: Duration,
     pub largest_build: Usage,
 }
@@ -77,6 +81,7 @@ pub enum Access {
     Downloads,
 }
 
+/// One worker's copy of the project, with its private layer, its temporary folder and the means to repair them.
 pub struct Sandbox {
     home: PathBuf,
     pub blueprint: Arc<Blueprint>,
@@ -85,30 +90,31 @@ pub struct Sandbox {
     backups: Backups,
     checkpoint: Option<Checkpoint>,
     pub scratch: Scratch,
-    pub memory: Memory,
+    pub build_history: BuildHistory,
     /// The copy holds what an earlier run built.
     pub is_reused: bool,
     /// This run has given it what the user had built.
     pub is_seeded: bool,
-    /// Something that could not be put right has been lost or spoilt, so it must be reset.
+    /// A command has changed something that cannot be repaired, so the sandbox must be reset.
     pub is_damaged: bool,
     /// What the last repair found changed, by the paths of the originals.
     pub repaired: Vec<PathBuf>,
 }
 
 impl Sandbox {
-    /// Makes or updates a worker's copy. What it has built is dropped if `recipe` is new.
-    pub fn open(blueprint: Arc<Blueprint>, number: usize, recipe: &str) -> Result<Self, SystemError> {
+    /// Makes or updates a worker's copy. What it has built is dropped if `build_fingerprint` is new.
+    pub fn open(blueprint: Arc<Blueprint>, number: usize, build_fingerprint: &str) -> Result<Self, SystemError> {
         let home = blueprint.home(number);
         // Builds hold the paths at which they saw the files.
-        let recipe = format!("{recipe} {}", blueprint.starts_in_project);
+        let build_fingerprint = format!("{build_fingerprint} {}", blueprint.starts_in_project);
         let state = fs::read(home.join(STATE_FILE)).ok();
-        let state = state.and_then(|bytes| postcard::from_bytes::<(Memory, BTreeSet<OsString>, Saved)>(&bytes).ok());
-        let state = state.filter(|(memory, ..)| memory.recipe == recipe);
+        let state =
+            state.and_then(|bytes| postcard::from_bytes::<(BuildHistory, BTreeSet<OsString>, Saved)>(&bytes).ok());
+        let state = state.filter(|(build_history, ..)| build_history.build_fingerprint == build_fingerprint);
         // Until it is saved again, the state no longer describes the copy.
         remove(&if state.is_some() { home.join(STATE_FILE) } else { home.clone() })?;
         let is_reused = state.is_some();
-        let (memory, wanted, saved) = state.unwrap_or_default();
+        let (build_history, wanted, saved) = state.unwrap_or_default();
         let backups = Backups::open(home.join("backups"), wanted)?;
         let mut sandbox = Self {
             scratch: Scratch::new(&home)?,
@@ -118,7 +124,7 @@ impl Sandbox {
             layer: None,
             checkpoint: None,
             backups,
-            memory: Memory { recipe, ..memory },
+            build_history: BuildHistory { build_fingerprint, ..build_history },
             is_reused,
             is_seeded: false,
             is_damaged: false,
@@ -133,7 +139,7 @@ impl Sandbox {
         if !blueprint.has_view() {
             return Ok(());
         }
-        let ours = [self.scratch.path.clone(), blueprint.support(), blueprint.notes()];
+        let ours = [self.scratch.path.clone(), blueprint.support(), blueprint.exchange_folder()];
         let mounted = ours.iter().cloned().chain([self.copy.mirror.clone()]);
         for folder in mounted.filter(|folder| uncopied::is_among(&blueprint.tops, folder)) {
             self.copy.make_folders(&folder)?;
@@ -145,7 +151,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// For a supervisor of this sandbox. It is of no use after a reset.
+    /// The confinement for a supervisor of this sandbox. It is of no use after a reset.
     pub fn confinement(&self, access: Access) -> Option<Confinement> {
         let blueprint = &self.blueprint;
         let caches = blueprint.package_caches.iter().filter(|_| access == Access::Downloads);
@@ -164,12 +170,21 @@ impl Sandbox {
             copies,
             uncopied,
             writable: blueprint.writable.iter().chain(caches).cloned().collect(),
-            scratch: vec![self.scratch.path.clone(), blueprint.notes()],
+            scratch: vec![self.scratch.path.clone(), blueprint.exchange_folder()],
             support: vec![blueprint.support()],
             has_network: access != Access::Isolated,
             refuses_services: blueprint.starts_in_project,
             machine: blueprint.machine.clone(),
         })
+    }
+
+    /// A job that starts in the copy of `dir`, has `temp` as its `TMPDIR`, and in which git finds only the copy.
+    pub fn job(&self, command: &CommandLine, dir: &Path, temp: &Path) -> Job {
+        let mut job = Job { argv: command.argv(), dir: self.seen(dir), ..Job::default() };
+        job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
+        job.set("GIT_CEILING_DIRECTORIES", self.mirror());
+        job.set("TMPDIR", temp);
+        job
     }
 
     /// The folder that holds the copy.
@@ -216,13 +231,13 @@ impl Sandbox {
             return Ok(());
         }
         let path = self.home.join(STATE_FILE);
-        let state = postcard::to_stdvec(&(&self.memory, &self.backups.wanted, self.copy.inventory.saved()));
+        let state = postcard::to_stdvec(&(&self.build_history, &self.backups.wanted, self.copy.inventory.saved()));
         write_atomically(&path, &state.map_err(std::io::Error::other).doing("write", &path)?)
     }
 
-    /// From now on, what commands build is of no use to the next run.
+    /// Declares that mutants will be built from now on, so that later backups are not kept for the next run.
     pub fn expect_mutants(&mut self) {
-        self.backups.shelf = Shelf::Latest;
+        self.backups.generation = Generation::Latest;
     }
 
     /// Keeps the next run from using anything that this one has built.
@@ -237,11 +252,13 @@ impl Sandbox {
         remove(&self.copy.mirror)?;
         self.copy = ProjectCopy::open(self.copy.mirror.clone(), self.blueprint.clone(), Vec::new(), &self.backups)?;
         self.open_view()?;
-        (self.is_damaged, self.is_reused, self.is_seeded) = (false, false, false);
+        self.is_damaged = false;
+        self.is_reused = false;
+        self.is_seeded = false;
         Ok(())
     }
 
-    /// Takes a later blueprint, and from it these files. No test may be running.
+    /// Changes to a newer blueprint, and copies these files anew from it. No test may be running.
     pub fn update(&mut self, blueprint: Arc<Blueprint>, files: &[PathBuf]) -> Result<(), SystemError> {
         self.blueprint = blueprint.clone();
         self.copy.update(blueprint, files)
@@ -296,8 +313,8 @@ impl Sandbox {
     pub fn take_build(&mut self, model: &Self) -> Result<bool, SystemError> {
         self.copy.take_products(&model.copy)?;
         self.adopt(Maker::Build)?;
-        (self.memory.longest_build, self.memory.largest_build) =
-            (model.memory.longest_build, model.memory.largest_build);
+        self.build_history.longest_build = model.build_history.longest_build;
+        self.build_history.largest_build = model.build_history.largest_build;
         Ok(model.layer.as_ref().is_some_and(|layer| !layer.holds_build()))
     }
 
@@ -370,8 +387,11 @@ impl Sandbox {
     pub fn undo_build(&mut self) -> Result<(), SystemError> {
         let (changed, is_whole) = self.copy.undo_build(&mut self.backups)?;
         self.repaired = changed;
-        self.is_damaged |=
-            !is_whole || self.layer.as_mut().is_some_and(|layer| layer.undo_build(&mut self.backups).is_none());
+        if !is_whole {
+            self.is_damaged = true;
+        } else if let Some(layer) = &mut self.layer {
+            self.is_damaged |= layer.undo_build(&mut self.backups).is_none();
+        }
         Ok(())
     }
 
@@ -386,9 +406,11 @@ impl Sandbox {
     }
 
     /// Commands that finish moving the build folders that were copied from the project.
-    pub fn revivals(&self) -> Vec<CommandLine> {
+    pub fn reconfigure_commands(&self) -> Vec<CommandLine> {
         let relocated = self.blueprint.snapshot.entries.iter().filter(|(_, entry)| entry.kind == Kind::Relocated);
-        relocated.filter_map(|(original, _)| foreign::revival(&self.path(original), &self.seen(original))).collect()
+        relocated
+            .filter_map(|(original, _)| foreign::reconfigure_command(&self.path(original), &self.seen(original)))
+            .collect()
     }
 
     /// Whether the build notices an edit to a header by itself.

@@ -11,8 +11,8 @@ const PREFIX: &str = "mutate-";
 const RANDOM_LETTERS: usize = 10;
 /// A file in the worker's home names the folder, so that it can be removed after a run that was killed.
 const RECORD: &str = "scratch";
-/// A mutant that clears all temporary files takes this one too.
-const WITNESS: &str = "intact";
+/// An empty folder whose absence shows that a mutant has cleared all temporary files.
+const SENTINEL: &str = "intact";
 
 pub struct Scratch {
     pub path: PathBuf,
@@ -35,9 +35,9 @@ impl Scratch {
         Ok(scratch)
     }
 
-    /// For the caller that makes its files in the folder again.
+    /// Makes the folder count as intact again. The caller must make its own files in it anew.
     pub fn renew(&self) -> Result<(), SystemError> {
-        self.empty(WITNESS).map(drop)
+        self.empty(SENTINEL).map(drop)
     }
 
     /// Makes `name` an empty folder. A link that a test has put in its place, or on the way to it, is removed.
@@ -53,7 +53,7 @@ impl Scratch {
     }
 
     pub fn is_intact(&self) -> bool {
-        is_folder(&self.path.join(WITNESS))
+        is_folder(&self.path.join(SENTINEL))
     }
 }
 

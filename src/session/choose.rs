@@ -1,4 +1,4 @@
-//! From settings and options to the mutants of a run.
+//! Chooses the mutants of a run, from the settings and the options of the command line.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -22,6 +22,7 @@ use crate::source::{Diagnostic, counted};
 use crate::store::accepted::Accepted;
 use crate::store::{RunFacts, Sample, Shard, SkipCause, fingerprint};
 
+/// The options that narrow a run to some mutants.
 #[derive(Default)]
 pub struct Selection {
     pub paths: Vec<PathScope>,
@@ -57,6 +58,7 @@ impl Selection {
     }
 }
 
+/// The chosen mutants of one suite.
 pub struct SuitePart<'a> {
     pub suite: &'a Suite,
     pub languages: Vec<Arc<Language>>,
@@ -72,6 +74,7 @@ impl SuitePart<'_> {
     }
 }
 
+/// The chosen mutants of all suites.
 pub struct Chosen<'a> {
     pub parts: Vec<SuitePart<'a>>,
     pub facts: RunFacts,
@@ -83,7 +86,9 @@ impl Chosen<'_> {
     }
 
     fn retain(&mut self, mut keep: impl FnMut(&Judged) -> bool) {
-        self.parts.iter_mut().for_each(|part| part.mutants.retain(&mut keep));
+        for part in &mut self.parts {
+            part.mutants.retain(&mut keep);
+        }
     }
 
     fn testable(&self) -> impl Iterator<Item = &Mutant> {
@@ -94,9 +99,11 @@ impl Chosen<'_> {
 impl Project {
     /// The source files of each suite.
     pub fn files(&self) -> Result<Vec<Files>, Diagnostic> {
-        let find = |suite: &Suite| match suite.sources.is_empty() {
-            true => Err(self.missing(suite, "sources", "[\"src/**/*.cpp\"]")),
-            false => files::find(&self.settings.dir, suite, &self.catalogue.languages),
+        let find = |suite: &Suite| {
+            if suite.sources.is_empty() {
+                return Err(self.missing(suite, "sources", "[\"src/**/*.cpp\"]"));
+            }
+            files::find(&self.settings.dir, suite, &self.catalogue.languages)
         };
         self.settings.suites.iter().map(find).collect()
     }
@@ -110,6 +117,7 @@ impl Project {
             .collect()
     }
 
+    /// Finds the mutants of each suite, marks the ignored ones, and keeps those that the selection asks for.
     pub fn choose(&self, selection: &Selection, observer: Observer) -> Result<Chosen<'_>, Diagnostic> {
         let note = |text: &str| observer(Event::Note(text));
         let files = self.files()?;
@@ -164,7 +172,9 @@ impl Project {
                 mutants.retain(|Judged { mutant, .. }| {
                     scopes.iter().all(|scope| scope.has_line(&mutant.file, mutant.line))
                 });
-                part.subjects.extend((!mutants.is_empty()).then_some(subject));
+                if !mutants.is_empty() {
+                    part.subjects.push(subject);
+                }
                 part.mutants.append(&mut mutants);
             }
             chosen.parts.push(part);
@@ -177,7 +187,7 @@ impl Project {
             }
         }
         if let Some(ready_made) = ready_made {
-            chosen.parts[0].mutants.extend(ready_made.homeless);
+            chosen.parts[0].mutants.extend(ready_made.without_source);
         } else if selection.rules.is_empty() {
             let is_gone = |file: &str| {
                 if all_files.contains_key(file) { in_scope(file) } else { !self.settings.dir.join(file).exists() }
@@ -203,13 +213,16 @@ impl Project {
         let configured = self.catalogue.choose(&suite.rules)?;
         let only_drops = selection.rules.iter().all(|name| name.starts_with(['-', '!']));
         let named = selection.rules.iter().map(|name| (name.clone(), None));
-        match only_drops {
-            true if selection.rules.is_empty() => Ok(configured),
-            true => self.catalogue.choose(&Choice(suite.rules.0.iter().cloned().chain(named).collect())),
-            false => self.catalogue.choose(&Choice(named.collect())),
+        if selection.rules.is_empty() {
+            Ok(configured)
+        } else if only_drops {
+            self.catalogue.choose(&Choice(suite.rules.0.iter().cloned().chain(named).collect()))
+        } else {
+            self.catalogue.choose(&Choice(named.collect()))
         }
     }
 
+    /// Applies the options that pick among mutants: functions, ids, survivors, the sample and the shard.
     fn narrow(
         &self,
         chosen: &mut Chosen,
@@ -264,7 +277,7 @@ impl Project {
                 sources,
                 settings,
             });
-            // Ignored mutants cost nothing, so they are dealt out apart.
+            // Ignored mutants cost nothing, so they are counted apart, and each shard gets an even share of the others.
             let mut dealt = [0, 0];
             chosen.retain(|judged| {
                 let position = &mut dealt[usize::from(judged.status() == Status::Pending)];
@@ -289,7 +302,9 @@ impl Project {
                 .update(blake3::hash(&std::fs::read(path).unwrap_or_default()).as_bytes());
         }
         settings.update(env!("CARGO_PKG_VERSION").as_bytes());
-        chosen.parts.iter().for_each(|part| _ = settings.update(fingerprint::settings(part.suite).as_bytes()));
+        for part in &chosen.parts {
+            settings.update(fingerprint::settings(part.suite).as_bytes());
+        }
         for judged in chosen.mutants() {
             settings.update(judged.mutant.id.as_bytes()).update(judged.status().name().as_bytes());
         }

@@ -34,7 +34,9 @@ impl Project {
                 let nearest = nearest(&name, files.keys().map(String::as_str)).unwrap_or_default();
                 return Err(Diagnostic::new(problem).help(format!("the nearest source is `{nearest}`")));
             }
-            covered.for_each(|file| scope.add(file, path.lines.clone()));
+            for file in covered {
+                scope.add(file, path.lines.clone());
+            }
         }
         Ok(scope)
     }
@@ -42,10 +44,8 @@ impl Project {
     /// The files that `--file`, `--exclude` and `-p` leave.
     pub(super) fn glob_scope(&self, selection: &Selection, files: &Files) -> Result<Scope, Diagnostic> {
         let (dir, here) = (&self.settings.dir, super::current_folder()?);
-        // A glob with no slash names a file or a folder at any depth.
-        let anywhere = |glob: &String| if glob.contains('/') { glob.clone() } else { format!("**/{glob}") };
         let [wanted, unwanted] = [&selection.files, &selection.excludes]
-            .map(|globs| Vec::from_iter(globs.iter().map(|glob| anywhere(glob).into())));
+            .map(|globs| Vec::from_iter(globs.iter().map(|glob| files::at_any_depth(glob).into())));
         let (is_wanted, is_unwanted) = (files::matcher(&here, &wanted)?, files::matcher(&here, &unwanted)?);
         let mut folders = Vec::new();
         for suite in self
@@ -72,7 +72,9 @@ impl Project {
     pub(super) fn changed_scope(&self, changes: &Changes, files: &Files) -> Result<Scope, Diagnostic> {
         let mut scope = Scope::default();
         for file in files.keys() {
-            changes.lines(&self.settings.dir.join(file))?.into_iter().for_each(|lines| scope.add(file, lines));
+            for lines in changes.lines(&self.settings.dir.join(file))? {
+                scope.add(file, lines);
+            }
         }
         Ok(scope)
     }

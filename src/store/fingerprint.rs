@@ -13,7 +13,7 @@ use crate::mutant::Mutant;
 use crate::sandbox::{Blueprint, Kind, Stamp, is_version_control};
 
 /// Variables that differ from one terminal or one command to the next, by how their names begin.
-const PASSING_VARIABLES: [&str; 14] = [
+const TRANSIENT_VARIABLES: [&str; 14] = [
     "OLDPWD",
     "PWD",
     "SHLVL",
@@ -65,7 +65,9 @@ pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
         for value in toolchain.variables.iter().map(|name| suite.variable(name)) {
             (value.as_deref().and_then(|value| outside_program(value, suite)), value).hash(&mut hasher);
         }
-        toolchain.programs.iter().for_each(|name| outside_program(name, suite).hash(&mut hasher));
+        for name in &toolchain.programs {
+            outside_program(name, suite).hash(&mut hasher);
+        }
     }
     let commands: Vec<_> = languages
         .iter()
@@ -89,7 +91,7 @@ pub fn of_build(suite: &Suite, languages: &[&Language]) -> String {
 
 /// How the project is tested: the settings, the inherited variables, the files that commands name, and this tool.
 pub fn of_tests(suite: &Suite) -> String {
-    let is_lasting = |name: &str| name != "_" && !PASSING_VARIABLES.iter().any(|start| name.starts_with(start));
+    let is_lasting = |name: &str| name != "_" && !TRANSIENT_VARIABLES.iter().any(|start| name.starts_with(start));
     let variables: BTreeMap<_, _> =
         std::env::vars_os().filter(|(name, _)| is_lasting(&name.to_string_lossy())).collect();
     // Commands change what is writable themselves, unless it is a program.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{PRICE, Project, STRONG_TEST, WEAK_TEST, signal, wait_until};
+use crate::support::{GTEST, PRICE, Project, STRONG_TEST, WEAK_TEST, signal, wait_until};
 
 struct Watcher {
     child: Child,
@@ -132,6 +132,47 @@ fn each_save_judges_what_it_concerns() {
     let result = watcher.round(4, &["a.php"]);
     assert_eq!((verdicts(&result).as_str(), changes(&result)), ("survived* killed", [1, 0]));
     assert_eq!(result["findings"][0]["line"], 4);
+}
+
+#[test]
+fn a_saved_test_meets_what_setup_makes_of_it_and_the_data_as_it_is_now() {
+    needs!("phpunit");
+    let source =
+        "<?php\nfunction big($a) {\n    return $a > 'k';\n}\nfunction late($name) {\n    return $name > 'm';\n}\n";
+    let edge =
+        "    function testEdge() {\n        $this->assertFalse(big(file_get_contents('tests/in.log')));\n    }\n";
+    let tests = |methods: &str| php_tests(methods).replace("big(9)", "big('z')");
+    for config in ["setup = 'rm -rf made && cp -R tests made'\ntest = 'phpunit made'", ""] {
+        let config = format!("sources = ['a.php']\nrunner = 'phpunit'\n{config}");
+        let files = [("a.php", source), ("tests/ATest.php", &tests("")), ("mutate.toml", &config)];
+        let project = Project::new(&files);
+        project.write("tests/in.log", if config.contains("setup") { "k" } else { "a" });
+        let watcher = Watcher::start(&project, "--format json --rule boundary");
+        let first = watcher.round(1, &[]);
+        // This is what `tee` would write.
+        project.write("tests/piped.json", first.to_string().replacen('{', "{\"version\":1,\"summary\":0,", 1));
+        if !config.contains("setup") {
+            project.write("tests/in.log", "k");
+        }
+        project.write("tests/ATest.php", tests(edge));
+        assert_eq!(verdicts(&watcher.round(2, &["tests/ATest.php"])), "killed survived*", "{config}");
+    }
+}
+
+#[test]
+fn a_build_that_misses_an_included_test_is_made_anew() {
+    needs!("g++", "make", GTEST);
+    let project = Project::new(&[
+        ("big.cpp", "bool big(int a) { return a > 5; }\n"),
+        ("tests/all.cpp", "#include <gtest/gtest.h>\nbool big(int);\n#include \"part.cpp\"\n"),
+        ("tests/part.cpp", "TEST(Big, Far) { if (!big(9)) abort(); }\n"),
+        ("Makefile", "t: big.o tests/all.o\n\tg++ $^ -lgtest -lgtest_main -o t\n"),
+        ("mutate.toml", "sources = ['big.cpp']\nbuild = 'make'\ntest = './t'\nrunner = 'gtest'"),
+    ]);
+    let watcher = Watcher::start(&project, "--format json --rule boundary");
+    assert_eq!(verdicts(&watcher.round(1, &[])), "survived");
+    project.append("tests/part.cpp", "TEST(Big, Edge) { if (big(5)) abort(); }\n");
+    assert_eq!(verdicts(&watcher.round(2, &["tests/part.cpp"])), "killed");
 }
 
 #[test]

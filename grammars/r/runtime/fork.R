@@ -34,7 +34,7 @@ serve <- function(prepare) {
 
 # A hook calls this when the project is loaded, and the first test is next.
 tests_are_loaded <- function() {
-  # Or each child would collect what loading has left, and so copy it.
+  # Without this, each child would collect the garbage that loading has left, and so copy its pages.
   if (asks_for("trunk")) gc()
   reach_checkpoint()
 }
@@ -87,7 +87,7 @@ answer_requests <- function(role, prepare = function() NULL) {
     lines <- readLines(file.path(folder, "request"), encoding = "UTF-8")
     request <<- split(sub("^[a-z]+\t?", "", lines), sub("\t.*", "", lines))
     prepare()
-    if (order == "resume" || fork()) break
+    if (order == "resume" || fork(answer)) break
   }
   answer(Sys.getpid())
   close(ask)
@@ -99,8 +99,11 @@ answer_requests <- function(role, prepare = function() NULL) {
 }
 
 # TRUE in the child. An orphan comes to the supervisor, which can then read its exit status.
-fork <- function() {
-  is_child <- function() inherits(parallel:::mcfork(TRUE), "masterProcess")
+fork <- function(answer) {
+  is_child <- function() {
+    process <- tryCatch(parallel:::mcfork(TRUE), error = function(error) answer("no"))
+    inherits(process, "masterProcess")
+  }
   if (!is_child()) return(FALSE)
   if (asks_for("orphan") && !is_child()) end_process()
   TRUE

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Sieve;
+use super::Validator;
 use crate::discover::Subject;
 use crate::source::Span;
 
@@ -35,14 +35,18 @@ fn fenced(text: &str) -> Vec<String> {
                 let code = if closes { line.trim_end().trim_end_matches(['`', '~']) } else { line };
                 let blank = code.len() - code.trim_start_matches([' ', '>']).len();
                 block.extend([&code[blank.min(indent)..], "\n"]);
-                open = open.filter(|_| !closes);
+                if closes {
+                    open = None;
+                }
             }
             _ => {
                 open = FENCE
                     .captures(line)
                     .map(|groups| groups.extract())
                     .map(|(_, [before, fence])| (before.len() - before.trim_start_matches([' ', '>']).len(), fence));
-                blocks.extend(open.map(|_| String::new()));
+                if open.is_some() {
+                    blocks.push(String::new());
+                }
             }
         }
     }
@@ -55,7 +59,7 @@ pub(super) fn unfenced(text: Vec<u8>) -> Vec<u8> {
     blocks.filter(|blocks| blocks.len() == 1).map_or(text, |mut blocks| blocks.remove(0).into_bytes())
 }
 
-impl Sieve<'_> {
+impl Validator<'_> {
     /// The pieces of a reply that may each be a mutant of `function` in the first source.
     pub fn candidates(&self, reply: &str, function: Span) -> Vec<Vec<u8>> {
         let answer = reply.rsplit_once("</think>").map_or(reply, |(_, answer)| answer);

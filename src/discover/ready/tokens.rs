@@ -32,14 +32,14 @@ impl Parsed {
             .map(|&token| self.source.slice(token))
     }
 
-    /// Sorted, for [`likeness`].
+    /// The tokens in `span`, sorted as [`likeness`] needs them.
     pub fn words(&self, span: Span) -> Vec<&[u8]> {
         let mut words: Vec<_> = self.texts(span).collect();
         words.sort_unstable();
         words
     }
 
-    pub fn essence(&self, file: &str) -> blake3::Hash {
+    pub fn token_hash(&self, file: &str) -> blake3::Hash {
         blake3::hash(&[file.as_bytes()].into_iter().chain(self.texts(self.source.whole())).collect::<Vec<_>>().join(&0))
     }
 
@@ -95,7 +95,7 @@ impl Parsed {
         self.first_new(self.headers(), original, original.headers())
     }
 
-    /// Why the code in `span` is unsound, if it declares what the original does not.
+    /// Why the code in `span` is no valid mutant, if it declares what the original does not.
     pub fn new_declaration(&self, span: Span, original: &Parsed) -> Option<String> {
         let ours = self.declarations.iter().copied().filter(|declaration| span.contains(*declaration));
         let added = self.first_new(ours, original, original.declarations.iter().copied())?;
@@ -116,11 +116,12 @@ fn tokens(source: &Source, tree: &tree_sitter::Tree) -> Vec<Span> {
         }
         let (gap, leaf) = (Span::new(end.min(node.start_byte()), node.start_byte()), Span::from(node.byte_range()));
         let is_line_end = source.slice(leaf).iter().all(|byte| b"\r\n".contains(byte));
-        tokens.extend((!source.slice(gap).trim_ascii().is_empty()).then_some(gap));
-        tokens.extend(
-            (!is_comment && !is_line_end)
-                .then(|| Span::new(leaf.start, leaf.end - usize::from(source.slice(leaf).ends_with(b"\r")))),
-        );
+        if !source.slice(gap).trim_ascii().is_empty() {
+            tokens.push(gap);
+        }
+        if !is_comment && !is_line_end {
+            tokens.push(Span::new(leaf.start, leaf.end - usize::from(source.slice(leaf).ends_with(b"\r"))));
+        }
         end = end.max(leaf.end);
         while !cursor.goto_next_sibling() {
             if !cursor.goto_parent() {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::prepare::run_stages;
 use super::{Forks, Survey};
-use crate::execute::standby::{Round, Standby, serve};
+use crate::execute::standby::{RetestRound, Standby, serve};
 use crate::execute::{Judge, Rounds, RunError, Worker, in_each};
 use crate::instrument::Schema;
 
@@ -35,7 +35,7 @@ pub async fn stand_by(
 impl Standby for Servers<'_> {
     async fn retest<'r>(
         &mut self,
-        round: &'r Round<'_>,
+        round: &'r RetestRound<'_>,
         workers: &mut [Worker<'_>],
     ) -> Result<Option<Judge<'r>>, RunError> {
         let measure = async |worker: &mut Worker| {

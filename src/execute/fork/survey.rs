@@ -1,11 +1,12 @@
-//! One traced run of the unmutated suite in a trunk, and what it shows. That is the same for all workers.
+//! The survey is one traced run of the unmutated suite in a trunk. It gives the coverage and the limits on work, which
+//! all workers share.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::Forks;
 use crate::engine::{Outcome, Report, Run, Test, TestId};
-use crate::execute::baseline::{Baseline, Pace};
+use crate::execute::baseline::{Baseline, SuiteTimes};
 use crate::execute::coverage::{self, Coverage};
 use crate::execute::{RunError, Worker};
 use crate::framework::Evidence;
@@ -21,7 +22,7 @@ pub struct Survey {
     /// Why a trunk cannot be forked.
     pub no_trunk: Option<&'static str>,
     pub limits: Vec<f64>,
-    pub pace: Pace,
+    pub suite_times: SuiteTimes,
     /// The tests are much slower without a just-in-time compiler. Otherwise, compiling in each fork would not pay.
     pub needs_compiler: bool,
     /// How many tests and closing summaries the framework reported.
@@ -31,16 +32,16 @@ pub struct Survey {
 impl Survey {
     /// Adds what follows from the baseline. `None` if the user's own command has run other tests.
     pub fn compared_with(self, baseline: &Baseline, worker: &Worker) -> Option<Self> {
-        let pace = baseline.pace(worker, self.pace.startup, self.pace.whole);
-        let needs_compiler = pace.whole > (baseline.time * 2).max(Duration::from_secs(3));
+        let suite_times = baseline.suite_times(worker, self.suite_times.startup, self.suite_times.whole);
+        let needs_compiler = suite_times.whole > (baseline.time * 2).max(Duration::from_secs(3));
         let no_trunk = self.no_trunk.or(baseline.has_outside_access.then_some(OUTSIDE_ACCESS));
         let is_same = self.evidence.tests == baseline.tests && self.evidence.endings >= baseline.endings;
-        is_same.then_some(Self { pace, needs_compiler, no_trunk, ..self })
+        is_same.then_some(Self { suite_times, needs_compiler, no_trunk, ..self })
     }
 }
 
 impl Forks<'_> {
-    /// The inner error is how the tests failed.
+    /// Runs the survey. The inner error is how the tests failed.
     pub async fn survey(&mut self, worker: &mut Worker<'_>) -> Result<Result<Survey, Report>, RunError> {
         let (schema, baseline) = (self.schema, self.baseline.clone());
         let mut opens = coverage::count_opens(worker, schema);
@@ -62,7 +63,9 @@ impl Forks<'_> {
         if !matches!(ending, Outcome::Passed) || tests.is_empty() {
             return Ok(Err(ending.into_failure()));
         }
-        limits.iter_mut().zip(self.switches.measured_limits(schema)?).for_each(|(limit, more)| *limit += more);
+        for (limit, more) in limits.iter_mut().zip(self.switches.measured_limits(schema)?) {
+            *limit += more;
+        }
         let at_load_time = &units_in(&loading) | &self.hits_before_server;
         let mut coverage = Coverage::new(tests, &units_in(&events) | &at_load_time, worker, schema);
         coverage.at_load_time = at_load_time;
@@ -71,9 +74,9 @@ impl Forks<'_> {
         self.ledger.loaded.borrow_mut().extend(opened.map(|(file, _)| (file.clone(), true)));
         coverage.read_files = coverage::read_files(worker, schema, opens, &events);
         coverage.observations = coverage::read_observations(loading.iter().chain(&events));
-        let pace = baseline.pace(worker, load_time, load_time + time);
+        let suite_times = baseline.suite_times(worker, load_time, load_time + time);
         let evidence = std::mem::take(&mut self.evidence);
-        Ok(Ok(Survey { coverage, groups, no_trunk, limits, pace, needs_compiler: false, evidence }))
+        Ok(Ok(Survey { coverage, groups, no_trunk, limits, suite_times, needs_compiler: false, evidence }))
     }
 
     /// A fork of the trunk for one quick test shows what any fork costs, in copied pages above all.
@@ -82,7 +85,7 @@ impl Forks<'_> {
         let mut by_cost = Vec::from_iter((0..tests.len()).filter(|&test| *tests[test].name != groups[test]));
         by_cost.sort_by_key(|&test| tests[test].cost);
         let run = Run::unmutated(Some(Vec::from_iter(by_cost.get(by_cost.len() / 8).map(|&test| TestId(test)))));
-        let mut time = self.survey.pace.startup;
+        let mut time = self.survey.suite_times.startup;
         if matches!(self.move_trunk(worker, Some(0), "").await?.0, Outcome::Passed) {
             time = self.run(worker, &run).await?.1.min(self.run(worker, &run).await?.1);
         }
@@ -98,7 +101,9 @@ fn read_tests(events: &[TraceEvent]) -> (Vec<(Test, HashSet<usize>)>, Vec<String
     let (mut before, mut during) = (HashSet::new(), HashSet::new());
     for event in events {
         match event {
-            TraceEvent::Hit(unit) => drop(during.insert(*unit)),
+            TraceEvent::Hit(unit) => {
+                during.insert(*unit);
+            }
             TraceEvent::Begin => before.extend(during.drain()),
             TraceEvent::End { time, group, name, text } => {
                 let shared = fixtures.entry(group).or_default();

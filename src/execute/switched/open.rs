@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::{Ran, Switched};
+use super::{ProgramsRun, Switched};
 use crate::engine::{Outcome, Report, Run};
 use crate::execute::{Judge, RunError, Worker, coverage};
 use crate::framework::selector::{FirstRun, Listed};
@@ -31,29 +31,30 @@ impl<'a> Switched<'a> {
             command_hits: None,
             suite: None,
             startup: Duration::ZERO,
-            pace: baseline.pace(worker, Duration::ZERO, baseline.time * 4),
+            suite_times: baseline.suite_times(worker, Duration::ZERO, baseline.time * 4),
             costs: Vec::new(),
             is_observed: false,
         };
         let Some(selector) = switched.selector else { return Ok(switched) };
         let (test, folder) = (&worker.test_command().value, worker.empty("programs")?);
         let job = Job { memory: Some(baseline.memory), ..worker.test_job(!worker.plan.matrix)? };
-        let mut marks = baseline.marks.clone();
+        let mut kept_lines = baseline.kept_lines.clone();
         if selector.changes_command() {
-            let Some(recorded) = judge.insist(async || switched.record(worker).await).await? else {
+            let Some(recorded) = judge.retry_unmutated(async || switched.record(worker).await).await? else {
                 switched.selector = None;
                 return Ok(switched);
             };
-            (marks, switched.command_hits) = (recorded, Some(switched.switches.hits()?));
+            kept_lines = recorded;
+            switched.command_hits = Some(switched.switches.hits()?);
         }
         switched.switches.activate(&[])?;
         if let Some(describing) = selector.describe(test, job.clone(), &folder) {
             worker.test(&Job { timeout: Some(baseline.limit), ..describing }, After::UnmutatedTests).await?;
         }
-        let (endings, unswitched_marks) = (baseline.endings, &baseline.marks);
-        let (marks, folder, locate) = (&marks, &folder, &|path: &Path| worker.sandbox.behind(path));
+        let (endings, unswitched_lines) = (baseline.endings, &baseline.kept_lines);
+        let (kept_lines, folder, locate) = (&kept_lines, &folder, &|path: &Path| worker.sandbox.behind(path));
         switched.programs =
-            selector.programs(&FirstRun { test, job, endings, marks, unswitched_marks, folder, locate });
+            selector.programs(&FirstRun { test, job, endings, kept_lines, unswitched_lines, folder, locate });
         switched.list(worker).await?;
         Ok(switched)
     }
@@ -74,10 +75,12 @@ impl<'a> Switched<'a> {
         }
         let mut programs = self.programs.clone();
         for job in programs.iter_mut().flat_map(|program| program.lister.iter_mut().chain([&mut program.job])) {
-            job.argv.iter_mut().chain(job.env.values_mut().flatten()).for_each(|text| *text = relocation.text(text));
+            for text in job.argv.iter_mut().chain(job.env.values_mut().flatten()) {
+                *text = relocation.text(text);
+            }
             job.dir = relocation.text(&job.dir.to_string_lossy()).into();
             job.disks = worker.sandbox.disks();
-            worker.sign(job);
+            worker.set_worker_variables(job);
         }
         let (tests, command_hits) = (self.tests.clone(), self.command_hits.clone());
         Ok(Ok(Self { programs, tests, command_hits, ..self.without_programs(switches) }))
@@ -106,18 +109,18 @@ impl<'a> Switched<'a> {
             self.switches.start_trace()?;
             let ran = self.run_tests(worker, &Run::unmutated(None), &[]).await?;
             Ok(match ran.outcome {
-                Outcome::Passed => Ok(Ran { opens: opens.finish(), ..ran }),
+                Outcome::Passed => Ok(ProgramsRun { opens: opens.finish(), ..ran }),
                 other => Err(other.into_failure()),
             })
         };
-        let ran = judge.insist(&mut attempt).await?;
+        let ran = judge.retry_unmutated(&mut attempt).await?;
         self.suite = ran;
         self.switches.set_limits(&self.switches.measured_limits(self.schema)?)?;
         Ok(self.suite.is_some())
     }
 
     /// The same, but if the programs do not pass when they are started directly, the whole test command must do.
-    pub async fn trace_somehow(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
+    pub async fn trace_or_fall_back(&mut self, worker: &mut Worker<'_>, judge: &Judge<'_>) -> Result<bool, RunError> {
         if self.trace_suite(worker, judge).await? || self.programs.is_empty() {
             return Ok(self.suite.is_some());
         }
@@ -134,19 +137,20 @@ impl<'a> Switched<'a> {
         self.suite_hits().collect()
     }
 
-    /// Runs the test command with every unit traced, and has it note the programs that it starts. Returns the
-    /// marked lines of its output.
+    /// Runs the test command with every unit traced, and has it record the programs that it starts. Returns the
+    /// kept lines of its output.
     async fn record(&mut self, worker: &mut Worker<'_>) -> Result<Result<Vec<String>, Report>, RunError> {
         let (mut job, folder) = (worker.test_job(!worker.plan.matrix)?, worker.empty("programs")?);
-        (job.timeout, job.memory) = (Some(self.baseline.limit * 4), Some(self.baseline.memory));
+        job.timeout = Some(self.baseline.limit * 4);
+        job.memory = Some(self.baseline.memory);
         if let Some(selector) = self.selector {
             selector.record(&worker.test_command().value, &mut job, &folder)?;
         }
         self.switches.start_trace()?;
-        let trial = worker.test(&job, After::UnmutatedTests).await?;
-        let marks = trial.finished.marks.clone();
-        Ok(match self.baseline.outcome(worker, trial, self.baseline.endings) {
-            Outcome::Passed => Ok(marks),
+        let test_run = worker.test(&job, After::UnmutatedTests).await?;
+        let kept_lines = test_run.finished.kept_lines.clone();
+        Ok(match self.baseline.outcome(worker, test_run, self.baseline.endings) {
+            Outcome::Passed => Ok(kept_lines),
             other => Err(other.into_failure()),
         })
     }
@@ -160,9 +164,11 @@ impl<'a> Switched<'a> {
                 self.startup = self.startup.max(finished.elapsed);
                 // Catch2 2 exits with the number of its tests.
                 let has_ended = matches!(finished.end, End::Exited(_));
-                listed = Some(selector.listed(&finished.marks)).filter(|tests| has_ended && !tests.is_empty());
+                listed = Some(selector.listed(&finished.kept_lines)).filter(|tests| has_ended && !tests.is_empty());
             }
-            program.lister.take_if(|_| listed.is_none());
+            if listed.is_none() {
+                program.lister = None;
+            }
             let mut seen = HashSet::new();
             let tests = listed.unwrap_or_else(|| vec![Listed { key: String::new(), name: program.name.clone() }]);
             self.tests

@@ -1,4 +1,4 @@
-//! One build for the mutants of a compiled language, on all workers.
+//! Makes one build for many mutants of a compiled language, gives it to all workers, and runs the stage.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -10,23 +10,24 @@ use super::Switched;
 use super::observe::observe;
 use super::survey::survey;
 use crate::engine::Stage;
-use crate::execute::{Judge, RunError, Worker, instrument, share, uncompiled, viability};
+use crate::execute::{Judge, RunError, Worker, distribute, instrument, uncompiled, viability};
 use crate::instrument::{Schema, Switches};
 use crate::mutant::Method;
 use crate::process::os::CAN_PATCH_PROGRAMS;
 use crate::sandbox::OpenCounter;
 use crate::source::SystemError;
 
-/// Builds that may fail before switching is given up.
+/// Switching is given up after this many failed builds.
 const MAX_ROUNDS: usize = 24;
 
-/// If switching makes a test command that also builds so many times slower, editing is quicker.
+/// If switching makes a test command that also builds this many times slower, editing is quicker.
 const SLOWER: u32 = 2;
 
 const OUTSIDE: &str = "the code is outside functions or is evaluated by the compiler";
-const MISFIT: &str = "the edit does not compile behind a switch";
+const FAILS_BEHIND_SWITCH: &str = "the edit does not compile behind a switch";
 
-/// Returns whether a build has shown which code it does not compile.
+/// Judges the schema's mutants, in as few builds as will hold them. Returns whether a build has shown which code it
+/// does not compile.
 pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<bool, RunError> {
     let (ledger, mut is_marked) = (judge.ledger, false);
     check_const_edits(judge, workers, &mut schema).await?;
@@ -48,7 +49,9 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
                         != ledger.mutants[*index].replacement.matches('\n').count()
                 };
                 let moving: Vec<usize> = schema.members().filter(changes_lines).collect();
-                moving.iter().for_each(|&index| schema.remove(index));
+                for &index in &moving {
+                    schema.remove(index);
+                }
                 judge.decline(moving, "the edit moves lines, whose numbers the tests may read");
                 continue;
             }
@@ -64,6 +67,7 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
     Ok(is_marked)
 }
 
+/// What came of one switched build and its stage.
 pub enum Attempt {
     Done {
         has_markers: bool,
@@ -83,7 +87,7 @@ async fn judge_one_build(
 ) -> Result<Attempt, RunError> {
     let mut all_switches = new_switches(workers, schema)?;
     let (began, markers) = (SystemTime::now(), OpenCounter::new(&all_switches[0].markers));
-    if !fit(judge, &mut workers[0], schema, &all_switches[0]).await? {
+    if !build_schema(judge, &mut workers[0], schema, &all_switches[0]).await? {
         return Ok(Attempt::BuildFails);
     }
     if schema.placements.is_empty() {
@@ -103,7 +107,9 @@ async fn judge_one_build(
     }
     let outcome = run_stage(judge, workers, &mut executors, &placed, &build_hits, Some(markers)).await?;
     if matches!(outcome, Attempt::Done { .. }) {
-        placed.into_iter().for_each(|index| schema.remove(index));
+        for index in placed {
+            schema.remove(index);
+        }
     }
     Ok(outcome)
 }
@@ -113,40 +119,43 @@ pub fn new_switches(workers: &[Worker], schema: &Schema) -> Result<Vec<Switches>
 }
 
 /// Builds in the first worker, dropping what the compiler refuses, until the build succeeds.
-pub async fn fit(
+pub async fn build_schema(
     judge: &Judge<'_>,
     worker: &mut Worker<'_>,
     schema: &mut Schema<'_>,
     switches: &Switches,
 ) -> Result<bool, RunError> {
     for round in 0..MAX_ROUNDS {
-        judge.decline(schema.arrange(), if round == 0 { OUTSIDE } else { MISFIT });
+        judge.decline(schema.arrange(), if round == 0 { OUTSIDE } else { FAILS_BEHIND_SWITCH });
         if schema.placements.is_empty() {
             return Ok(true);
         }
         let rendered = instrument::install(worker, schema, switches, true)?;
-        let (built, complaints) = instrument::build(worker, schema).await?;
+        let (built, diagnostics) = instrument::build(worker, schema).await?;
         if built.succeeded() {
-            let doubted = schema.doubted_by_warnings(&built.marks, &rendered, &instrument::seen_files(worker, schema));
+            let doubted =
+                schema.doubted_by_warnings(&built.kept_lines, &rendered, &instrument::seen_files(worker, schema));
             if doubted.is_empty() {
                 return Ok(true);
             }
-            doubted.iter().for_each(|&index| schema.remove(index));
+            for &index in &doubted {
+                schema.remove(index);
+            }
             judge.decline(doubted, OUTSIDE);
             continue;
         }
         judge.ledger.store.write_log("switch", &built.output)?;
-        tracing::debug!(round, errors = built.marks.join("\n"), "the switched build fails");
-        if schema.keep_const_refused(&built.marks, &rendered, &complaints) {
+        tracing::debug!(round, errors = built.kept_lines.join("\n"), "the switched build fails");
+        if schema.keep_const_refused(&built.kept_lines, &rendered, &diagnostics) {
             continue;
         }
-        let findings = schema.learn(&rendered, &complaints);
-        for (index, message) in findings.unviable {
+        let rejections = schema.learn(&rendered, &diagnostics);
+        for (index, message) in rejections.unviable {
             let log = format!("error{}{message}", if message.starts_with([':', '[']) { "" } else { ": " });
             judge.propose(index, Method::Compiler, viability::does_not_build(log))?;
         }
-        judge.decline(findings.misfits, MISFIT);
-        if !findings.is_progress && !schema.abandon(&complaints) {
+        judge.decline(rejections.unswitchable, FAILS_BEHIND_SWITCH);
+        if !rejections.is_progress && !schema.abandon(&diagnostics) {
             break;
         }
     }
@@ -161,7 +170,9 @@ async fn check_const_edits(
 ) -> Result<(), RunError> {
     let (ledger, risky) = (judge.ledger, schema.edits_in_const_functions());
     if ledger.plan.suite.build.is_none() {
-        risky.iter().for_each(|&index| schema.remove(index));
+        for &index in &risky {
+            schema.remove(index);
+        }
         judge.decline(risky, "only a build can tell whether the edit compiles, and there is no `build` command");
         return Ok(());
     }
@@ -170,8 +181,10 @@ async fn check_const_edits(
         let refused = viability::by_build(worker, schema, ledger.mutants, batch).await?;
         Ok(refused.into_iter().try_for_each(|(index, report)| judge.propose(index, Method::Compiler, report))?)
     };
-    share(workers, &batches, check).await?;
-    risky.into_iter().filter(|&index| !judge.is_pending(index)).for_each(|index| schema.remove(index));
+    distribute(workers, &batches, check).await?;
+    for index in risky.into_iter().filter(|&index| !judge.is_pending(index)) {
+        schema.remove(index);
+    }
     Ok(())
 }
 
@@ -198,7 +211,7 @@ pub async fn open<'a>(
         executors.push(copied.unwrap_or_else(|switches| executors[0].without_programs(switches)));
     }
     let trace = async |((worker, executor), is_copy): ((&mut Worker, &mut Switched), &bool)| match worker.number {
-        1 => executor.trace_somehow(worker, judge).await,
+        1 => executor.trace_or_fall_back(worker, judge).await,
         _ => Ok(*is_copy && executor.trace_suite(worker, judge).await?),
     };
     if !try_join_all(workers.iter_mut().zip(&mut executors).zip(&are_copies).map(trace)).await?[0] {
@@ -217,7 +230,7 @@ pub async fn open<'a>(
             return Ok(None);
         }
         let mut executor = Switched::open(worker, schema, judge, executor.switches).await?;
-        Ok(executor.trace_somehow(worker, judge).await?.then_some(executor))
+        Ok(executor.trace_or_fall_back(worker, judge).await?.then_some(executor))
     };
     let settled = try_join_all(workers.iter_mut().zip(executors).map(settle)).await?;
     let Some(mut executors) = settled.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
@@ -232,7 +245,8 @@ pub async fn open<'a>(
     Ok(Some(executors))
 }
 
-/// `markers` have counted since before the build, if it is the first with this schema.
+/// Surveys the tests of a finished build, judges the `placed` mutants, and explains those that go undetected. `markers`
+/// have counted since before the build, if it is the first with this schema.
 pub async fn run_stage(
     judge: &Judge<'_>,
     workers: &mut [Worker<'_>],
@@ -251,9 +265,9 @@ pub async fn run_stage(
     ledger.phase("finding the tests that reach each mutant");
     let coverage = survey(judge, workers, executors, placed.len()).await?;
     ledger.lap("reach");
-    let pace = executors[0].pace;
+    let suite_times = executors[0].suite_times;
     ledger.timings.add("(one run of the tests)", judge.baseline.time);
-    ledger.timings.add("(one run with the switch)", pace.whole);
+    ledger.timings.add("(one run with the switch)", suite_times.whole);
 
     let uncompiled = markers.and_then(|markers| uncompiled::find(schema, judge, markers, judge.pending()));
     let mut has_markers = uncompiled.is_some();
@@ -267,9 +281,13 @@ pub async fn run_stage(
 
     // Code that the build runs, such as a generator, would have to be built again for each mutant.
     let mut runs: HashMap<usize, isize> = HashMap::new();
-    build_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() += 1);
+    for &unit in build_hits {
+        *runs.entry(unit).or_default() += 1;
+    }
     if ledger.plan.suite.build.is_none() {
-        command_hits.iter().for_each(|&unit| *runs.entry(unit).or_default() -= 1);
+        for &unit in &command_hits {
+            *runs.entry(unit).or_default() -= 1;
+        }
     }
     // So would code that only runs as the test command compiles, such as a macro in a doctest.
     runs.extend(command_hits.iter().filter(|unit| !replayed.contains(unit)).map(|&unit| (unit, 1)));
@@ -281,15 +299,20 @@ pub async fn run_stage(
     judge.decline(at_build_time, "the code is run during the build");
     let mut covered = coverage.settle_uncovered(judge, schema, placed.clone())?;
     // A test command that compiles from nothing each time pays for all the switches in every run.
-    if ledger.plan.tests_build() && executors[0].programs.is_empty() && pace.whole > judge.baseline.time * SLOWER {
+    if ledger.plan.tests_build() && executors[0].programs.is_empty() && suite_times.whole > judge.baseline.time * SLOWER
+    {
         judge.decline(
             std::mem::take(&mut covered),
             "the test command compiles the code again in each run; give `build` apart from it",
         );
     }
     let assignments = covered.into_iter().map(|index| coverage.assignment(judge, schema, index)).collect();
-    let stage =
-        Stage { method: Method::Switch, tests: coverage.tests.clone(), startup: pace.startup, whole: pace.whole };
+    let stage = Stage {
+        method: Method::Switch,
+        tests: coverage.tests.clone(),
+        startup: suite_times.startup,
+        whole: suite_times.whole,
+    };
     judge.run_stage(stage, assignments, workers, executors).await?;
     ledger.lap("tests");
     observe(judge, workers, executors, coverage, &placed).await?;

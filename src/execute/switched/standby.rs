@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use super::Switched;
-use super::prepare::{Attempt, fit, new_switches, open, run_stage};
-use crate::execute::standby::{Round, Standby, serve};
+use super::prepare::{Attempt, build_schema, new_switches, open, run_stage};
+use crate::execute::standby::{RetestRound, Standby, serve};
 use crate::execute::{Judge, Rounds, RunError, Worker, instrument};
 use crate::instrument::Schema;
 
@@ -31,7 +31,7 @@ pub async fn stand_by(
     }
     loop {
         let (mut switches, began) = (new_switches(workers, &schema)?, SystemTime::now());
-        if !fit(judge, &mut workers[0], &mut schema, &switches[0]).await? {
+        if !build_schema(judge, &mut workers[0], &mut schema, &switches[0]).await? {
             return Ok(());
         }
         let build_hits = switches[0].hits()?;
@@ -50,7 +50,7 @@ pub async fn stand_by(
 impl Standby for Builds<'_> {
     async fn retest<'r>(
         &mut self,
-        round: &'r Round<'_>,
+        round: &'r RetestRound<'_>,
         workers: &mut [Worker<'_>],
     ) -> Result<Option<Judge<'r>>, RunError> {
         let (switches, worker) = (&mut self.executors[0].switches, &mut workers[0]);
@@ -58,7 +58,7 @@ impl Standby for Builds<'_> {
         switches.clear_limits()?;
         switches.start_trace()?;
         let opens = worker.sandbox.count_opens(round.retest.files.iter());
-        let (built, complaints) = instrument::build(worker, self.schema).await?;
+        let (built, diagnostics) = instrument::build(worker, self.schema).await?;
         self.build_hits.extend(switches.hits()?);
         if built.succeeded() && opens.finish().contains(&0) {
             // The build has not noticed a saved file.
@@ -68,7 +68,7 @@ impl Standby for Builds<'_> {
             return Ok(self.judge_new_build(round, workers).await.unwrap_or(None));
         }
         // A test may need a constant function that the switch has made an ordinary one.
-        if complaints.is_empty() && !built.output.contains("const") {
+        if diagnostics.is_empty() && !built.output.contains("const") {
             worker.plan.suite.build.iter().try_for_each(|command| worker.require("build", command, &built))?;
         }
         Ok(None)
@@ -78,7 +78,7 @@ impl Standby for Builds<'_> {
 impl Builds<'_> {
     async fn judge_new_build<'r>(
         &mut self,
-        round: &'r Round<'_>,
+        round: &'r RetestRound<'_>,
         workers: &mut [Worker<'_>],
     ) -> Result<Option<Judge<'r>>, RunError> {
         let (schema, focus) = (self.schema, &round.retest.focus);
@@ -98,7 +98,9 @@ impl Builds<'_> {
         first.is_observed = true;
         let Some(executors) = open(&judge, workers, first, others, self.shared_at).await? else { return Ok(None) };
         (self.executors, self.shared_at) = (executors, SystemTime::now());
-        self.executors.iter_mut().for_each(|executor| executor.is_observed = false);
+        for executor in &mut self.executors {
+            executor.is_observed = false;
+        }
         let is_fit = schema.const_initialisers(&self.executors[0].switches.early_hits).is_empty()
             && focus.due.iter().all(|index| schema.placements.contains_key(index));
         if !is_fit {

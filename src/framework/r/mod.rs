@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Evidence, read_marks, regex};
+use super::{Evidence, read_kept_lines, regex};
 use crate::process::{CommandLine, Job};
 use crate::source::{Doing, SystemError};
 
@@ -24,9 +24,10 @@ pub fn quoted(text: &str) -> String {
 }
 
 pub fn rscript(code: &str) -> CommandLine {
-    match code.contains('\'') {
-        true => CommandLine::of(["Rscript", "-e", code]),
-        false => CommandLine::Shell(format!("Rscript -e '{code}'")),
+    if code.contains('\'') {
+        CommandLine::of(["Rscript", "-e", code])
+    } else {
+        CommandLine::Shell(format!("Rscript -e '{code}'"))
     }
 }
 
@@ -80,5 +81,5 @@ pub fn fork_server(
 /// What the status file says, if one was written.
 pub fn evidence(scratch: &Path) -> Option<Evidence> {
     let status = std::fs::read(scratch.join("status")).ok()?;
-    Some(read_marks(&STATUS, &Vec::from_iter(String::from_utf8_lossy(&status).lines().map(str::to_owned))))
+    Some(read_kept_lines(&STATUS, &Vec::from_iter(String::from_utf8_lossy(&status).lines().map(str::to_owned))))
 }

@@ -58,7 +58,9 @@ fn inherited<'a>(preset: &'a Value, key: &str, all: &'a [Value], depth: usize) -
 
 /// A preset's build folder, if it lies in the project and its name needs no other macro than these.
 fn build_folder(dir: &Path, preset: &str, written: &str) -> Option<String> {
-    let folder = written.replace("${presetName}", preset).replace("${hostSystemName}", "Linux");
+    let folder = written
+        .replace("${presetName}", preset)
+        .replace("${hostSystemName}", &rustix::system::uname().sysname().to_string_lossy());
     let folder = files::relative(dir, &dir.join(folder.replace("${sourceDir}", ".")).clean());
     (!folder.contains('$') && !folder.starts_with("..") && !folder.is_empty()).then_some(folder)
 }

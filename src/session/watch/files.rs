@@ -48,7 +48,7 @@ static TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)^(?:tests?|sp
 
 /// Which files are watched.
 #[derive(Clone)]
-pub struct Scope {
+pub struct WatchedFiles {
     roots: Vec<PathBuf>,
     /// The sources and the settings, which are watched even if git ignores them.
     named: BTreeSet<PathBuf>,
@@ -57,7 +57,7 @@ pub struct Scope {
     outputs: Vec<PathBuf>,
 }
 
-impl Scope {
+impl WatchedFiles {
     pub fn of(project: &Project, reports: &[PathBuf]) -> Self {
         let (dir, suites) = (&project.settings.dir, &project.settings.suites);
         let mut roots = BTreeSet::from_iter(suites.iter().map(|suite| suite.root.clone()));
@@ -138,7 +138,7 @@ struct File {
 }
 
 impl File {
-    fn read(path: &Path, stamp: Stamp, scope: &Scope) -> Option<Self> {
+    fn read(path: &Path, stamp: Stamp, scope: &WatchedFiles) -> Option<Self> {
         // A file that is about to take our output is empty at first.
         if !scope.is_code(path) && (stamp.size == 0 || is_binary(path) || scope.holds_own_output(path)) {
             return None;
@@ -157,11 +157,11 @@ fn read(path: &Path) -> Option<Vec<u8>> {
 
 /// The watched files at one moment.
 #[derive(Default)]
-pub struct Tree(BTreeMap<PathBuf, File>);
+pub struct FileStates(BTreeMap<PathBuf, File>);
 
-impl Tree {
+impl FileStates {
     /// Reads the inputs among these files, and any other that some code names. An `earlier` tree saves reading again.
-    pub fn read(paths: BTreeSet<PathBuf>, scope: &Scope, earlier: &Self) -> Self {
+    pub fn read(paths: BTreeSet<PathBuf>, scope: &WatchedFiles, earlier: &Self) -> Self {
         let outputs = crate::session::plan::own_outputs();
         let take = |path: PathBuf| {
             let stamp = Stamp::of(&path.metadata().ok().filter(|file| file.is_file())?);

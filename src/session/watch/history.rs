@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::files::Tree;
+use super::files::FileStates;
 use crate::discover::{Scanner, Subject};
 use crate::execute::Focus;
 use crate::framework::regex;
@@ -25,7 +25,7 @@ pub struct History {
     /// How many rounds have ended with a result.
     pub rounds: usize,
     /// The files and the result of the last of them.
-    pub tree: Arc<Tree>,
+    pub tree: Arc<FileStates>,
     pub results: Results,
     /// The position of each mutant in that result.
     positions: HashMap<Arc<str>, usize>,
@@ -36,7 +36,7 @@ pub struct History {
 }
 
 impl History {
-    pub fn record(&mut self, tree: Arc<Tree>, results: Results, parts: &[SuitePart]) {
+    pub fn record(&mut self, tree: Arc<FileStates>, results: Results, parts: &[SuitePart]) {
         self.positions =
             results.mutants.iter().enumerate().map(|(at, judged)| (judged.mutant.id.clone(), at)).collect();
         self.once_undetected.retain(|id| self.positions.contains_key(id));
@@ -68,7 +68,7 @@ impl History {
         part: &SuitePart,
         dir: &Path,
         sources: &BTreeSet<PathBuf>,
-        tree: &Tree,
+        tree: &FileStates,
     ) -> Result<Option<Focus>, Diagnostic> {
         if !self.settings.contains(&fingerprint::settings(part.suite)) {
             return Ok(None);

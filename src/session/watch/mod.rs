@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use files::{Scope, Tree};
+use files::{FileStates, WatchedFiles};
 use history::History;
 use saves::Saves;
 
@@ -42,7 +42,7 @@ struct Watcher<'a> {
     options: &'a RunOptions,
     saves: Saves,
     /// The files as they were when the current or the last round began.
-    tree: RefCell<Arc<Tree>>,
+    tree: RefCell<Arc<FileStates>>,
     /// That round has a result, or has failed.
     has_ended: std::cell::Cell<bool>,
     history: RefCell<History>,
@@ -56,7 +56,7 @@ pub fn watch(
     interrupt: &Interrupt,
 ) -> Result<(), RunError> {
     let (project, reports) = viewer.open_project()?;
-    let scope = Scope::of(&project, &reports);
+    let scope = WatchedFiles::of(&project, &reports);
     let saves = Saves::start(scope.clone())?;
     let tree = RefCell::new(saves.latest());
     let watcher =
@@ -87,24 +87,24 @@ pub fn watch(
 }
 
 impl Watcher<'_> {
-    fn reopen(&self) -> Result<(Project, Scope), RunError> {
+    fn reopen(&self) -> Result<(Project, WatchedFiles), RunError> {
         let (project, reports) = self.viewer.open_project()?;
-        let scope = Scope::of(&project, &reports);
-        self.saves.set_scope(scope.clone())?;
+        let scope = WatchedFiles::of(&project, &reports);
+        self.saves.set_watched(scope.clone())?;
         self.begin(self.saves.latest());
         Ok((project, scope))
     }
 
-    fn is_overtaken_by(&self, tree: &Arc<Tree>) -> bool {
+    fn is_overtaken_by(&self, tree: &Arc<FileStates>) -> bool {
         !Arc::ptr_eq(tree, &self.tree.borrow())
     }
 
     /// The files for the next round: those of a round that could not be finished, or else those after the next save.
-    async fn next_tree(&self) -> Arc<Tree> {
+    async fn next_tree(&self) -> Arc<FileStates> {
         self.saves.until(|tree| !self.has_ended.get() || self.is_overtaken_by(tree)).await
     }
 
-    fn begin(&self, tree: Arc<Tree>) {
+    fn begin(&self, tree: Arc<FileStates>) {
         let before = self.tree.replace(tree.clone());
         if !Arc::ptr_eq(&before, &tree) {
             self.viewer.begin(&names(&tree.saved_since(&before)));

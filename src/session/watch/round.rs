@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::Watcher;
-use super::files::{Scope, Tree};
+use super::files::{FileStates, WatchedFiles};
 use crate::execute::{Focus, Ledger, Retest, Rounds, RunError};
 use crate::framework::{self, saved::SavedTests};
 use crate::mutant::{Event, Judged, Method, Status, Verdict};
@@ -21,13 +21,13 @@ use crate::session::{Chosen, Project};
 use crate::store::Round;
 
 /// How often a standby looks whether another command waits for the project.
-const LOOK_PAUSE: Duration = Duration::from_millis(200);
+const LOCK_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The mutants of the sources as they are now.
-struct Current<'a> {
+struct ChosenMutants<'a> {
     watcher: &'a Watcher<'a>,
     project: &'a Project,
-    scope: &'a Scope,
+    scope: &'a WatchedFiles,
     run: &'a Run<'a>,
     chosen: &'a Chosen<'a>,
     /// Every file that a suite mutates, in scope or not.
@@ -39,19 +39,24 @@ struct Current<'a> {
 }
 
 impl Watcher<'_> {
-    pub(super) fn run_rounds(&self, project: &Project, scope: &Scope, interrupt: &Interrupt) -> Result<(), RunError> {
+    pub(super) fn run_rounds(
+        &self,
+        project: &Project,
+        scope: &WatchedFiles,
+        interrupt: &Interrupt,
+    ) -> Result<(), RunError> {
         let observer = |event: Event| self.viewer.observe(event);
         project.with_run(self.options, false, &observer, interrupt, |run| {
             let (dir, chosen) = (&project.settings.dir, project.choose(self.selection, &observer)?);
             let sources = project.files()?.into_iter().flatten().map(|(name, _)| path_clean::clean(dir.join(name)));
             let tests = SavedTests::new(framework::of(chosen.parts[0].suite)?);
             let (sources, results) = (sources.collect(), RefCell::default());
-            Current { watcher: self, project, scope, run, chosen: &chosen, sources, results, tests }.judge()
+            ChosenMutants { watcher: self, project, scope, run, chosen: &chosen, sources, results, tests }.judge()
         })
     }
 }
 
-impl Current<'_> {
+impl ChosenMutants<'_> {
     fn judge(&self) -> Result<(), RunError> {
         let (parts, tree) = (&self.chosen.parts, self.watcher.tree.borrow().clone());
         let foci = parts.iter().map(|part| self.focus(part, &tree)).collect::<Result<Vec<_>, _>>()?;
@@ -75,7 +80,7 @@ impl Current<'_> {
         Ok(())
     }
 
-    fn focus(&self, part: &SuitePart, tree: &Tree) -> Result<Option<Focus>, RunError> {
+    fn focus(&self, part: &SuitePart, tree: &FileStates) -> Result<Option<Focus>, RunError> {
         Ok(self.watcher.history.borrow().focus(part, &self.project.settings.dir, &self.sources, tree)?)
     }
 
@@ -122,7 +127,7 @@ impl Current<'_> {
     }
 
     /// Whether all that has been saved since the last result are files of tests, which a standby can take in.
-    fn has_only_saved_tests(&self, tree: &Tree) -> bool {
+    fn has_only_saved_tests(&self, tree: &FileStates) -> bool {
         let (part, before) = (&self.chosen.parts[0], self.watcher.history.borrow().tree.clone());
         let is_test_file = |path: &PathBuf| {
             // `setup` may list the files, and a build may not know what depends on a header.
@@ -134,7 +139,7 @@ impl Current<'_> {
     }
 }
 
-impl Rounds for Current<'_> {
+impl Rounds for ChosenMutants<'_> {
     fn overtaken(&self) -> LocalBoxFuture<'_, ()> {
         self.watcher.saves.until(|tree| self.watcher.is_overtaken_by(tree)).map(drop).boxed_local()
     }
@@ -159,7 +164,8 @@ impl Rounds for Current<'_> {
 
     fn next(&self) -> LocalBoxFuture<'_, Result<Retest, RunError>> {
         let wait = async {
-            let is_wanted = |tree: &Arc<Tree>| self.watcher.is_overtaken_by(tree) && self.has_only_saved_tests(tree);
+            let is_wanted =
+                |tree: &Arc<FileStates>| self.watcher.is_overtaken_by(tree) && self.has_only_saved_tests(tree);
             let tree = self.watcher.saves.until(is_wanted).await;
             self.watcher.begin(tree.clone());
             let focus = self.focus(&self.chosen.parts[0], &tree)?.unwrap_or_default();
@@ -171,7 +177,7 @@ impl Rounds for Current<'_> {
     fn dismissed(&self) -> LocalBoxFuture<'_, ()> {
         let is_wanted_elsewhere = async {
             while !(self.watcher.has_ended.get() && self.project.store.is_awaited()) {
-                tokio::time::sleep(LOOK_PAUSE).await;
+                tokio::time::sleep(LOCK_CHECK_INTERVAL).await;
             }
         };
         let wait = async {

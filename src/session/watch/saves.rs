@@ -8,7 +8,7 @@ use std::time::Duration;
 use notify::{EventKindMask, PathOp, RecommendedWatcher, Watcher};
 use tokio::sync::watch;
 
-use super::files::{Scope, Tree};
+use super::files::{FileStates, WatchedFiles};
 use crate::source::SystemError;
 
 /// An editor saves in several steps, so the files are read only after this long with no event.
@@ -18,16 +18,16 @@ const MOST_WAITS: usize = 25;
 
 pub struct Saves {
     /// It changes only when the content of a watched file does.
-    trees: watch::Receiver<Arc<Tree>>,
+    trees: watch::Receiver<Arc<FileStates>>,
     reader: Arc<Mutex<Reader>>,
 }
 
 struct Reader {
-    scope: Scope,
+    scope: WatchedFiles,
     watcher: RecommendedWatcher,
     /// The files as they were last read, whether their content had changed or not.
-    last: Arc<Tree>,
-    trees: watch::Sender<Arc<Tree>>,
+    last: Arc<FileStates>,
+    trees: watch::Sender<Arc<FileStates>>,
 }
 
 fn cannot_watch(cause: notify::Error) -> SystemError {
@@ -35,7 +35,7 @@ fn cannot_watch(cause: notify::Error) -> SystemError {
 }
 
 impl Saves {
-    pub fn start(scope: Scope) -> Result<Self, SystemError> {
+    pub fn start(scope: WatchedFiles) -> Result<Self, SystemError> {
         let (sender, events) = mpsc::channel();
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         let watcher = RecommendedWatcher::new(sender, config).map_err(cannot_watch)?;
@@ -49,7 +49,7 @@ impl Saves {
                 let paths = event.map(|event| event.paths).unwrap_or_default();
                 let is_irrelevant = |path: &PathBuf| reader.lock().expect("no panic").scope.is_irrelevant(path);
                 if paths.is_empty() || !paths.iter().all(is_irrelevant) {
-                    (0..MOST_WAITS).take_while(|_| wait_for_more(&events)).for_each(drop);
+                    wait_until_quiet(&events);
                     let outcome = reader.lock().expect("no panic").read();
                     tracing::debug!(?paths, ?outcome, "the watched files were read");
                 }
@@ -59,26 +59,29 @@ impl Saves {
     }
 
     /// Takes the scope of settings that have been read again.
-    pub fn set_scope(&self, scope: Scope) -> Result<(), SystemError> {
+    pub fn set_watched(&self, scope: WatchedFiles) -> Result<(), SystemError> {
         let mut reader = self.reader.lock().expect("no panic");
         reader.scope = scope;
         reader.read()
     }
 
-    pub fn latest(&self) -> Arc<Tree> {
+    pub fn latest(&self) -> Arc<FileStates> {
         self.trees.borrow().clone()
     }
 
     /// Waits for a tree that is wanted. It may be the latest.
-    pub async fn until(&self, mut is_wanted: impl FnMut(&Arc<Tree>) -> bool) -> Arc<Tree> {
+    pub async fn until(&self, mut is_wanted: impl FnMut(&Arc<FileStates>) -> bool) -> Arc<FileStates> {
         self.trees.clone().wait_for(|tree| is_wanted(tree)).await.expect("the reader holds the sender").clone()
     }
 }
 
-/// Whether more events came within the quiet time.
-fn wait_for_more<T>(events: &mpsc::Receiver<T>) -> bool {
-    std::thread::sleep(QUIET_TIME);
-    events.try_iter().count() > 0
+fn wait_until_quiet<T>(events: &mpsc::Receiver<T>) {
+    for _ in 0..MOST_WAITS {
+        std::thread::sleep(QUIET_TIME);
+        if events.try_iter().count() == 0 {
+            return;
+        }
+    }
 }
 
 impl Reader {
@@ -96,7 +99,7 @@ impl Reader {
             // A file may have come to a new folder before its watch did.
             files = self.scope.list().0;
         }
-        self.last = Arc::new(Tree::read(files, &self.scope, &self.last));
+        self.last = Arc::new(FileStates::read(files, &self.scope, &self.last));
         if !self.last.saved_since(&self.trees.borrow()).is_empty() {
             self.trees.send_replace(self.last.clone());
         }

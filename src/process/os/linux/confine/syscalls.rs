@@ -15,13 +15,14 @@ use super::calls::{Address, Call, METADATA_CHANGES, WRITES, WRITING};
 use super::machine::{is_name_service, is_socket};
 use crate::process::confine::{Attempts, Confinement};
 
-/// No more than this many places of each kind are noted.
+/// No more than this many places of each kind are recorded.
 const MOST: usize = 20;
 /// Programs log to these if they can, and do just as well without.
 const LOGS: [&str; 2] = ["/dev/log", "/run/systemd/journal"];
 /// These only look up the names of hosts, and port 53 does the same.
 const RESOLVERS: [&str; 2] = ["/run/systemd/resolve", "/run/avahi-daemon"];
 
+/// The kinds of system call that wait for the monitor's answer.
 #[derive(Clone, Copy)]
 pub struct Watched {
     pub connections: bool,
@@ -90,10 +91,10 @@ pub struct Monitor(Arc<Mutex<Attempts>>);
 impl Monitor {
     pub fn start(listener: OwnedFd, confinement: Confinement) -> io::Result<Self> {
         let attempts = Arc::new(Mutex::new(Attempts { is_silent: true, ..Attempts::default() }));
-        let noted = attempts.clone();
+        let recorded = attempts.clone();
         std::thread::Builder::new().spawn(move || {
             while is_notified(&listener) {
-                answer(&listener, |call| is_allowed(call, &confinement, &mut noted.lock().expect("no panic")));
+                answer(&listener, |call| is_allowed(call, &confinement, &mut recorded.lock().expect("no panic")));
             }
         })?;
         Ok(Self(attempts))
@@ -123,6 +124,7 @@ fn answer(listener: &OwnedFd, is_allowed: impl FnOnce(&Call) -> bool) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
 }
 
+/// Decides whether a system call may go on, and records in `attempts` what it tried beyond the confinement.
 fn is_allowed(call: &Call, confinement: &Confinement, attempts: &mut Attempts) -> bool {
     let (write, change) = (call.among(WRITES), call.among(METADATA_CHANGES));
     let Some(file_call) = write.or(change) else {
@@ -130,9 +132,9 @@ fn is_allowed(call: &Call, confinement: &Confinement, attempts: &mut Attempts) -
     };
     let Some(path) = call.file(file_call).filter(|path| !confinement.can_change(path)) else { return true };
     // `mkdir -p` tries to make each folder on its way, and takes one that exists for success.
-    let is_idle =
+    let is_harmless =
         write.is_some_and(|call| call.open_flags.is_none() && call.number != libc::SYS_unlinkat) && path.is_dir();
-    if !is_idle && attempts.refused_writes.len() < MOST {
+    if !is_harmless && attempts.refused_writes.len() < MOST {
         attempts.refused_writes.insert(path.display().to_string());
     }
     change.is_none() || path.symlink_metadata().is_err()

@@ -28,20 +28,22 @@ use crate::source::{Doing, SystemError, below};
 /// In a rebuilt folder, files up to this size are copied and larger ones are read-only.
 const LARGEST_COPY: u64 = 256 << 10;
 
+/// What the keeper is told on its stdin. The fields are the arguments of [`View::start`].
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct ViewRequest {
     stage: PathBuf,
     written: Vec<PathBuf>,
     bytes: u64,
 }
 
+/// The handle on a keeper process. The view lasts until this is dropped.
 pub struct View {
     keeper: Child,
     stage: PathBuf,
 }
 
 impl View {
-    /// The layer may hold so many `bytes`. `written` are folders in which commands are likely to write.
+    /// The layer may hold this many `bytes`. `written` are folders in which commands are likely to write.
     pub fn start(stage: &Path, written: &[PathBuf], bytes: u64) -> Result<Self, SystemError> {
         let start = || {
             fs::create_dir_all(stage)?;
@@ -52,8 +54,9 @@ impl View {
             let mut replies = BufReader::new(view.keeper.stdout.take().expect("stdout is piped"));
             await_step(&mut replies)?;
             map_ids(view.keeper.id())?;
-            let order = serde_json::to_string(&Order { stage: stage.to_owned(), written: written.to_vec(), bytes })?;
-            writeln!(view.keeper.stdin.as_ref().expect("stdin is piped"), "{order}")?;
+            let request =
+                serde_json::to_string(&ViewRequest { stage: stage.to_owned(), written: written.to_vec(), bytes })?;
+            writeln!(view.keeper.stdin.as_ref().expect("stdin is piped"), "{request}")?;
             await_step(&mut replies)?;
             Ok::<_, io::Error>(view)
         };
@@ -122,21 +125,21 @@ pub fn keep_view() -> io::Result<()> {
     // SAFETY: the table of descriptors is not among what is unshared.
     let unshared = unsafe { unshare_unsafe(UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWNET) };
     report(unshared.map_err(Into::into))?;
-    let mut order = String::new();
-    io::stdin().read_line(&mut order)?;
-    report(build(&serde_json::from_str(&order)?).and_then(|()| start_loopback()))?;
+    let mut request = String::new();
+    io::stdin().read_line(&mut request)?;
+    report(build(&serde_json::from_str(&request)?).and_then(|()| start_loopback()))?;
     io::stdin().read_to_end(&mut Vec::new()).map(drop)
 }
 
-fn build(order: &Order) -> io::Result<()> {
+fn build(request: &ViewRequest) -> io::Result<()> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     let mounts = Mounts::read()?;
-    let size = CString::new(format!("size={}", order.bytes))?;
-    mount("mutate", &order.stage, "tmpfs", MountFlags::empty(), size.as_c_str())?;
-    let [layer, root, work] = ["layer", "root", "work"].map(|name| order.stage.join(name));
+    let size = CString::new(format!("size={}", request.bytes))?;
+    mount("mutate", &request.stage, "tmpfs", MountFlags::empty(), size.as_c_str())?;
+    let [layer, root, work] = ["layer", "root", "work"].map(|name| request.stage.join(name));
     [&layer, &root, &work].into_iter().try_for_each(fs::create_dir)?;
     mount_bind(&layer, &root)?;
-    Builder { mounts, layer, root, work, overlays: 0, written: &order.written }.rebuild(Path::new("/"))
+    Builder { mounts, layer, root, work, overlays: 0, written: &request.written }.rebuild(Path::new("/"))
 }
 
 struct Builder<'a> {
@@ -215,7 +218,9 @@ impl Builder<'_> {
         // An overlay cannot copy up another user's folder, such as `/var/tmp`, so those are made beforehand.
         for written in self.written.iter().filter(|path| path.starts_with(folder)) {
             let way: Vec<&Path> = written.ancestors().take_while(|path| *path != folder).collect();
-            way.into_iter().rev().for_each(|path| self.copy_folder(path));
+            for path in way.into_iter().rev() {
+                self.copy_folder(path);
+            }
         }
         self.overlays += 1;
         let work = self.work.join(self.overlays.to_string());
@@ -233,9 +238,9 @@ impl Builder<'_> {
         for device in devices() {
             let own = below(&self.layer, &device);
             if device.is_dir() {
-                fs::create_dir(own)?
+                fs::create_dir(own)?;
             } else {
-                drop(File::create(own)?)
+                File::create(own)?;
             }
             bind(&device, &below(&self.root, &device))?;
         }

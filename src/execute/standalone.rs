@@ -3,27 +3,24 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::worker::GIT_VARIABLES;
-use crate::process::{CommandLine, Finished, Job, Supervisor, scheduler};
+use crate::process::{CommandLine, Finished, Supervisor, scheduler};
 use crate::sandbox::{Access, Blueprint, Sandbox};
 use crate::source::SystemError;
 
-pub struct Bench {
+/// A sandbox that needs no suite and no worker. Build systems are asked about a project in one.
+pub struct StandaloneSandbox {
     pub sandbox: Sandbox,
     runtime: tokio::runtime::Runtime,
 }
 
-impl Bench {
+impl StandaloneSandbox {
     pub fn open(blueprint: Blueprint) -> Result<Self, SystemError> {
         Ok(Self { sandbox: Sandbox::open(Arc::new(blueprint), 1, "")?, runtime: scheduler()? })
     }
 
     /// Runs a command in the copy of `dir`, with the rights that `setup` has.
     pub fn run(&mut self, dir: &Path, command: &CommandLine) -> Result<Finished, SystemError> {
-        let mut job = Job { argv: command.argv(), dir: self.sandbox.seen(dir), ..Job::default() };
-        job.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
-        job.set("GIT_CEILING_DIRECTORIES", self.sandbox.mirror());
-        job.set("TMPDIR", self.sandbox.scratch.empty("tmp")?);
+        let mut job = self.sandbox.job(command, dir, &self.sandbox.scratch.empty("tmp")?);
         job.set("LC_ALL", "C.UTF-8");
         self.runtime.block_on(async {
             let mut supervisor = Supervisor::start(self.sandbox.confinement(Access::Downloads).as_ref())?;
@@ -34,7 +31,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for StandaloneSandbox {
     fn drop(&mut self) {
         // What is left of the copy goes when the cache is pruned.
         let _ = crate::sandbox::remove(self.sandbox.mirror());
