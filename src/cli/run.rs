@@ -54,7 +54,7 @@ pub struct Args {
     /// Record every test that kills each mutant, and report tests that kill nothing
     #[arg(long)]
     matrix: bool,
-    /// Compile C++ and Rust survivors to find those that are the same program
+    /// Compile C, C++ and Rust survivors to find those that are the same program
     #[arg(long)]
     prove_equivalent: bool,
     /// Arguments for the test command, as one text
