@@ -62,7 +62,11 @@ fn main() {
     }
     kill_process(Pid::from_child(&watcher), Signal::INT).expect("the watcher is running");
     watcher.wait().expect("the watcher ends");
-    println!("the test file by itself: {own:.2} s; from saving the new version to its result: {:.2} s", median(additions));
-    let samples = [0, rounds / 4, rounds / 2, rounds - 1].map(|round| format!("{} MB after round {}", megabytes[round], round + 1));
+    println!(
+        "the test file by itself: {own:.2} s; from saving the new version to its result: {:.2} s",
+        median(additions)
+    );
+    let samples = [0, rounds / 4, rounds / 2, rounds - 1]
+        .map(|round| format!("{} MB after round {}", megabytes[round], round + 1));
     println!("{}", samples.join(", "));
 }

@@ -95,3 +95,34 @@ impl Flakiness {
         LEAST_FAILURES.max((risk.ln() / rate.ln()).ceil() as u32)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(unmutated: u32, unrepeated: u32, passes: u32) -> Flakiness {
+        let mut flakiness = Flakiness::default();
+        (0..unmutated).for_each(|_| flakiness.add_unmutated_failure("a".into()));
+        (0..unrepeated).for_each(|_| flakiness.add_unrepeated_failure("a".into()));
+        (0..passes).for_each(|_| flakiness.add_pass());
+        flakiness
+    }
+
+    /// Each count is the least n for which rate^n is below the risk. The rate is (failures + 1) / (runs + 2).
+    #[test]
+    fn a_test_must_fail_until_chance_cannot_explain_it() {
+        let needed = |unmutated, unrepeated, passes| after(unmutated, unrepeated, passes).failures_needed("a");
+        assert_eq!([needed(0, 0, 9), needed(0, 1, 1), needed(0, 1, 18), needed(0, 1, 100_000)], [2, 14, 4, 2]);
+        assert_eq!([needed(1, 0, 1), needed(1, 1, 8), needed(2, 0, 8), needed(50, 0, 0)], [20, 10, 10, 62]);
+        assert!((6..=7).contains(&needed(1, 0, 1000)));
+    }
+
+    #[test]
+    fn only_a_failure_with_no_mutant_makes_a_test_flaky() {
+        let state = |flakiness: Flakiness| (flakiness.is_flaky("a"), flakiness.has_suspects());
+        assert_eq!(
+            [after(0, 0, 0), after(0, 1, 0), after(1, 1, 0)].map(state),
+            [(false, false), (false, true), (true, false)]
+        );
+    }
+}

@@ -9,6 +9,8 @@ mod flaky;
 #[cfg(test)]
 mod model;
 mod priority;
+#[cfg(test)]
+mod scenarios;
 mod schedule;
 #[cfg(test)]
 mod simulation;

@@ -146,3 +146,86 @@ impl Priorities {
         priced.into_iter().map(|(_, test)| test).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{MutantId, Test};
+    use crate::mutant::Method;
+
+    const MILLISECOND: Duration = Duration::from_millis(1);
+
+    /// Each test has its milliseconds and its text. Starting a run takes 8 ms.
+    fn priorities(tests: &[(u32, &str)]) -> Priorities {
+        let test = |(index, &(cost, text)): (usize, &(u32, &str))| Test {
+            name: format!("t{}", index % 100).into(),
+            text: text.into(),
+            cost: MILLISECOND * cost,
+            passes_alone: false,
+        };
+        let tests = tests.iter().enumerate().map(test).collect();
+        Priorities::new(&Stage { method: Method::Fork, tests, startup: MILLISECOND * 8, whole: Duration::ZERO })
+    }
+
+    fn covered_by(count: usize) -> Assignment {
+        Assignment { covering: (0..count).map(TestId).collect(), ..Assignment::new(MutantId(0)) }
+    }
+
+    fn ranked(priorities: &Priorities, assignment: &Assignment) -> Vec<usize> {
+        priorities.ranked(&Mutant::stand_in("1", "a.R", "rebate"), assignment).iter().map(|test| test.0).collect()
+    }
+
+    #[test]
+    fn the_last_killer_comes_first_then_the_killers_of_neighbours_then_the_cheapest() {
+        let mut priorities = priorities(&[(9, ""), (8, ""), (10, ""), (10, ""), (10, ""), (5000, "")]);
+        assert_eq!(ranked(&priorities, &covered_by(3)), [1, 0, 2]);
+        let same_function = Mutant { line: 9, ..Mutant::stand_in("2", "a.R", "rebate") };
+        priorities.add_kill(&Mutant::stand_in("3", "b.R", "other"), TestId(2));
+        priorities.add_kill(&same_function, TestId(3));
+        priorities.add_kill(&Mutant::stand_in("4", "a.R", "rebate"), TestId(4));
+        assert_eq!(
+            ranked(&priorities, &Assignment { history: vec!["t5".into()], ..covered_by(6) }),
+            [5, 4, 3, 2, 1, 0]
+        );
+    }
+
+    #[test]
+    fn a_test_that_kills_more_often_outranks_one_that_is_a_little_cheaper() {
+        let mut priorities = priorities(&[(10, ""), (12, ""), (100, "")]);
+        for killer in [0, 1, 1, 2, 2, 2, 2] {
+            priorities.add_kill(&Mutant::stand_in("2", "a.R", "rebate"), TestId(killer));
+        }
+        assert_eq!(ranked(&priorities, &covered_by(3)), [1, 0, 2]);
+    }
+
+    #[test]
+    fn a_rare_word_of_the_line_or_the_function_points_to_a_test() {
+        let priorities =
+            priorities(&[(10, "other"), (10, "testTotal"), (10, "total"), (10, "expects 100"), (11, "Rebate")]);
+        assert_eq!(ranked(&priorities, &Assignment { line: "total >= 100".into(), ..covered_by(5) }), [3, 4, 1, 2, 0]);
+        for (sharing, first) in [(COMMON, 1), (COMMON + 1, 0)] {
+            let priorities = self::priorities(&[vec![(9, "")], vec![(10, "rebate"); sharing]].concat());
+            assert_eq!(ranked(&priorities, &covered_by(2))[0], first);
+        }
+    }
+
+    #[test]
+    fn rounds_grow_fourfold_and_stay_within_the_budget() {
+        let priorities = priorities(&[(4, ""), (2, ""), (2, ""), (6, ""), (6, ""), (7, ""), (100, "")]);
+        let rounds = |budget: u32| {
+            let rounds = priorities.rounds(&Mutant::default(), &covered_by(7), MILLISECOND * budget);
+            Vec::from_iter(rounds.iter().map(|round| Vec::from_iter(round.iter().map(|test| test.0))))
+        };
+        assert_eq!(rounds(159), [vec![1, 2], vec![0, 3, 4], vec![5], vec![6]]);
+        assert_eq!(rounds(158), [vec![1, 2], vec![0, 3, 4], vec![5]]);
+        assert_eq!(rounds(30), [vec![1, 2], vec![0, 3]]);
+        assert_eq!(rounds(9), [] as [Vec<usize>; 0]);
+    }
+
+    #[test]
+    fn costs_add_up_and_a_shared_name_is_no_tests() {
+        let priorities = priorities(&[(0, ""); 101]);
+        assert_eq!(priorities.cost_between(TestId(1), None), Duration::from_millis(3));
+        assert_eq!((priorities.test_named("t0"), priorities.test_named("t1")), (None, Some(TestId(1))));
+    }
+}

@@ -1,0 +1,410 @@
+//! The rules of evidence and of scheduling, one short story each. A script gives the outcomes, and the test reads the tasks.
+//!
+//! In a transcript, `m0` is a run in order with the first mutant, `m0[2]` one of the third test alone, and `control` a run
+//! with no mutant. `to 2` moves the trunk. `m0 killed` is a final verdict. A task has passed unless its outcome follows it.
+
+use super::*;
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+struct Scenario {
+    method: Method,
+    settings: Settings,
+    /// The milliseconds of each test, and of starting a run.
+    costs: Vec<u32>,
+    startup: u32,
+    /// The covering tests of each mutant.
+    covering: Vec<Vec<usize>>,
+    /// The milliseconds that each task takes. By default, there is no time for spare control runs.
+    task_time: u32,
+    passes_alone: bool,
+    doubt: Option<&'static str>,
+    prepare: fn(&mut Engine),
+}
+
+fn scenario(method: Method, costs: &[u32], covering: &[&[usize]]) -> Scenario {
+    Scenario {
+        method,
+        settings: Settings { workers: 1, budget: None, has_outside_access: false, wants_all_killers: false },
+        costs: costs.to_vec(),
+        startup: 10,
+        covering: covering.iter().map(|tests| tests.to_vec()).collect(),
+        task_time: 2000,
+        passes_alone: false,
+        doubt: None,
+        prepare: |_| {},
+    }
+}
+
+fn plain(mutants: usize) -> Scenario {
+    scenario(Method::Plain, &[2000], &vec![&[][..]; mutants])
+}
+
+/// Five tests of two seconds each.
+fn slow(method: Method, covering: &[&[usize]]) -> Scenario {
+    scenario(method, &[2000; 5], covering)
+}
+
+/// `fail` names no test, and `fail:t1,t2` names two.
+fn outcome(word: &str) -> Outcome {
+    let (kind, names) = word.split_once(':').unwrap_or((word, ""));
+    let killed_by = names.split_terminator(',').map(Arc::from).collect();
+    match kind {
+        "pass" => Outcome::Passed,
+        "fail" => Outcome::Failed(Verdict { killed_by, ..Verdict::new(Status::Killed) }.into()),
+        "slow" => Outcome::TimedOut(Verdict::new(Status::Timeout).into()),
+        "overworked" => Outcome::Overworked(Verdict::new(Status::Timeout).into()),
+        "unviable" => Outcome::Decided(Verdict::new(Status::Unviable).into()),
+        "declined" => Outcome::Declined("declined"),
+        "lost" => Outcome::Lost("lost"),
+        _ => panic!("{word} is no outcome"),
+    }
+}
+
+fn describe(task: &Task) -> String {
+    let Task::Run(Run { mutant, only, limit, .. }) = task else {
+        return if let Task::Advance(test) = task { format!("to {}", test.0) } else { "finish".into() };
+    };
+    let name = mutant.map_or("control".into(), |mutant| format!("m{}", mutant.0));
+    let tests = only.as_ref().map(|tests| format!("{:?}", Vec::from_iter(tests.iter().map(|test| test.0))));
+    let patience = if mutant.is_some() && *limit == Limit::Full { " at length" } else { "" };
+    format!("{name}{}{patience}", tests.unwrap_or_default().replace(' ', ""))
+}
+
+fn describe_updates(engine: &mut Engine) -> Vec<String> {
+    let describe = |update| match update {
+        Update::Final(MutantId(index), Verdict { status, killed_by, fallback, .. }) => {
+            let killers = if killed_by.is_empty() { String::new() } else { format!(" by {}", killed_by.join(",")) };
+            Some(format!(
+                "m{index} {}{killers}{}",
+                status.name(),
+                fallback.map(|why| format!(" ({why})")).unwrap_or_default()
+            ))
+        }
+        Update::Withdrawn(MutantId(index)) => Some(format!("m{index} withdrawn")),
+        Update::Provisional(..) => None,
+    };
+    engine.take_updates().into_iter().filter_map(describe).collect()
+}
+
+impl Scenario {
+    fn stage(&self) -> Stage {
+        let test = |(index, &cost): (usize, &u32)| Test {
+            name: format!("t{index}").into(),
+            cost: MILLISECOND * cost,
+            passes_alone: self.passes_alone,
+            ..Test::default()
+        };
+        let tests = self.costs.iter().enumerate().map(test).filter(|_| self.method != Method::Plain).collect();
+        let whole = MILLISECOND * self.costs.iter().sum::<u32>();
+        Stage { method: self.method, tests, startup: MILLISECOND * self.startup, whole }
+    }
+
+    /// The workers take turns, and the script has the outcomes in the order in which the tasks are given out.
+    fn transcript(&self, script: &str) -> String {
+        let mutants = Vec::from_iter((0..self.covering.len()).map(|line| Mutant { line, ..Mutant::default() }));
+        let (mut engine, mut script) = (Engine::new(&mutants, self.settings), script.split_whitespace());
+        (self.prepare)(&mut engine);
+        let assign = |index: usize| Assignment {
+            covering: self.covering[index]
+                .iter()
+                .copied()
+                .map(TestId)
+                .filter(|_| self.method != Method::Plain)
+                .collect(),
+            doubt: self.doubt,
+            ..Assignment::new(MutantId(index))
+        };
+        let pending = (0..mutants.len()).filter(|&index| engine.is_pending(MutantId(index)));
+        let (assignments, mut now) = (pending.map(assign).collect(), Duration::from_secs(1));
+        engine.begin(self.stage(), assignments, now);
+        let mut lines = describe_updates(&mut engine);
+        'stage: loop {
+            let mut begun = Vec::new();
+            for worker in (0..self.settings.workers).map(WorkerId) {
+                if let Next::Task(task) = engine.next(worker, now) {
+                    lines.extend(describe_updates(&mut engine));
+                    let word = script.next().unwrap_or("pass");
+                    let who = if worker.0 == 0 { String::new() } else { format!("w{}: ", worker.0) };
+                    lines.push(format!("{who}{} {word}", describe(&task)).replace(" pass", ""));
+                    begun.push((worker, outcome(word)));
+                }
+            }
+            if begun.is_empty() {
+                break;
+            }
+            now += MILLISECOND * self.task_time;
+            for (worker, outcome) in begun {
+                if engine.finish(worker, outcome, now).is_err() {
+                    lines.push("broken".into());
+                    break 'stage;
+                }
+                lines.extend(describe_updates(&mut engine));
+            }
+            assert!(lines.len() < 2000, "the stage does not end");
+        }
+        lines.extend(describe_updates(&mut engine));
+        let left = engine.entries.iter().enumerate().filter(|(_, entry)| entry.verdict.status == Status::Pending);
+        lines.extend(left.filter_map(|(index, entry)| Some(format!("m{index} left ({})", entry.fallback?))));
+        lines.extend(engine.flaky_tests().iter().map(|test| format!("{test} is flaky")));
+        let runs = lines.chunk_by(|one, next| one == next);
+        Vec::from_iter(
+            runs.map(|run| if run.len() > 1 { format!("{} ×{}", run[0], run.len()) } else { run[0].clone() }),
+        )
+        .join("; ")
+    }
+
+    #[track_caller]
+    fn gives(&self, script: &str, expected: &str) {
+        assert_eq!(self.transcript(script), expected);
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+}
+
+#[test]
+fn a_survivor_is_final_at_once_and_a_kill_repeats_and_awaits_a_control_run() {
+    plain(2).gives("fail fail pass", "m0 fail ×2; m1; m1 survived; control; m0 killed");
+    plain(2).gives("unviable overworked", "m0 unviable; m1 overworked; control; m0 unviable; m1 timeout");
+}
+
+#[test]
+fn a_timeout_needs_a_second_run_with_all_the_time() {
+    plain(1).gives("slow slow", "m0 slow; m0 at length slow; control; m0 timeout");
+    plain(1).gives("slow pass", "m0 slow; m0 at length; m0 survived");
+    plain(1).gives("fail slow fail fail", "m0 fail; m0 slow; m0 at length fail ×2; control; m0 killed");
+}
+
+#[test]
+fn a_failure_that_does_not_repeat_makes_its_test_a_suspect() {
+    plain(2).gives(
+        "fail:a pass fail:a fail:a fail:a fail:a fail:a fail:a fail:a fail:a fail:a fail:a fail:a fail:a fail:a fail:a",
+        "m0 fail:a; m0; m0 survived; m1 fail:a ×14; control; m1 killed by a",
+    );
+    plain(2).gives(
+        "fail:a fail:a fail:a pass pass",
+        "m0 fail:a ×2; m1 fail:a; m1; m1 survived; control; m0 killed by a; m0 withdrawn; m0; m0 survived",
+    );
+}
+
+#[test]
+fn only_the_tests_that_failed_each_time_are_the_killers() {
+    plain(1).gives("fail:a,b fail:b,c", "m0 fail:a,b; m0 fail:b,c; control; m0 killed by b");
+    plain(1).gives(
+        "fail:a fail:b fail:c fail:d fail:e",
+        "m0 fail:a; m0 fail:b; m0 fail:c; m0 fail:d; m0 fail:e; control; m0 killed by e",
+    );
+}
+
+#[test]
+fn a_failed_control_run_withdraws_what_awaited_it() {
+    plain(1).gives(
+        "fail:a fail:a fail:a pass pass",
+        "m0 fail:a ×2; control fail:a; m0 withdrawn; control; m0; m0 survived; a is flaky",
+    );
+    plain(1).gives("fail:a fail:a fail fail slow unviable overworked", "m0 fail:a ×2; control fail; m0 withdrawn; control fail; control slow; control unviable; control overworked; broken");
+    slow(Method::Switch, &[&[0]]).gives("fail fail fail fail fail fail fail", "m0 fail ×2; control fail; m0 withdrawn; control fail ×4; m0 left (the unmutated tests do not pass reliably when they are run this way)");
+    slow(Method::Switch, &[&[0]])
+        .gives("fail fail declined", "m0 fail ×2; control declined; m0 withdrawn; m0 left (declined)");
+}
+
+#[test]
+fn a_known_flaky_test_withdraws_nothing_and_kills_only_by_failing_very_often() {
+    let known = || plain(1).with(|it| it.prepare = |engine| engine.mark_flaky("a".into()));
+    known().gives("fail:b fail:b fail:a pass", "m0 fail:b ×2; control fail:a; control; m0 killed by b; a is flaky");
+    known().gives(&"fail:a ".repeat(35), "m0 fail:a ×35; control; m0 killed by a; a is flaky");
+}
+
+#[test]
+fn with_outside_access_a_control_run_stands_between_a_failure_and_its_repeat_and_follows_a_survivor() {
+    plain(2)
+        .with(|it| it.settings.has_outside_access = true)
+        .gives("fail pass pass fail", "m0 fail; m1; control; m1 survived; m0 fail; control; m0 killed");
+    plain(1).with(|it| it.settings.has_outside_access = true).gives(
+        "fail fail pass pass",
+        "m0 fail; control fail; control; m0; control; m0 survived; the test command is flaky",
+    );
+    slow(Method::Switch, &[&[0]])
+        .with(|it| it.settings.has_outside_access = true)
+        .gives("fail:t0 pass fail:t0", "m0 fail:t0; control; m0 fail:t0; control; m0 killed by t0");
+}
+
+#[test]
+fn the_budget_begins_no_mutant_but_finishes_one() {
+    plain(3)
+        .with(|it| it.settings.budget = Some(Duration::from_secs(3)))
+        .gives("fail fail", "m0 fail ×2; control; m0 killed");
+    let quick = scenario(Method::Plain, &[1], &[&[], &[]]).with(|it| it.task_time = 1);
+    quick.with(|it| it.settings.budget = Some(MILLISECOND * 1002)).gives("fail fail", "m0 fail ×2; control; m0 killed");
+}
+
+#[test]
+fn verdicts_from_before_the_stage_are_kept_and_a_failed_build_awaits_a_control_run() {
+    let prepare = |engine: &mut Engine| {
+        engine.resume(MutantId(0), Verdict { killed_by: vec!["a".into()], ..Verdict::new(Status::Killed) });
+        engine.propose(MutantId(1), Method::Coverage, Verdict::new(Status::Uncovered).into());
+        engine.propose(MutantId(2), Method::Compiler, Verdict::new(Status::Unviable).into());
+        engine.decline(MutantId(3), "no switch");
+    };
+    plain(4)
+        .with(|it| (it.prepare, it.settings.workers) = (prepare, 2))
+        .gives("", "m0 killed by a; m1 uncovered; m3; m3 survived (no switch); control; m2 unviable");
+    plain(4).with(|it| it.prepare = prepare).gives("pass fail:a", "m0 killed by a; m1 uncovered; m3; m3 survived (no switch); control fail:a; control; m2 unviable; m0 withdrawn; m0; m0 survived; a is flaky");
+    slow(Method::Switch, &[&[], &[], &[], &[0]]).with(|it| it.prepare = prepare).gives("fail:t0 fail:t0 fail:a", "m0 killed by a; m1 uncovered; m3 fail:t0 ×2; control fail:a; m3 withdrawn; control; m2 unviable; m3; m3 survived (no switch); m0 withdrawn; m0 left (the test that killed it proved to be flaky); a is flaky");
+}
+
+#[test]
+fn what_an_executor_cannot_judge_is_left_to_the_next() {
+    slow(Method::Switch, &[&[0], &[0]])
+        .with(|it| it.doubt = Some("doubt"))
+        .gives("pass fail fail", "m0; m1 fail ×2; control; m1 killed; m0 left (doubt)");
+    slow(Method::Switch, &[&[0], &[0]]).gives("declined pass", "m0 declined; m1; m1 survived; m0 left (declined)");
+}
+
+#[test]
+fn a_new_process_repeats_a_late_killer_alone_if_that_passes_unmutated() {
+    let switch = || slow(Method::Switch, &[&[3], &[3]]);
+    switch().gives("fail:t3 fail:t3 pass fail:t3 fail", "m0 fail:t3; m0[3] fail:t3; control[3]; m1 fail:t3; m1[3] fail; control[0,1,2,3]; m0 killed by t3; m1 killed by t3");
+    switch().gives("fail:t3 fail:t3 fail:t3 fail:t3 fail:t3 fail:t3", "m0 fail:t3; m0[3] fail:t3; control[3] fail:t3; m0 fail:t3; m1 fail:t3 ×2; control[0,1,2,3]; m0 killed by t3; m1 killed by t3");
+    switch().gives(
+        "fail:t3 pass fail:t3 fail:t3",
+        "m0 fail:t3; m0[3]; m0 fail:t3 ×2; m1; m1 survived; control[0,1,2,3]; m0 killed by t3",
+    );
+    switch()
+        .with(|it| it.passes_alone = true)
+        .gives("fail:t3 fail:t3", "m0 fail:t3; m0[3] fail:t3; m1; m1 survived; control[0,1,2,3]; m0 killed by t3");
+    switch()
+        .with(|it| it.settings.wants_all_killers = true)
+        .gives("fail:t3 fail:t3", "m0 fail:t3 ×2; m1; m1 survived; control[0,1,2,3]; m0 killed by t3");
+    scenario(Method::Switch, &[20, 2000, 2000], &[&[1]])
+        .gives("fail:t1 fail:t1", "m0 fail:t1 ×2; control[0,1]; m0 killed by t1");
+    scenario(Method::Switch, &[21, 2000, 2000], &[&[1]])
+        .gives("fail:t1 fail:t1", "m0 fail:t1; m0[1] fail:t1; control[1]; control[0,1]; m0 killed by t1");
+}
+
+#[test]
+fn a_control_run_stops_at_the_last_killer_unless_that_fails() {
+    let switch = || slow(Method::Switch, &[&[0]]);
+    switch().gives("fail:t0 fail:t0 fail:t0", "m0 fail:t0 ×2; control[0] fail:t0; control; m0 killed by t0");
+    switch()
+        .with(|it| it.passes_alone = true)
+        .gives("fail:t4 fail:t4", "m0 fail:t4; m0[4] fail:t4; control; m0 killed by t4");
+    slow(Method::Switch, &[&[0], &[0]])
+        .gives("fail fail fail:t0 fail:t0", "m0 fail ×2; m1 fail:t0 ×2; control; m0 killed; m1 killed by t0");
+}
+
+#[test]
+fn spare_control_runs_look_for_flaky_tests_while_they_are_cheap() {
+    let quick =
+        |method, time| scenario(method, &[time, time], &[&[0]]).with(|it| (it.task_time, it.startup) = (time, 1));
+    quick(Method::Plain, 1).gives("fail fail", "m0 fail ×2; control; m0 killed; control ×59");
+    quick(Method::Plain, 100).gives("fail fail", "m0 fail ×2; control; m0 killed; control ×3");
+    quick(Method::Plain, 1).gives("", "m0; m0 survived");
+    quick(Method::Plain, 1).gives("fail pass", "m0 fail; m0; m0 survived; control ×149");
+    quick(Method::Plain, 100).gives("fail pass", "m0 fail; m0; m0 survived; control ×18");
+    quick(Method::Switch, 1).gives("fail:t0 fail:t0", "m0 fail:t0 ×2; control[0]; m0 killed by t0; control[0] ×59");
+    quick(Method::Switch, 100).gives("fail:t0 fail:t0", "m0 fail:t0 ×2; control[0]; m0 killed by t0; control[0] ×4");
+    quick(Method::Fork, 100).gives(
+        "pass fail:t0 pass fail:t0",
+        "to 0; m0 fail:t0; to 0; m0[0] fail:t0; control[0]; to 1; m0 killed by t0; to 0; control[0] ×5",
+    );
+}
+
+#[test]
+fn a_search_is_checked_and_then_repeated_in_another_trunk_at_the_killers_checkpoint() {
+    let fork = || slow(Method::Fork, &[&[2]]);
+    fork().gives(
+        "pass fail:t2 pass pass pass fail",
+        "to 0; m0[2] fail:t2; control[2]; to 0; to 2; m0[2] fail; control[2]; to 3; m0 killed by t2",
+    );
+    fork().gives("pass pass", "to 0; m0[2]; to 2; m0; m0 survived");
+    fork().gives("pass fail:t2 fail:t2 pass fail:t2 pass pass fail:t2", "to 0; m0[2] fail:t2; control[2] fail:t2; to 2; m0 fail:t2; to 0; to 2; m0[2] fail:t2; control[2]; to 3; m0 killed by t2");
+    fork().gives("pass fail:t2 pass pass pass pass fail:t3 pass pass fail:t3", "to 0; m0[2] fail:t2; control[2]; to 0; to 2; m0[2]; m0 fail:t3; to 0; to 2; m0 fail:t3; control[2,3]; to 4; m0 killed by t3");
+    fork().gives("pass slow pass overworked", "to 0; m0[2] slow; to 2; m0 overworked; control; m0 timeout");
+    fork().with(|it| it.settings.wants_all_killers = true).gives(
+        "pass pass fail:t2 pass pass fail:t2",
+        "to 0; to 2; m0 fail:t2; to 0; to 2; m0 fail:t2; control[2]; to 3; m0 killed by t2",
+    );
+    slow(Method::Fork, &[&[2], &[2]]).gives("pass fail:t2 pass fail:t2 pass pass fail pass fail", "to 0; m0[2] fail:t2; control[2]; m1[2] fail:t2; to 0; to 2; m0[2] fail; control[2]; m1[2] fail; to 3; m0 killed by t2; m1 killed by t2");
+    slow(Method::Fork, &[&[2], &[2]]).gives(
+        "pass fail:t2 fail fail:t2",
+        "to 0; m0[2] fail:t2; control[2] fail; m1[2] fail:t2; to 2; m0; m0 survived; m1; m1 survived",
+    );
+}
+
+#[test]
+fn a_round_of_several_tests_is_checked_up_to_its_killer() {
+    let fork = || scenario(Method::Fork, &[2000, 1, 1, 1, 2000], &[&[1, 2, 3], &[1]]);
+    fork().gives("pass fail:t2 pass fail:t1 pass pass fail:t1 pass pass fail:t2", "to 0; m0[1,2,3] fail:t2; control[1,2]; m1[1] fail:t1; to 0; to 1; m0 fail:t1; m1[1]; m1; m1 survived; to 2 fail:t2; to 2; m0[2]; to 1; m0; m0 survived");
+    fork().gives("pass fail:t0 pass", "to 0; m0[1,2,3] fail:t0; m1[1]; to 1; m0; m0 survived; m1; m1 survived");
+    scenario(Method::Fork, &[2000, 5, 20, 80, 2000], &[&[1, 2, 3]])
+        .gives("", "to 0; m0[1]; m0[2]; m0[3]; to 1; m0; m0 survived");
+}
+
+#[test]
+fn a_kill_that_a_fork_finds_in_order_is_verified_from_its_checkpoint() {
+    let fork = || slow(Method::Fork, &[&[1, 3]]);
+    fork().gives(
+        "pass pass pass fail:t3 pass pass fail:t3",
+        "to 0; m0[1]; to 1; m0 fail:t3; to 0; to 3; m0[3] fail:t3; control[3]; to 4; m0 killed by t3",
+    );
+    fork().gives(
+        "pass pass pass fail:t4 pass pass fail:t4",
+        "to 0; m0[1]; to 1; m0 fail:t4; to 0; to 1; m0 fail:t4; control[1,2,3,4]; control; m0 killed by t4",
+    );
+    fork().gives(
+        "pass pass pass fail pass pass fail",
+        "to 0; m0[1]; to 1; m0 fail; to 0; to 1; m0 fail; control ×2; m0 killed",
+    );
+    fork().gives(
+        "pass pass pass fail:t1 pass pass fail:t1 fail:t1",
+        "to 0; m0[1]; to 1; m0 fail:t1; to 0; to 1; m0[1] fail:t1; control[1] fail:t1; to 0; m0[1]; m0; m0 survived",
+    );
+    fork().gives(
+        "pass pass pass fail:t0 pass pass fail:t0",
+        "to 0; m0[1]; to 1; m0 fail:t0; to 0; to 1; m0 fail:t0; control ×2; m0 killed by t0",
+    );
+}
+
+#[test]
+fn a_checkpoint_that_cannot_be_forked_is_avoided() {
+    slow(Method::Fork, &[&[2]]).gives(
+        "pass pass declined pass fail:t2 pass fail:t2",
+        "to 0; m0[2]; to 2 declined; to 0; m0 fail:t2; to 0; m0 fail:t2; control[0,1,2]; to 3; m0 killed by t2",
+    );
+    slow(Method::Fork, &[&[2]]).gives("declined", "to 0 declined; m0 left (declined)");
+}
+
+#[test]
+fn a_lost_trunk_takes_its_verdicts_along_and_too_many_end_the_stage() {
+    slow(Method::Fork, &[&[2]]).gives("pass fail:t2 pass pass pass fail pass lost", "to 0; m0[2] fail:t2; control[2]; to 0; to 2; m0[2] fail; control[2]; to 3 lost; m0 withdrawn; to 0; m0[2]; to 2; m0; m0 survived");
+    slow(Method::Fork, &[&[2]]).gives("lost lost lost lost lost", "to 0 lost ×5; m0 left (lost)");
+    slow(Method::Fork, &[&[2]]).gives("pass fail:t2 pass pass pass fail pass fail:t2", "to 0; m0[2] fail:t2; control[2]; to 0; to 2; m0[2] fail; control[2]; to 3 fail:t2; m0 withdrawn; to 0; m0[2]; to 2; m0; m0 survived");
+    let many = slow(Method::Fork, &[&[2][..]; 200]).transcript(&"lost ".repeat(9));
+    assert!(many.starts_with("to 0 lost ×7; m0 left (lost)"), "{many}");
+}
+
+#[test]
+fn a_fork_is_not_killed_by_a_flaky_test() {
+    let fork = slow(Method::Fork, &[&[0]]).with(|it| it.prepare = |engine| engine.mark_flaky("t0".into()));
+    fork.gives(
+        "pass pass fail:t0",
+        "to 0; m0[0]; m0 fail:t0; m0 left (a flaky test fails with it, so each run must start afresh); t0 is flaky",
+    );
+}
+
+#[test]
+fn a_second_trunk_is_moved_only_for_enough_work() {
+    let two = |costs: &[u32], mutants| {
+        scenario(Method::Fork, costs, &vec![&[1][..]; mutants]).with(|it| it.settings.workers = 2)
+    };
+    two(&[2000, 1], 3)
+        .with(|it| it.settings.wants_all_killers = true)
+        .gives("", "to 0; w1: to 0; to 1; m0; m0 survived; m1; m1 survived; m2; m2 survived");
+    two(&[2000, 2000], 3)
+        .with(|it| it.settings.wants_all_killers = true)
+        .gives("", "to 0; w1: to 0; to 1; w1: to 1; m0; w1: m1; m0 survived; m1 survived; m2; m2 survived");
+}
