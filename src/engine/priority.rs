@@ -219,6 +219,9 @@ mod tests {
         assert_eq!(rounds(159), [vec![1, 2], vec![0, 3, 4], vec![5], vec![6]]);
         assert_eq!(rounds(158), [vec![1, 2], vec![0, 3, 4], vec![5]]);
         assert_eq!(rounds(30), [vec![1, 2], vec![0, 3]]);
+        let several = Assignment { history: vec!["t4".into(), "t3".into()], ..covered_by(6) };
+        let sorted = [vec![3], vec![0, 1, 2, 4, 5]].map(|round| Vec::from_iter(round.into_iter().map(TestId)));
+        assert_eq!(priorities.rounds(&Mutant::default(), &several, Duration::MAX), sorted);
         assert_eq!(rounds(9), [] as [Vec<usize>; 0]);
     }
 
