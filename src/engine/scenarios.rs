@@ -625,3 +625,54 @@ fn mutants_enter_in_batches_that_pay_for_a_trunk() {
     fork(60).with(timed(900)).has_shape("", "to 0; to 1; m ×34; to 0; to 1; m ×26");
     fork(60).with(timed(2)).has_shape("", "to 0; to 1; m ×12");
 }
+
+#[test]
+fn a_trunk_that_stands_before_the_killer_confirms_nothing_and_repeats_no_failure_of_its_own_forks() {
+    let fork = |covering| slow(Method::Fork, covering).with(|it| it.settings.wants_all_killers = true);
+    fork(&[&[1], &[2]]).gives("pass pass fail:t2 pass fail:t2 pass pass fail:t2", "to 0; to 1; m0 fail:t2; to 2; m1 fail:t2; to 0; to 1; m0 fail:t2; control[1,2]; to 2; m1; m1 survived; to 3; m0 killed by t2; m0 withdrawn; m0 left (the test that killed it proved to be flaky)");
+    fork(&[&[1], &[1]]).gives(
+        "pass pass fail:t2 overworked",
+        "to 0; to 1; m0 fail:t2; m1 overworked; control; m1 timeout; to 0; to 1; m0; m0 survived",
+    );
+    fork(&[&[1], &[1], &[1]]).gives("pass pass overworked lost", "to 0; to 1; m0 overworked; m1 lost; m0 withdrawn; to 1; m2; m2 survived; to 0; to 1; m0; m0 survived; m1 left (lost)");
+    fork(&[&[0]]).gives(
+        "pass overworked fail:t1 lost",
+        "to 0; m0 overworked; control fail:t1; m0 withdrawn; control lost; to 0; control; m0; m0 survived; t1 is flaky",
+    );
+}
+
+#[test]
+fn a_repeat_whose_checkpoint_cannot_be_forked_is_made_in_order() {
+    slow(Method::Fork, &[&[1, 3]]).gives("pass pass pass fail:t3 pass declined pass fail:t4 pass pass fail:t4", "to 0; m0[1]; to 1; m0 fail:t3; to 0; to 3 declined; to 1; m0 fail:t4; to 0; to 1; m0 fail:t4; control[1,2,3,4]; control; m0 killed by t4");
+    slow(Method::Fork, &[&[1, 3], &[3]]).gives(
+        "pass pass pass pass pass declined",
+        "to 0; m0[1]; m1[3]; to 1; m0; m0 survived; to 3 declined; to 0; m1; m1 survived",
+    );
+    let fork = slow(Method::Fork, &[&[1, 3], &[3]]);
+    fork.gives(
+        "pass pass pass pass fail:t3 declined pass pass pass pass fail:t4 pass pass fail:t3",
+        "to 0; m0[1]; m1[3]; to 1; m0 fail:t3; to 3 declined; to 0; m1; m1 survived; to 1; m0; m0 survived",
+    );
+}
+
+#[test]
+fn failures_before_a_pass_or_a_timeout_count_for_nothing() {
+    plain(1).gives("fail:a slow fail:b fail:c fail:d fail:e fail:f", "m0 fail:a; m0 slow; m0 at length fail:b; m0 at length fail:c; m0 at length fail:d; m0 at length fail:e; m0 at length fail:f; control; m0 killed by f");
+    slow(Method::Fork, &[&[2], &[2]]).gives("pass fail:t2 pass fail:t2 pass pass pass pass fail:t2", "to 0; m0[2] fail:t2; control[2]; m1[2] fail:t2; to 0; to 2; m0[2]; m0; m0 survived; m1[2] fail:t2; control[2]; to 3; m1 killed by t2");
+    slow(Method::Fork, &[&[0]]).with(|it| it.passes_alone = true).gives(
+        "pass fail:t0 pass fail:t0",
+        "to 0; m0[0] fail:t0; to 0; m0[0] fail:t0; control[0]; to 1; m0 killed by t0",
+    );
+}
+
+#[test]
+fn a_worker_that_ends_its_task_after_the_stage_was_given_up_brings_no_verdict() {
+    let two = slow(Method::Switch, &[&[0], &[0], &[0]]).with(|it| it.settings.workers = 2);
+    two.gives("overworked fail fail fail", "m0 overworked; w1: m1 fail; m2 fail; w1: m1 fail; m2; w1: control; m2 survived; m1 killed; control; m0 timeout; m1 withdrawn; m1; m1 survived");
+    let two =
+        slow(Method::Fork, &[&[0], &[1]]).with(|it| (it.settings.workers, it.settings.wants_all_killers) = (2, true));
+    two.gives(
+        "pass pass fail pass declined",
+        "to 0; w1: to 0; m0 fail; w1: to 1; to 0 declined; w1: m1; m0 left (declined); m1 left (declined)",
+    );
+}

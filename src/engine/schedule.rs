@@ -209,10 +209,6 @@ impl Engine<'_> {
             _ if !self.context.stage.has_trunk() => {}
             None => return Task::Advance(TestId(0)),
             Some(checkpoint) if self.context.unusable.contains(&checkpoint) => return Task::Finish,
-            // After a failure, the run is there to try every test.
-            Some(TestId(1..)) if !state.failures.is_empty() && self.awaiting(state) == 0 => {
-                return Task::Advance(TestId(0));
-            }
             Some(_) => {}
         }
         Task::Run(Run::unmutated(None))
