@@ -48,8 +48,6 @@ pub struct Settings {
 struct Entry {
     /// It is pending until the mutant has a provisional or a final verdict.
     verdict: Verdict,
-    /// The mutant is in the queue or with a worker.
-    is_taken: bool,
     /// Why the last executor declined it.
     fallback: Option<&'static str>,
     /// How many runs failed before it counted as killed.
@@ -161,7 +159,6 @@ impl<'a> Engine<'a> {
     pub fn decline(&mut self, mutant: MutantId, reason: &'static str) {
         let entry = &mut self.entries[mutant.0];
         entry.fallback = Some(reason);
-        entry.is_taken = false;
         entry.assignment = None;
     }
 
@@ -194,7 +191,6 @@ impl<'a> Engine<'a> {
                 entry.assignment = Some(Assignment::new(MutantId(index)));
             }
             if entry.assignment.is_some() && !self.context.stage.has_trunk() && !self.is_given_up {
-                entry.is_taken = true;
                 self.waiting.push_back(MutantId(index));
             } else {
                 self.decline(MutantId(index), FLAKY_KILLER);
@@ -214,7 +210,6 @@ impl<'a> Engine<'a> {
         }
         for entry in &mut self.entries {
             entry.assignment = None;
-            entry.is_taken = false;
         }
         self.waiting = assignments.iter().map(|assignment| assignment.mutant).collect();
         self.queue.clear();
@@ -224,7 +219,6 @@ impl<'a> Engine<'a> {
         for assignment in assignments {
             let entry = &mut self.entries[assignment.mutant.0];
             entry.assignment = Some(assignment);
-            entry.is_taken = true;
         }
     }
 
@@ -363,7 +357,6 @@ impl<'a> Engine<'a> {
         report.verdict.judged_by = Some(method);
         report.verdict.fallback = entry.fallback.map(Arc::from);
         entry.verdict = report.verdict.clone();
-        entry.is_taken = false;
         self.updates.push(Update::Provisional(mutant, report));
         entry.verdict.status
     }
@@ -442,7 +435,6 @@ impl<'a> Engine<'a> {
         let (provisional, unrepeated) = (std::mem::take(&mut state.provisional), std::mem::take(&mut state.unrepeated));
         for (mutant, _) in provisional {
             self.entries[mutant.0].verdict = Verdict::default();
-            self.entries[mutant.0].is_taken = true;
             self.updates.push(Update::Withdrawn(mutant));
             self.waiting.push_front(mutant);
         }
@@ -477,7 +469,7 @@ impl<'a> Engine<'a> {
             self.withdraw_provisional(WorkerId(worker));
         }
         for index in 0..self.entries.len() {
-            if self.entries[index].is_taken {
+            if self.entries[index].assignment.is_some() && self.is_pending(MutantId(index)) {
                 self.decline(MutantId(index), reason);
             }
         }

@@ -676,3 +676,28 @@ fn a_worker_that_ends_its_task_after_the_stage_was_given_up_brings_no_verdict() 
         "to 0; w1: to 0; m0 fail; w1: to 1; to 0 declined; w1: m1; m0 left (declined); m1 left (declined)",
     );
 }
+
+#[test]
+fn only_a_control_run_from_the_start_counts_as_a_pass_of_the_suite() {
+    let quick = |covering| scenario(Method::Fork, &[1, 1], covering).with(|it| (it.task_time, it.startup) = (1, 1));
+    quick(&[&[0]]).gives(
+        "pass fail pass fail",
+        "to 0; m0[0] fail; control[0]; to 0 fail; to 0; m0[0]; m0; m0 survived; control ×150",
+    );
+    quick(&[&[1]]).gives(
+        "pass pass fail pass pass fail",
+        "to 0; m0[1]; to 1 fail; to 1; m0; m0 survived; to 0 fail; to 0; control ×150",
+    );
+}
+
+#[test]
+fn a_weak_kill_of_an_earlier_stage_is_left_to_the_plain_loop() {
+    let two_stages = slow(Method::Switch, &[&[0], &[0], &[0]]).with(|it| it.then = Some(Method::ForkServer));
+    two_stages.gives("fail:t0 fail:t0 fail:t0 fail:t0 declined pass fail:t0 pass", "m0 fail:t0 ×2; m1 fail:t0 ×2; m2 declined; control[0]; m0 killed by t0; m1 killed by t0; m2 fail:t0; m2; m2 survived (declined); m0 withdrawn; m1 withdrawn; m0 left (the test that killed it proved to be flaky); m1 left (the test that killed it proved to be flaky)");
+}
+
+#[test]
+fn after_an_unusable_checkpoint_only_runs_in_order_count() {
+    let fork = slow(Method::Fork, &[&[1, 2, 3]]);
+    fork.gives("pass pass pass fail:t3 pass declined pass fail:t2 pass pass fail:t2", "to 0; m0[1]; to 1; m0 fail:t3; to 0; to 3 declined; to 1; m0 fail:t2; to 0; to 1; m0 fail:t2; control[1,2]; to 3; m0 killed by t2");
+}
