@@ -679,15 +679,11 @@ fn a_worker_that_ends_its_task_after_the_stage_was_given_up_brings_no_verdict() 
 
 #[test]
 fn only_a_control_run_from_the_start_counts_as_a_pass_of_the_suite() {
-    let quick = |covering| scenario(Method::Fork, &[1, 1], covering).with(|it| (it.task_time, it.startup) = (1, 1));
-    quick(&[&[0]]).gives(
-        "pass fail pass fail",
-        "to 0; m0[0] fail; control[0]; to 0 fail; to 0; m0[0]; m0; m0 survived; control ×150",
-    );
-    quick(&[&[1]]).gives(
-        "pass pass fail pass pass fail",
-        "to 0; m0[1]; to 1 fail; to 1; m0; m0 survived; to 0 fail; to 0; control ×150",
-    );
+    let crashing = |covering| {
+        scenario(Method::Fork, &[1, 1], covering).with(|it| (it.task_time, it.startup, it.otherwise) = (1, 1, "fail"))
+    };
+    crashing(&[&[0]]).gives("pass pass", "to 0; m0[0]; m0 fail; to 0; m0 fail; control ×2; m0 killed; control ×59");
+    crashing(&[&[1]]).gives("pass pass", "to 0; m0[1]; to 1; m0 fail; to 0; to 1; m0 fail; control ×2; m0 killed; to 0; control ×60");
 }
 
 #[test]
