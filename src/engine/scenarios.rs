@@ -683,7 +683,10 @@ fn only_a_control_run_from_the_start_counts_as_a_pass_of_the_suite() {
         scenario(Method::Fork, &[1, 1], covering).with(|it| (it.task_time, it.startup, it.otherwise) = (1, 1, "fail"))
     };
     crashing(&[&[0]]).gives("pass pass", "to 0; m0[0]; m0 fail; to 0; m0 fail; control ×2; m0 killed; control ×59");
-    crashing(&[&[1]]).gives("pass pass", "to 0; m0[1]; to 1; m0 fail; to 0; to 1; m0 fail; control ×2; m0 killed; to 0; control ×60");
+    crashing(&[&[1]]).gives(
+        "pass pass",
+        "to 0; m0[1]; to 1; m0 fail; to 0; to 1; m0 fail; control ×2; m0 killed; to 0; control ×60",
+    );
 }
 
 #[test]
