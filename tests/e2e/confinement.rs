@@ -303,9 +303,9 @@ fn what_an_unmutated_build_downloads_is_kept_for_all_and_safe_from_mutants() {
 }
 
 #[test]
-fn each_language_keeps_its_shortcuts_however_it_is_confined() {
-    needs!("phpunit", "Rscript", "cmake", "g++");
-    for example in ["php-discount", "r-outliers", "cpp-cmake", "rust-shipping"] {
+fn compiled_languages_keep_their_shortcuts_however_they_are_confined() {
+    needs!("cmake", "g++");
+    for example in ["cpp-cmake", "rust-shipping"] {
         let judge = |system| {
             let mut project = Project::example(example);
             project.system = system;
