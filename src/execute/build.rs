@@ -8,7 +8,7 @@ use regex::Regex;
 use super::diagnosis::likely_cause;
 use super::{RunError, Worker, fault};
 use crate::config::Placed;
-use crate::process::{CommandLine, End, Finished, Job, Usage, physical_memory};
+use crate::process::{CommandLine, End, Finished, Job, Usage};
 use crate::sandbox::{Access, After, Maker};
 use crate::source::Diagnostic;
 
@@ -93,7 +93,7 @@ impl Worker<'_> {
         }
         let mut cause = None;
         if let Some(setup) = &self.plan.suite.setup {
-            let job = Job { is_observed: true, cap: None, ..self.job(&setup.value) };
+            let job = Job { is_observed: true, cap: None, memory: None, ..self.job(&setup.value) };
             let finished = self.run(&job, Access::Downloads).await?;
             cause = fault::of_build(&finished);
             if cause.is_none() {
@@ -192,7 +192,6 @@ impl Worker<'_> {
         let mut job = self.job(&build.value);
         // A mutant can send the compiler into an endless evaluation.
         job.timeout = Some(Duration::from_secs(60) + self.sandbox.build_history.longest_build * 10);
-        job.memory = Some(physical_memory() / 4 * 3);
         // A build with all mutants in it writes far more than the first, and may start a compiler for each file.
         let usual = Usage { threads: 4096, written_bytes: self.free_share().min(8 << 30) };
         job.cap = Some(usual.max(self.sandbox.build_history.largest_build.cap(0)));

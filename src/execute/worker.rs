@@ -10,7 +10,7 @@ use crate::config::{Placed, cores};
 use crate::framework::{self, Evidence};
 use crate::language::has_extension;
 use crate::process::confine::{Attempts, Mechanism};
-use crate::process::{CommandLine, Finished, Job, Supervisor, Usage, free_bytes};
+use crate::process::{CommandLine, Finished, Job, Supervisor, Usage, free_bytes, physical_memory};
 use crate::sandbox::{self, Access, After, Relocation, Sandbox};
 use crate::source::{Doing, SystemError};
 
@@ -219,6 +219,8 @@ impl<'a> Worker<'a> {
         let temp = self.temp_in_copy.as_ref().map_or_else(|| self.folder("tmp"), |folder| self.sandbox.seen(folder));
         let mut job =
             Job { cap: self.cap, disks: self.sandbox.disks(), ..self.sandbox.job(command, &suite.dir, &temp) };
+        // Most jobs get a lower limit. This one keeps any other from taking the machine down.
+        job.memory = Some(physical_memory() / 4 * 3);
         if self.plan.blueprint.mechanism != Mechanism::Off {
             // A compiler cache may be read. What it would store is refused, or lost with the private layer.
             for name in ["CCACHE_READONLY", "CCACHE_NOSTATS"] {

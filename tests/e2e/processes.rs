@@ -37,13 +37,16 @@ fn no_process_outlives_an_interrupt_or_a_kill() {
 #[test]
 fn runaway_memory_and_output_are_capped() {
     needs!("php");
-    let eat = r#"php -d memory_limit=-1 -r 'for (;;) $a[] = str_repeat("x", 1 << 20);'"#;
+    // The text with all switches holds that mutant too, so the run that measures coverage also takes this branch.
+    let eat =
+        r#"php -d memory_limit=-1 -r 'for ($a = []; count($a) < 1500; usleep(1000)) $a[] = str_repeat("x", 1 << 20);'"#;
     let project = Project::price(&format!(
-        "if grep -q 'total <= 100' price.php; then {eat}; fi; head -c 3000000 /dev/zero | tr '\\0' '\\377'; php test.php"
+        "if grep -q 'total <= 100' price.php; then {eat} && touch $OUT/uncapped; fi; head -c 3000000 /dev/zero | tr '\\0' '\\377'; php test.php"
     ));
     project.append("mutate.toml", "memory = '200MiB'\n");
     let ran = project.run("--rule comparison").judged(">=", "<=", "killed").judged(">=", ">", "survived");
     assert!(ran.mutant(">=", "<=")["reason"].as_str().unwrap().contains("memory"));
+    assert!(!project.outside("uncapped").exists());
     assert!(project.sh("du -sk .mutate | cut -f1").trim().parse::<u32>().unwrap() < 1000);
 }
 

@@ -208,7 +208,8 @@ async fn coverage_without_forks(
     let mut attempt = async || {
         switches.start_trace()?;
         let opens = coverage::count_opens(worker, schema);
-        let job = Job { timeout: Some(judge.baseline.limit * 4), ..worker.test_job(true)? };
+        let (timeout, memory) = (Some(judge.baseline.limit * 4), Some(judge.baseline.memory));
+        let job = Job { timeout, memory, ..worker.test_job(true)? };
         let test_run = worker.test(&job, After::UnmutatedTests).await?;
         match judge.baseline.outcome(worker, test_run, judge.baseline.endings) {
             Outcome::Passed => {}
