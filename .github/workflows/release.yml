@@ -57,7 +57,7 @@ jobs:
       - run: env -u CI cargo test --locked --lib
       # The other end-to-end tests are about Linux's namespaces, Landlock or /proc, or about Debian's packages.
       - run: >-
-          env -u CI cargo test --locked --test e2e --
+          env -u CI cargo test --locked --test e2e -- --include-ignored
           examples:: catalogue:: changed:: gates:: order:: flaky:: switch:: true_kills:: watch::each_save watch::a_switched
 
   gather:

@@ -303,6 +303,7 @@ fn what_an_unmutated_build_downloads_is_kept_for_all_and_safe_from_mutants() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn compiled_languages_keep_their_shortcuts_however_they_are_confined() {
     needs!("cmake", "g++");
     for example in ["cpp-cmake", "rust-shipping"] {

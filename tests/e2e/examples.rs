@@ -13,6 +13,7 @@ fn check(name: &str, tests: &str, original: &str, replacement: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn vowels() {
     needs!("g++", GTEST);
     check("cpp-vowels", "tests", "'i'", "'I'");
@@ -25,12 +26,14 @@ fn cmake() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn r_script() {
     needs!("Rscript");
     check("r-bonus", "tests", ">", ">=");
 }
 
 #[test]
+#[ignore = "slow"]
 fn r_package() {
     needs!("Rscript");
     check("r-outliers", "tests/testthat", "3", "4");
@@ -43,6 +46,7 @@ fn php() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn rust() {
     check("rust-shipping", "tests", ">=", ">");
 }
@@ -62,6 +66,7 @@ fn projects_run_with_no_config() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn five_ready_made_vowel_mutants_score_40_and_then_100() {
     needs!("g++", GTEST);
     let project = Project::example("cpp-vowels");

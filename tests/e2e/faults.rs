@@ -103,6 +103,7 @@ pub fn try_faults(seed: u64, rounds: usize) -> Vec<(Fault, i32)> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn after_any_fault_the_next_run_is_like_a_clean_one() {
     needs!("php", "g++", "make", "unshare", "nsenter");
     assert_eq!(try_faults(1, 1).len(), 4);

@@ -128,6 +128,7 @@ loose <- function() 130
 "#;
 
 #[test]
+#[ignore = "slow, and run by .ci/current"]
 fn testthat_with_load_time_code_classes_snapshots_and_setup_files() {
     needs!("Rscript");
     let tests = "test_that('warms', { expect_true(is.numeric(rate()) && loose() > 0) })\n\

@@ -52,6 +52,7 @@ fn catch2_3() {
 }
 
 #[test]
+#[ignore = "slow, and run by .ci/current"]
 fn doctest_behind_meson_too() {
     needs!("cmake", "meson", "g++", "/usr/include/doctest/doctest.h");
     let tests = "#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN\n#include <doctest/doctest.h>\n\

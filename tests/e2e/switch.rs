@@ -188,6 +188,7 @@ fn generated(seed: u64, declare: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn generated_programs() {
     needs!("g++");
     let (inputs, sample) = ("f(1, 2) * 10000 + f(5, -3) * 100 + f(2, 7)", "--sample 12 --timeout 1s");
