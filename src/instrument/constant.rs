@@ -1,22 +1,23 @@
-//! Switches in const functions, such as a `const fn` or a `constexpr` one.
+//! Switches in **const items**: a `const fn` or a `constexpr` function, and a constant of C or C++.
 //!
-//! A function that the compiler may evaluate cannot hold a switch, so its keyword is left out. That changes nothing if
-//! the compiler never does evaluate it, and a build that succeeds shows as much. The others get their keyword back.
+//! Code that the compiler may evaluate cannot hold a switch. So such a function loses its keyword, and such a constant
+//! is replaced by a call. That changes nothing if the compiler never does evaluate the item, and a build that succeeds
+//! shows as much. The others are kept as they are.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::Schema;
 use super::diagnostics::{CompilerDiagnostic, position};
 use super::render::{Part, Rendered};
 use super::spec::EditKind;
+use super::{Schema, SiteId};
 
 fn names(text: &str) -> impl Iterator<Item = String> {
     text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').map(str::to_owned)
 }
 
 impl Schema<'_> {
-    /// Gives the keyword back to the const functions that `text` names, and to those that they name. False if there are none.
+    /// Keeps the const items that `text` names as they are, and those that they name. False if there are none.
     pub fn keep_const_named(&mut self, text: &str) -> bool {
         let (mut named, mut has_kept): (HashSet<String>, _) = (names(text).collect(), false);
         loop {
@@ -30,8 +31,8 @@ impl Schema<'_> {
         }
     }
 
-    /// The same for the functions that a failed build says it must evaluate. If an error outside the copies is about
-    /// constants and names none of them, all get their keyword back.
+    /// The same for the items that a failed build says it must evaluate. If an error outside the copies is about
+    /// constants and names none of them, all are kept.
     pub fn keep_const_refused(
         &mut self,
         kept_lines: &[String],
@@ -39,37 +40,42 @@ impl Schema<'_> {
         errors: &[CompilerDiagnostic],
     ) -> bool {
         let Some(refusal) = &self.switching.spec.const_refusal else { return false };
-        let named = kept_lines.iter().filter_map(|line| refusal.captures(line.as_bytes())?.get(1));
+        let named =
+            kept_lines.iter().filter_map(|line| refusal.captures(line.as_bytes())?.iter().skip(1).flatten().next());
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
         let is_in_arm = |error: &CompilerDiagnostic| {
             let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
             matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer))
         };
-        let blames_keyword =
-            |error: &CompilerDiagnostic| error.message.as_ref().is_some_and(|text| text.contains("const"));
+        let blames_keyword = |error: &CompilerDiagnostic| {
+            error
+                .message
+                .as_ref()
+                .is_some_and(|text| ["const", "vla]", "narrow"].iter().any(|word| text.contains(word)))
+        };
         self.keep_const_named(&named)
             || errors.iter().any(|error| blames_keyword(error) && !is_in_arm(error)) && self.keep_all_const()
     }
 
     /// Code that runs before `main` may be initialising a global that the compiler would have initialised, and that
     /// other globals have read by then. This finds the file and the site of each such unit.
-    pub fn const_initialisers(&self, early_hits: &HashSet<usize>) -> Vec<(usize, usize)> {
+    pub fn const_initialisers(&self, early_hits: &HashSet<usize>) -> Vec<SiteId> {
         let place = |&unit: &usize| {
             let file = self.layout_of(unit);
             let (layout, number) = (&self.layouts[file], unit - self.layouts[file].first_unit);
             let site = layout.sites.get(number)?;
             let may_be_constant = self.switching.spec.site[site.kind].may_be_constant;
-            (may_be_constant || layout.const_function_at(site.span).is_some()).then_some((file, number))
+            (may_be_constant || layout.const_item_at(site.span).is_some()).then_some((file, number))
         };
         early_hits.iter().filter_map(place).collect()
     }
 
-    /// Leaves these sites, and the const functions around them, to the compiler.
-    pub fn keep_const_at(&mut self, sites: &[(usize, usize)]) {
+    /// Leaves these sites, and the const items around them, to the compiler.
+    pub fn keep_const_at(&mut self, sites: &[SiteId]) {
         for &(file, site) in sites {
             let layout = &mut self.layouts[file];
             layout.sites[site].is_banned = true;
-            let name = layout.const_function_at(layout.sites[site].span).unwrap_or_default();
+            let name = layout.const_item_at(layout.sites[site].span).unwrap_or_default();
             self.keep_const_named(&name);
         }
     }
@@ -89,7 +95,7 @@ impl Schema<'_> {
             let Part::Arm(index) = rendered[file].as_ref()?.parts_at(text("line").parse().ok()?).next()? else {
                 return None;
             };
-            self.layouts[file].const_function_at(self.mutants[index].span()).map(|_| index)
+            self.is_in_const_function(index).then_some(index)
         };
         kept_lines.iter().filter_map(member).collect()
     }
@@ -100,9 +106,41 @@ impl Schema<'_> {
 
     /// The members whose arms may do what their function, with its keyword, must not.
     pub fn edits_in_const_functions(&self) -> Vec<usize> {
-        let is_in_one = |&(&index, &(file, kind)): &(&usize, &(usize, EditKind))| {
-            kind != EditKind::Tokens && self.layouts[file].const_function_at(self.mutants[index].span()).is_some()
+        let is_risky = |&index: &usize| self.members[&index].1 != EditKind::Tokens && self.is_in_const_function(index);
+        self.members().filter(is_risky).collect()
+    }
+
+    fn is_in_const_function(&self, mutant: usize) -> bool {
+        let layout = &self.layouts[self.members[&mutant].0];
+        layout.const_item_at(self.mutants[mutant].span()).is_some() && !self.is_in_constant(mutant)
+    }
+
+    /// Whether a member is in a constant that has a site.
+    pub(super) fn is_in_constant(&self, mutant: usize) -> bool {
+        let layout = &self.layouts[self.members[&mutant].0];
+        layout.around(self.mutants[mutant].span()).any(|site| layout.sites[site].constant.is_some())
+    }
+
+    /// Takes the switches out of all constants. False if none has any.
+    pub fn keep_constants(&mut self) -> bool {
+        let has_any = self.placements.keys().any(|&index| self.is_in_constant(index));
+        for site in self.layouts.iter_mut().flat_map(|layout| &mut layout.sites) {
+            site.is_banned |= site.constant.is_some();
+        }
+        has_any
+    }
+
+    /// A constant that holds no mutant is written as it is, so no error can be its doing.
+    pub(super) fn keep_unmutated_constants(&mut self) {
+        let sites = |(&index, &(file, _)): (&usize, &(usize, EditKind))| {
+            self.layouts[file].around(self.mutants[index].span()).map(move |site| (file, site))
         };
-        self.members.iter().filter(is_in_one).map(|(&index, _)| index).collect()
+        let mutated: HashSet<SiteId> = self.members.iter().flat_map(sites).collect();
+        for (file, layout) in self.layouts.iter_mut().enumerate() {
+            for site in Vec::from_iter(layout.made_ordinary().map(|item| item.site)) {
+                layout.sites[site].is_banned =
+                    layout.sites[site].constant.is_some() && !mutated.contains(&(file, site));
+            }
+        }
     }
 }

@@ -17,6 +17,8 @@ pub struct Site {
     /// The position of its `[[site]]` table in `switch.toml`.
     pub kind: usize,
     pub returns: Option<Span>,
+    /// The constant that it defines, outside all functions.
+    pub constant: Option<Constant>,
     /// How many modules lie between it and the support code.
     pub depth: usize,
     pub is_guard: bool,
@@ -25,6 +27,13 @@ pub struct Site {
     /// It has a copy in which values are observed, unless the build has refused that.
     pub observes: bool,
     pub parent: Option<usize>,
+}
+
+/// The name and the initial value of a constant, or of another global variable.
+#[derive(Clone, Copy)]
+pub struct Constant {
+    pub name: Span,
+    value: Span,
 }
 
 /// A place at which the runs of a loop's body or of a function are counted.
@@ -38,12 +47,12 @@ pub struct Counter {
     pub is_banned: bool,
 }
 
-/// A function whose keyword can be left out, so that it can hold switches.
-pub struct ConstFunction {
+/// A function or a constant that the compiler can no longer evaluate once it holds switches.
+pub struct ConstItem {
     pub span: Span,
     name: Span,
-    /// The site that hides the keyword.
-    pub keyword: usize,
+    /// The site that hides the function's keyword, or that replaces the constant.
+    pub site: usize,
 }
 
 /// The sites, counters, observation points and conditionals of one file.
@@ -65,9 +74,12 @@ pub struct Layout {
     pub table: usize,
     /// The names of the labels that a `goto` can jump to.
     pub labels: SpanSet,
+    /// The text in which the name of a constant is no use of it, and in which it is one that no arm can change.
+    pub inert: SpanSet,
+    pub opaque: SpanSet,
     fixed: SpanSet,
-    fixed_spans: Vec<Span>,
-    const_functions: Vec<ConstFunction>,
+    evaluated: Vec<Span>,
+    const_items: Vec<ConstItem>,
 }
 
 impl Layout {
@@ -75,11 +87,12 @@ impl Layout {
         let tree = language.parse(&source.bytes);
         let outline = scanner.outline(source, &tree);
         let (mut sites, mut fixed, mut modules) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut const_functions, mut counters, mut labels) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut const_items, mut counters, mut labels) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut inert, mut opaque, mut constants) = (Vec::new(), Vec::new(), HashSet::new());
         let function_of = |span: Span| outline.function_at(span).map(|function| function.span);
         let mut quoted: HashMap<Option<Span>, Vec<Span>> = HashMap::new();
         switching.queries.run(tree.root_node(), &source.bytes, |found| {
-            if let Some(kind) = found.owner.checked_sub(switching.spec.site.len() + 4) {
+            if let Some(kind) = found.owner.checked_sub(switching.spec.site.len() + 6) {
                 let function = found.span("function");
                 let counter = |past: Span| Counter { offset: past.end, kind, function, depth: 0, is_banned: false };
                 return counters.extend(found.span("past").map(counter));
@@ -94,13 +107,23 @@ impl Layout {
             else {
                 return;
             };
-            const_functions
-                .extend(found.span("function").zip(found.span("name")).map(|(whole, name)| (whole, name, span)));
+            let name = found.span("name").map(|declarator| short_name(source, declarator));
+            let constant = name.zip(found.span("value")).map(|(name, value)| Constant { name, value });
+            let mut whole = found.span("function");
+            if constant.is_some() {
+                if function_of(span).is_some() {
+                    return;
+                }
+                constants.extend(found.span("scope"));
+                whole = found.span("scope").filter(|_| switching.spec.site[found.owner].mention.is_none());
+            }
+            const_items.extend(whole.zip(name).map(|(whole, name)| (whole, name, span)));
             match found.owner.checked_sub(switching.spec.site.len()) {
                 None => sites.push(Site {
                     span,
                     kind: found.owner,
                     returns: found.span("returns"),
+                    constant,
                     depth: 0,
                     is_guard: switching.spec.site[found.owner].is_guard,
                     is_banned: false,
@@ -110,20 +133,35 @@ impl Layout {
                 Some(0) => fixed.push(span),
                 Some(1) => modules.push(span),
                 Some(2) => quoted.entry(function_of(span)).or_default().push(span),
-                Some(_) => labels.push(span),
+                Some(3) => labels.push(span),
+                Some(4) => inert.push(span),
+                Some(_) => opaque.push(span),
             }
         });
-        const_functions.retain(|(whole, ..)| !outline.errors.overlaps(*whole));
-        let wholes: HashSet<Span> = const_functions.iter().map(|(whole, ..)| *whole).collect();
-        let fixed_spans: Vec<Span> = fixed.into_iter().filter(|span| !wholes.contains(span)).collect();
-        let fixed = SpanSet::new(fixed_spans.clone());
+        const_items.retain(|(whole, ..)| !outline.errors.overlaps(*whole));
+        let wholes: HashSet<Span> = const_items.iter().map(|(whole, ..)| *whole).collect();
+        fixed.retain(|span| !wholes.contains(span) || constants.contains(span));
+        let mut evaluated = Vec::from_iter(fixed.iter().copied().filter(|span| !constants.contains(span)));
+        let (fixed, around_constants) = (SpanSet::new(fixed), SpanSet::new(evaluated.clone()));
+        evaluated.extend(sites.iter().filter_map(|site| site.constant).map(|constant| constant.value));
         let is_sound = |span: Span| !fixed.contains(span) && !outline.errors.overlaps(span);
         let is_usable = |span: Span| is_sound(span) && outline.function_at(span).is_some();
         let quoted: HashMap<_, _> =
             quoted.into_iter().map(|(function, spans)| (function, SpanSet::new(spans))).collect();
         let is_quoted = |span: Span| quoted.get(&function_of(span)).is_some_and(|spans| spans.contains(span));
-        let is_anywhere = |site: &Site| switching.spec.site[site.kind].is_anywhere && is_sound(site.span);
-        sites.retain(|site| (is_usable(site.span) || is_anywhere(site)) && !is_quoted(site.span));
+        let can_stand = |site: &Site| match &switching.spec.site[site.kind] {
+            _ if site.constant.is_some() => {
+                !around_constants.contains(site.span) && !outline.errors.overlaps(site.span)
+            }
+            spec if spec.is_anywhere => is_sound(site.span),
+            spec if spec.takes == Some(EditKind::Any) => {
+                !fixed.contains(site.span)
+                    && function_of(site.span).is_some()
+                    && is_whole_body(source, &outline, site.span)
+            }
+            _ => is_usable(site.span),
+        };
+        sites.retain(|site| can_stand(site) && !is_quoted(site.span));
         let labels = SpanSet::new(labels);
         sites.retain(|site| switching.spec.site[site.kind].takes == Some(EditKind::Any) || !labels.overlaps(site.span));
         counters.retain(|counter| is_usable(Span::new(counter.offset, counter.offset + 1)));
@@ -152,11 +190,11 @@ impl Layout {
             sites[index].depth = modules.iter().filter(|module| module.contains(span)).count();
             open.push(index);
         }
-        let with_site = |(span, name, keyword): (Span, Span, Span)| {
-            let keyword = sites.binary_search_by_key(&keyword.outer_first(), |site| site.span.outer_first()).ok()?;
-            Some(ConstFunction { span, name, keyword })
+        let with_site = |(span, name, site): (Span, Span, Span)| {
+            let site = sites.binary_search_by_key(&site.outer_first(), |site| site.span.outer_first()).ok()?;
+            Some(ConstItem { span, name, site })
         };
-        let const_functions = const_functions.into_iter().filter_map(with_site).collect();
+        let const_items = const_items.into_iter().filter_map(with_site).collect();
         let points = Points::new(source, &tree, &outline, &switching.observing, is_sound);
         let conditionals = Conditional::all(source, &tree, &outline, switching);
         Self {
@@ -171,32 +209,34 @@ impl Layout {
             first_unit: 0,
             table: 0,
             labels,
+            inert: SpanSet::new(inert),
+            opaque: SpanSet::new(opaque),
             fixed,
-            fixed_spans,
-            const_functions,
+            evaluated,
+            const_items,
         }
     }
 
     /// The code that the compiler evaluates for certain.
     pub fn fixed_text(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        self.fixed_spans.iter().map(|&span| self.source.text(span))
+        self.evaluated.iter().map(|&span| self.source.text(span))
     }
 
-    /// The const functions whose keyword is left out of the switched text.
-    pub fn made_ordinary(&self) -> impl Iterator<Item = &ConstFunction> {
-        self.const_functions.iter().filter(|function| !self.sites[function.keyword].is_banned)
+    /// The const items that the compiler cannot evaluate in the switched text.
+    pub fn made_ordinary(&self) -> impl Iterator<Item = &ConstItem> {
+        self.const_items.iter().filter(|item| !self.sites[item.site].is_banned)
     }
 
-    /// The name of the const function around `span`, if that has been made ordinary.
-    pub fn const_function_at(&self, span: Span) -> Option<String> {
-        let function = self.made_ordinary().find(|function| function.span.contains(span))?;
-        Some(short_name(&self.source.text(function.name)).to_owned())
+    /// The name of the const item around `span`, if that has been made ordinary.
+    pub fn const_item_at(&self, span: Span) -> Option<String> {
+        let item = self.made_ordinary().find(|item| item.span.contains(span))?;
+        Some(self.source.text(item.name).into_owned())
     }
 
-    /// Leaves the const functions of these names as they are. Returns their code.
+    /// Leaves the const items of these names as they are. Returns their code.
     pub fn keep_const(&mut self, is_named: impl Fn(&str) -> bool) -> Vec<String> {
-        let named = self.made_ordinary().filter(|function| is_named(short_name(&self.source.text(function.name))));
-        let spans: Vec<Span> = named.map(|function| function.span).collect();
+        let named = self.made_ordinary().filter(|item| is_named(&self.source.text(item.name)));
+        let spans: Vec<Span> = named.map(|item| item.span).collect();
         let kept = SpanSet::new(spans.clone());
         for site in &mut self.sites {
             site.is_banned |= kept.contains(site.span);
@@ -207,8 +247,17 @@ impl Layout {
         spans.into_iter().map(|span| self.source.text(span).into_owned()).collect()
     }
 
+    /// The outermost function around `span`, or else `span` itself.
+    pub fn extent(&self, span: Span) -> Span {
+        self.outline
+            .around(span)
+            .filter(|function| !function.is_container)
+            .last()
+            .map_or(span, |function| function.span)
+    }
+
     /// The usable sites around `span`, innermost first.
-    fn around(&self, span: Span) -> impl Iterator<Item = usize> {
+    pub fn around(&self, span: Span) -> impl Iterator<Item = usize> {
         self.around_with_guards(span).filter(|&index| !self.sites[index].is_guard)
     }
 
@@ -265,8 +314,11 @@ impl Layout {
 
     /// The smallest site that can switch an edit.
     pub fn switch_for(&self, span: Span, edit: EditKind, switching: &Switching) -> Option<usize> {
-        self.around(span)
-            .find(|&index| switching.spec.site[self.sites[index].kind].takes.is_some_and(|takes| takes >= edit))
+        self.around(span).find(|&index| {
+            let site = &self.sites[index];
+            switching.spec.site[site.kind].takes.is_some_and(|takes| takes >= edit)
+                && site.constant.is_none_or(|constant| constant.value.contains(span))
+        })
     }
 
     /// A site that must be passed before the edit can make a difference.
@@ -285,10 +337,25 @@ impl Layout {
     }
 }
 
-/// The last word before the parameters, such as `size` in `&List<T>::size() const`.
-fn short_name(declarator: &str) -> &str {
-    let before = declarator.split('(').next().unwrap_or_default();
-    before.rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').find(|word| !word.is_empty()).unwrap_or("")
+/// The last word before the parameters or the sizes, such as `size` in `&List<T>::size() const`.
+fn short_name(source: &Source, declarator: Span) -> Span {
+    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
+    let before = source.slice(declarator).split(|byte| b"([".contains(byte)).next().unwrap_or_default();
+    let end = before.iter().rposition(is_letter).map_or(0, |last| last + 1);
+    let start = before[..end].iter().rposition(|byte| !is_letter(byte)).map_or(0, |other| other + 1);
+    Span::new(declarator.start + start, declarator.start + end)
+}
+
+/// Whether the text between two braces is sure to be a function's body, so that it can be copied whole. Code that the
+/// grammar does not know, such as a macro, leaves no doubt of that unless it has a brace or a directive.
+fn is_whole_body(source: &Source, outline: &Outline, body: Span) -> bool {
+    let errors = outline.errors.spans();
+    let inside = errors[errors.partition_point(|error| error.end <= body.start)..].iter();
+    let is_harmless =
+        |error: &Span| body.contains(*error) && !source.slice(*error).iter().any(|byte| b"{}#".contains(byte));
+    !outline.errors.overlaps(body)
+        || source.bytes.get(body.end) == Some(&b'}')
+            && inside.take_while(|error| error.start <= body.end).all(is_harmless)
 }
 
 /// How much an edit may change, which decides how large a site it needs.

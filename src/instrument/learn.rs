@@ -61,6 +61,10 @@ impl Schema<'_> {
                 bad_counters.extend(counters.filter(|(at, _)| at == line).map(|(_, counter)| (*file, *counter)));
             }
             match (parts.first(), parts.get(1)) {
+                // A function that mentions the mutant's constant may mean something else by the name.
+                (Some(&Part::Arm(index)), Some(&Part::Site(site))) if self.arms[&index][0].0 != (*file, site) => {
+                    banned.insert(self.arms[&index][0].0);
+                }
                 (Some(&Part::Arm(index)), Some(&Part::Site(site))) => {
                     if let Some(message) =
                         message.as_ref().filter(|message| shows_unviable(site) && is_unviable(message))
@@ -135,8 +139,12 @@ impl Schema<'_> {
         rejections
     }
 
-    /// After errors that are in no site, gives up observation and markers, and then the files that they are in.
+    /// After errors that are in no site, gives up constants, then observation and markers, and then the files that
+    /// the errors are in.
     pub fn abandon(&mut self, diagnostics: &[CompilerDiagnostic]) -> bool {
+        if self.keep_constants() {
+            return true;
+        }
         if self.observes || self.has_markers {
             self.observes = false;
             self.has_markers = false;

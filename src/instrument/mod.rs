@@ -10,6 +10,7 @@ mod constant;
 pub mod diagnostics;
 mod layout;
 mod learn;
+mod mentions;
 mod observation;
 mod render;
 mod spec;
@@ -21,9 +22,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use layout::{Layout, edit_kind};
+use mentions::{Mentions, Users};
 pub use observation::SLOTS;
 pub use render::Rendered;
-use render::Setting;
+use render::{Arm, Setting};
 use spec::EditKind;
 pub use spec::{Stack, Switching, fill};
 pub use switches::{Switches, TraceEvent, units_in};
@@ -41,6 +43,9 @@ const OBSERVING_ARM: u16 = u16::MAX;
 const SITE_BYTES: usize = 256 << 10;
 const FILE_BYTES: usize = 4 << 20;
 
+/// The position of a file, and that of a site in it.
+type SiteId = (usize, usize);
+
 /// Where a mutant is in a switched build.
 #[derive(Clone, Copy, Debug)]
 pub struct Placement {
@@ -52,13 +57,6 @@ pub struct Placement {
     guard: Option<usize>,
     /// The unit at the start of the named function around it.
     pub entry: Option<usize>,
-}
-
-impl Placement {
-    /// What to write in the table of switches to switch the mutant on.
-    pub fn arms(&self) -> impl Iterator<Item = (usize, u16)> + use<> {
-        self.switch.into_iter().chain(self.guard.map(|unit| (unit, FIRST_ARM)))
-    }
 }
 
 /// All the queries that instrumenting a language needs. Compiling them takes much of a small run, so it is done once.
@@ -84,6 +82,11 @@ pub struct Schema<'a> {
     /// The file and the kind of edit of each mutant that is still in.
     members: BTreeMap<usize, (usize, EditKind)>,
     pub placements: BTreeMap<usize, Placement>,
+    /// The site and the number of each arm that a placed mutant has. Only a constant's has more than one.
+    arms: HashMap<usize, Vec<(SiteId, u16)>>,
+    mentions: Mentions,
+    /// The users of each constant that holds a placed mutant, if it is switched where it is mentioned.
+    users: HashMap<SiteId, Users>,
     pub keeps_lines: bool,
     /// The code has observation points, and markers that show what is compiled. A build may refuse either.
     pub observes: bool,
@@ -121,8 +124,21 @@ impl<'a> Schema<'a> {
             (index, (numbers[&*mutant.file], edit_kind(&mutant.original, &mutant.replacement, is_built_in(mutant))))
         };
         let members = chosen.iter().map(member).collect();
-        let (placements, keeps_lines, observes, has_markers) = (BTreeMap::new(), false, true, true);
-        let mut schema = Self { switching, mutants, layouts, members, placements, keeps_lines, observes, has_markers };
+        let (placements, arms, mentions, users) = Default::default();
+        let mut schema = Self {
+            switching,
+            mutants,
+            layouts,
+            members,
+            placements,
+            arms,
+            mentions,
+            users,
+            keeps_lines: false,
+            observes: true,
+            has_markers: true,
+        };
+        schema.keep_unmutated_constants();
         let evaluated = schema.layouts.iter().flat_map(Layout::fixed_text).collect::<Vec<_>>().join(" ");
         schema.keep_const_named(&evaluated);
         schema
@@ -159,6 +175,16 @@ impl<'a> Schema<'a> {
         &self.layouts[self.layout_of(unit)].source.path
     }
 
+    fn unit(&self, (file, site): SiteId) -> usize {
+        self.layouts[file].first_unit + site
+    }
+
+    /// What to write in the table of switches to switch a placed mutant on.
+    pub fn arms(&self, mutant: usize) -> Vec<(usize, u16)> {
+        let arms = self.arms.get(&mutant).into_iter().flatten().map(|&(site, arm)| (self.unit(site), arm));
+        arms.chain(self.placements[&mutant].guard.map(|unit| (unit, FIRST_ARM))).collect()
+    }
+
     /// The position of the layout that holds a unit.
     fn layout_of(&self, unit: usize) -> usize {
         self.layouts.partition_point(|layout| layout.first_unit <= unit) - 1
@@ -175,24 +201,13 @@ impl<'a> Schema<'a> {
 
     /// The outermost function around a mutant, or else its own span.
     pub fn extent(&self, mutant: usize) -> Span {
-        let span = self.mutants[mutant].span();
-        let functions =
-            self.layouts[self.members[&mutant].0].outline.around(span).filter(|function| !function.is_container);
-        functions.last().map_or(span, |function| function.span)
+        self.layouts[self.members[&mutant].0].extent(self.mutants[mutant].span())
     }
 
     /// The line at which the named function around a mutant begins.
     pub fn function_line(&self, mutant: usize) -> Option<usize> {
         let layout = &self.layouts[self.members[&mutant].0];
         Some(layout.source.line_of(layout.outline.named_function_at(self.mutants[mutant].span())?.name?.start))
-    }
-
-    /// The code that a mutant's arm stands in for.
-    pub fn switched_span(&self, mutant: usize) -> Span {
-        let layout = &self.layouts[self.members[&mutant].0];
-        self.placements[&mutant]
-            .switch
-            .map_or(self.mutants[mutant].span(), |(unit, _)| layout.sites[unit - layout.first_unit].span)
     }
 
     /// Leaves all other files as they are. They are known by their position in [`Self::files`].
@@ -208,9 +223,9 @@ impl<'a> Schema<'a> {
     /// How many times larger its arms make the function that grows most.
     pub fn growth(&self) -> u64 {
         let mut copied: HashMap<(usize, Span), usize> = HashMap::new();
-        for &mutant in self.placements.keys() {
-            *copied.entry((self.members[&mutant].0, self.extent(mutant))).or_default() +=
-                self.switched_span(mutant).size();
+        for &((file, site), _) in self.arms.values().flatten() {
+            let span = self.layouts[file].sites[site].span;
+            *copied.entry((file, self.layouts[file].extent(span))).or_default() += span.size();
         }
         copied.into_iter().map(|((_, function), bytes)| 3 + bytes / function.size().max(1)).max().unwrap_or(1) as u64
     }
@@ -218,40 +233,41 @@ impl<'a> Schema<'a> {
     /// Places as many members as fit in one build. Those that never can be switched are returned and removed, but
     /// an interpreted language keeps them with no switch, since it can load an edit at any time.
     pub fn arrange(&mut self) -> Vec<usize> {
-        let (mut unplaced, mut site_loads, mut file_loads) = (Vec::new(), HashMap::new(), vec![0; self.layouts.len()]);
-        self.placements.clear();
-        for (&index, &(file, kind)) in &self.members {
+        let (mut unplaced, mut file_loads) = (Vec::new(), vec![0; self.layouts.len()]);
+        // The number of arms that each site has so far, and their bytes.
+        let mut site_loads: HashMap<SiteId, (u16, usize)> = HashMap::new();
+        let is_interpreted = self.switching.spec.fork_runtime.is_some();
+        (self.placements, self.arms, self.users) = Default::default();
+        for (index, (file, kind)) in self.members.clone() {
             let (layout, span) = (&self.layouts[file], self.mutants[index].span());
             let keeps_kind = !layout.changes_marker(&self.mutants[index], self.switching);
             let site = layout.switch_for(span, kind, self.switching).filter(|_| keeps_kind);
-            let probe = layout.probe_for(span, kind, site).map(|site| layout.first_unit + site);
-            let guard = layout.guard_for(span).filter(|_| !self.keeps_lines).map(|site| layout.first_unit + site);
-            let entry = layout.entry_for(span).map(|site| layout.first_unit + site);
-            match site {
-                None if self.switching.spec.fork_runtime.is_none() => unplaced.push(index),
-                None => {
-                    self.placements.insert(index, Placement { probe, guard, entry, switch: None });
+            let unit = |site: usize| layout.first_unit + site;
+            let mut placement = Placement {
+                probe: layout.probe_for(span, kind, site).map(unit),
+                guard: layout.guard_for(span).filter(|_| !self.keeps_lines).map(unit),
+                entry: layout.entry_for(span).map(unit),
+                switch: None,
+            };
+            let sites = site.map(|site| self.sites_to_switch((file, site))).unwrap_or_default();
+            let has_room = |site: &SiteId| {
+                site_loads.get(site).is_none_or(|(_, bytes)| *bytes < SITE_BYTES) && file_loads[site.0] < FILE_BYTES
+            };
+            if !sites.is_empty() && sites.iter().all(has_room) {
+                for site in sites {
+                    let size = self.layouts[site.0].sites[site.1].span.size() + 100;
+                    let (arms, bytes) = site_loads.entry(site).or_default();
+                    placement.switch.get_or_insert((self.unit(site), FIRST_ARM + *arms));
+                    self.arms.entry(index).or_default().push((site, FIRST_ARM + *arms));
+                    *arms += 1;
+                    *bytes += size;
+                    file_loads[site.0] += size;
                 }
-                Some(site) => {
-                    let size = layout.sites[site].span.size() + 100;
-                    let (arms, bytes) = site_loads.entry(layout.first_unit + site).or_insert((0, 0));
-                    if *bytes < SITE_BYTES && file_loads[file] < FILE_BYTES {
-                        self.placements.insert(
-                            index,
-                            Placement {
-                                probe,
-                                guard,
-                                entry,
-                                switch: Some((layout.first_unit + site, FIRST_ARM + *arms)),
-                            },
-                        );
-                        *arms += 1;
-                        *bytes += size;
-                        file_loads[file] += size;
-                    } else if self.switching.spec.fork_runtime.is_some() {
-                        self.placements.insert(index, Placement { probe, guard, entry, switch: None });
-                    }
-                }
+            } else if sites.is_empty() && !is_interpreted {
+                unplaced.push(index);
+            }
+            if placement.switch.is_some() || is_interpreted {
+                self.placements.insert(index, placement);
             }
         }
         for &index in &unplaced {
@@ -259,6 +275,18 @@ impl<'a> Schema<'a> {
         }
         self.choose_points();
         unplaced
+    }
+
+    /// The sites that need an arm for an edit in this one, which comes first. It is empty if there can be none.
+    fn sites_to_switch(&mut self, site: SiteId) -> Vec<SiteId> {
+        if self.switching.spec.site[self.layouts[site.0].sites[site.1].kind].mention.is_none() {
+            return vec![site];
+        }
+        if !self.users.contains_key(&site) {
+            let Some(users) = self.users(site) else { return Vec::new() };
+            self.users.insert(site, users);
+        }
+        [site].into_iter().chain(self.users[&site].keys().copied().filter(|&user| user != site)).collect()
     }
 
     /// For an interpreted language, a mutant's file with the edit made, and with counters to end an endless loop.
@@ -278,7 +306,7 @@ impl<'a> Schema<'a> {
     /// The text of each file, in the order of [`Self::files`]. A file with nothing to add has none.
     /// An interpreted language then `observes` in every traced run, and a compiled one on request.
     pub fn render(&self, switches: &Switches, observes: bool) -> Vec<Option<Rendered>> {
-        let mut used: Vec<BTreeMap<usize, Vec<(usize, &Mutant)>>> = vec![BTreeMap::new(); self.layouts.len()];
+        let mut used: Vec<BTreeMap<usize, Vec<Arm>>> = vec![BTreeMap::new(); self.layouts.len()];
         for (&index, placement) in &self.placements {
             let file = self.members[&index].0;
             let first = self.layouts[file].first_unit;
@@ -286,8 +314,11 @@ impl<'a> Schema<'a> {
             for unit in probes.chain(self.polyfill_units(index).into_iter().flatten()) {
                 used[file].entry(unit - first).or_default();
             }
-            if let Some((unit, _)) = placement.switch {
-                used[file].entry(unit - first).or_default().push((index, &self.mutants[index]));
+            let arms = self.arms.get(&index).map_or(&[][..], Vec::as_slice);
+            for &(site, _) in arms {
+                let suffixes = self.users.get(&arms[0].0).map_or(&[][..], |users| &users[&site]);
+                let arm = Arm { index, mutant: &self.mutants[index], has_edit: site == arms[0].0, suffixes };
+                used[site.0].entry(site.1).or_default().push(arm);
             }
         }
         // Whether a mutant with no probe is loaded at all shows in the other code of its file.
@@ -303,8 +334,8 @@ impl<'a> Schema<'a> {
             }
         }
         for (file, layout) in self.layouts.iter().enumerate() {
-            for function in layout.made_ordinary() {
-                used[file].entry(function.keyword).or_default();
+            for function in layout.made_ordinary().filter(|item| layout.sites[item.site].constant.is_none()) {
+                used[file].entry(function.site).or_default();
             }
         }
         let setting = self.setting(switches, observes && self.observes && !self.keeps_lines);

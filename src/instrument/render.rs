@@ -73,6 +73,33 @@ impl Rendered {
     }
 }
 
+/// One copy of a site, for the mutant at position `index`.
+#[derive(Clone)]
+pub struct Arm<'a> {
+    pub index: usize,
+    pub mutant: &'a Mutant,
+    /// The mutant's edit lies in this site. Otherwise the site only mentions the constant that it is in.
+    pub has_edit: bool,
+    /// The offsets at which the names of constants end, each with the template that makes it name the mutant's copy.
+    pub suffixes: &'a [(usize, String)],
+}
+
+impl Arm<'_> {
+    /// The changes to the site's text, in order.
+    fn edits(&self) -> Vec<(Span, String)> {
+        let edit = self.has_edit.then(|| (self.mutant.span(), self.mutant.replacement.clone()));
+        let is_replaced =
+            |offset: usize| self.has_edit && self.mutant.start_byte < offset && offset <= self.mutant.end_byte;
+        let suffix = |(offset, template): &(usize, String)| {
+            (Span::new(*offset, *offset), fill(template, &[("mutant", &self.index.to_string())]))
+        };
+        let mut edits =
+            Vec::from_iter(self.suffixes.iter().filter(|(offset, _)| !is_replaced(*offset)).map(suffix).chain(edit));
+        edits.sort_by_key(|(span, _)| span.start);
+        edits
+    }
+}
+
 /// What goes between two tokens, with its position in the layout.
 #[derive(Clone, Copy)]
 enum Insertion {
@@ -82,8 +109,8 @@ enum Insertion {
 
 /// What goes around a span.
 enum Wrapper<'a> {
-    /// A site, with the mutants that it switches in the order of their arms.
-    Site(usize, &'a [(usize, &'a Mutant)]),
+    /// A site, with its arms in order.
+    Site(usize, &'a [Arm<'a>]),
     /// The text before and after an observed expression.
     Operand(String, String),
 }
@@ -99,13 +126,8 @@ struct Writer<'a> {
     points: Vec<(usize, &'a Point)>,
 }
 
-/// `used` holds each site to write, with the mutants that it switches in the order of their arms.
-pub fn render(
-    layout: &Layout,
-    number: usize,
-    used: &BTreeMap<usize, Vec<(usize, &Mutant)>>,
-    setting: &Setting,
-) -> Rendered {
+/// `used` holds each site to write, with its arms in order.
+pub fn render(layout: &Layout, number: usize, used: &BTreeMap<usize, Vec<Arm>>, setting: &Setting) -> Rendered {
     let (source, spec, observing) = (&layout.source, &setting.switching.spec, &setting.switching.observing.spec);
     let starts = Vec::from_iter(used.keys().map(|&site| layout.sites[site].span.start));
     let mut writer = Writer::new(layout, number, setting, &starts);
@@ -141,9 +163,7 @@ pub fn render(
 pub fn render_edit(layout: &Layout, number: usize, mutant: &Mutant, setting: &Setting) -> Vec<u8> {
     let starts = Vec::from_iter(layout.sites.iter().map(|site| site.span.start));
     let mut writer = Writer::new(layout, number, setting, &starts);
-    writer.copy(Span::new(0, mutant.start_byte));
-    writer.out.push(mutant.replacement.as_bytes());
-    writer.copy(Span::new(mutant.end_byte, layout.source.bytes.len()));
+    writer.copy_edited(Span::new(0, layout.source.bytes.len()), &[(mutant.span(), mutant.replacement.clone())]);
     writer.out.text
 }
 
@@ -200,6 +220,17 @@ impl<'a> Writer<'a> {
             }
         }
         self.out.push(&layout.source.bytes[start..span.end]);
+    }
+
+    /// The same with some spans replaced, which are in order.
+    fn copy_edited(&mut self, whole: Span, edits: &[(Span, String)]) {
+        let mut copied = whole.start;
+        for (span, replacement) in edits {
+            self.copy(Span::new(copied, span.start));
+            self.out.push(replacement.as_bytes());
+            copied = span.end;
+        }
+        self.copy(Span::new(copied, whole.end));
     }
 
     /// Writes part of the source with wrappers around spans in it. Of two for one span, the first goes outside.
@@ -301,13 +332,15 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the first or second half of a site's text, the original being between them.
-    fn site(&mut self, index: usize, arms: &[(usize, &Mutant)], half: usize) {
+    fn site(&mut self, index: usize, arms: &[Arm], half: usize) {
         let (source, site, language) = (&self.layout.source, &self.layout.sites[index], &self.setting.switching.spec);
         let spec = &language.site[site.kind];
         let (unit, outer) = ((self.layout.first_unit + index).to_string(), language.outer.repeat(site.depth));
         let returns = site.returns.map_or(spec.returns.as_str().into(), |span| source.text(span));
         let labels = self.local_labels(site.span, None);
-        let values = [("unit", &*unit), ("outer", &*outer), ("returns", &*returns), ("labels", &*labels)];
+        let name = site.constant.map(|constant| source.text(constant.name)).unwrap_or_default();
+        let values =
+            [("unit", &*unit), ("outer", &*outer), ("returns", &*returns), ("labels", &*labels), ("name", &*name)];
         let template = spec.wrap.split("@{original}").nth(half).unwrap_or_default();
         let (before, after) =
             template.split_once("@{arms}").map_or((template, None), |(before, after)| (before, Some(after)));
@@ -317,7 +350,8 @@ impl<'a> Writer<'a> {
             return;
         };
         let arm = |writer: &mut Self, number: u16, part: Part, code: &dyn Fn(&mut Self)| {
-            let mutant = arms.get(usize::from(number - super::FIRST_ARM)).map(|(_, mutant)| *mutant);
+            let mutant =
+                arms.get(usize::from(number - super::FIRST_ARM)).filter(|arm| arm.has_edit).map(|arm| arm.mutant);
             let own = [("arm", &*number.to_string()), ("labels", &writer.local_labels(site.span, mutant))];
             writer.out.push(writer.fill(open, &[&own, &values[..]].concat()).as_bytes());
             writer.restore_line(site.span.start);
@@ -326,12 +360,8 @@ impl<'a> Writer<'a> {
             writer.out.parts.push((first..=writer.out.line(), part));
             writer.out.push(writer.fill(close, &values).as_bytes());
         };
-        for (number, &(position, mutant)) in (super::FIRST_ARM..).zip(arms) {
-            arm(self, number, Part::Arm(position), &|writer| {
-                writer.copy(Span::new(site.span.start, mutant.start_byte));
-                writer.out.push(mutant.replacement.as_bytes());
-                writer.copy(Span::new(mutant.end_byte, site.span.end));
-            });
+        for (number, copy) in (super::FIRST_ARM..).zip(arms) {
+            arm(self, number, Part::Arm(copy.index), &|writer| writer.copy_edited(site.span, &copy.edits()));
         }
         if site.observes && !self.operands(site.span).is_empty() {
             let code = |writer: &mut Self| writer.wrap(site.span, writer.operands(site.span));

@@ -32,6 +32,10 @@ pub struct Spec {
     quoted: Option<Spanned<String>>,
     /// A query for each `@scope` that a `goto` can jump to. A label can be copied only with all of its function.
     jump_labels: Option<Spanned<String>>,
+    /// Queries for text in which the name of a constant is no use of it, and in which it is one that no arm can change.
+    inert: Option<Spanned<String>>,
+    opaque: Option<Spanned<String>>,
+    pub mentions: Option<MentionSpec>,
     /// What makes the label `@{name}` local to one copy. A site that takes any edit has these as `@{labels}`.
     #[serde(default)]
     pub local_label: String,
@@ -70,11 +74,23 @@ pub struct Spec {
     pub diagnostic: Option<Pattern>,
     /// Messages that, in an arm, prove its mutant unviable.
     pub unviable: Option<Pattern>,
-    /// An error that names, in its first group, a const function that the compiler must evaluate.
+    /// A line that names, in one of its groups, a const function or a constant that must be left as it is.
     pub const_refusal: Option<Pattern>,
     /// A warning that may be an error in a const function. It has the groups `file` and `line`.
     pub const_warning: Option<Pattern>,
     pub stack: Option<Stack>,
+}
+
+/// How to find and change the mentions of a constant, where its sites have a `mention`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MentionSpec {
+    /// A regex with no groups, for text that holds the name of no constant of the project's.
+    pub no_mention: String,
+    /// Code that puts names together, so that a mention may not be seen.
+    pub makes_names: Pattern,
+    /// What the copy for a `@{mutant}` has after the name of the constant.
+    pub copy_suffix: String,
 }
 
 /// A switched function has a larger frame than the plain one, so an overflow may be the switch's doing.
@@ -90,6 +106,7 @@ pub struct Stack {
 
 /// The query captures `@scope`, or `@within` and the node that the site runs `@from` or begins `@past`.
 /// A site that hides a keyword also captures the function that is then an ordinary `@function`, and its `@name`.
+/// That of a constant outside functions captures its `@name` and its `@value`, and its templates have `@{name}`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SiteSpec {
@@ -118,6 +135,8 @@ pub struct SiteSpec {
     /// arms must agree on a type.
     #[serde(default = "yes")]
     pub shows_unviable: bool,
+    /// For a constant, what goes after each mention of its `@{name}`, to name the copy for a `@{mutant}`.
+    pub mention: Option<String>,
     /// `@{returns}` where the query does not capture it.
     #[serde(default)]
     pub returns: String,
@@ -157,8 +176,8 @@ pub enum EditKind {
     Any,
 }
 
-/// A language's spec, with its queries compiled: the sites, then `fixed`, `modules`, `quoted` and
-/// `jump_labels`, then the counters.
+/// A language's spec, with its queries compiled: the sites, then `fixed`, `modules`, `quoted`, `jump_labels`,
+/// `inert` and `opaque`, then the counters.
 pub struct Switching {
     pub spec: Spec,
     pub queries: QuerySet,
@@ -175,6 +194,8 @@ impl Switching {
             spec.modules.as_ref(),
             spec.quoted.as_ref(),
             spec.jump_labels.as_ref(),
+            spec.inert.as_ref(),
+            spec.opaque.as_ref(),
         ]);
         let queries = queries.chain(spec.counter.iter().map(|counter| Some(&counter.query)));
         let compile = |queries: Vec<Option<&Spanned<String>>>| {

@@ -212,7 +212,7 @@ impl Switches {
     }
 
     /// The units among those events, once for each process that ran them.
-    pub fn hits(&mut self) -> Result<Vec<usize>, SystemError> {
+    pub fn hits(&mut self, schema: &Schema) -> Result<Vec<usize>, SystemError> {
         let mut hits = Vec::new();
         for event in self.events()? {
             match event {
@@ -224,7 +224,7 @@ impl Switches {
                 _ => {}
             }
         }
-        Ok(hits)
+        Ok(schema.with_constants(hits))
     }
 
     /// The limit for each counter that follows from a run of the unmutated suite with limits of zero.

@@ -9,6 +9,7 @@ mod catalogue;
 mod changed;
 mod config;
 mod confinement;
+mod constants;
 mod copies;
 mod docs;
 mod equivalence;

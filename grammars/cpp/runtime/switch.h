@@ -79,9 +79,13 @@ __attribute__((unused)) static int mutate_find_main(void* frame, void* is_found)
     return *(int*)is_found;
 }
 
-/* Whether this is another thread than the first, or `main` is on the stack. */
+/* Whether this is another thread than the first, or `main` is on the stack. In C, no global is made by running code. */
 __attribute__((unused, cold)) static int mutate_has_started(void) {
+#ifdef __cplusplus
     int is_found = MUTATE_IN_OTHER_THREAD;
+#else
+    int is_found = 1;
+#endif
     if (!is_found && mutate_backtrace && mutate_function_of) mutate_backtrace(mutate_find_main, &is_found);
     return is_found;
 }
@@ -123,4 +127,17 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
 #define MUTATE_IS(unit, arm) (MUTATE_PICK(unit) == (arm))
 /* Another thread may load the unit between the two reads. */
 #define MUTATE_OFF(unit) (MUTATE_IS(unit, 1) || (MUTATE_PICK(unit) <= 1 && mutate_load(unit) == 1))
+
+/* The copy of a constant must have the original's type, and making it must have no side effects. Where the code needs a
+   constant, compilers accept a variable for an array's size or with narrowing, so they are told not to. */
+#ifdef __cplusplus
+#define MUTATE_FITS(type, copy) (__is_same(type, __typeof__(copy)) && __is_literal_type(type))
+#define MUTATE_STRICTLY \
+    _Pragma("GCC diagnostic pop") _Pragma("GCC diagnostic error \"-Wvla\"") _Pragma("GCC diagnostic error \"-Wnarrowing\"")
+#else
+#define MUTATE_FITS(type, copy) __builtin_types_compatible_p(type, __typeof__(copy))
+#define MUTATE_STRICTLY _Pragma("GCC diagnostic pop")
+#endif
+#define MUTATE_QUIETLY _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wshadow\"")
+#define MUTATE_ADDRESS(type, copy) ((void)sizeof(char[MUTATE_FITS(type, copy) ? 1 : -1]), (type*)&copy)
 #endif

@@ -285,12 +285,13 @@ impl<'a> Forks<'a> {
     /// Does one run in a fork, and brings the files back to where they were. Returns the time that it took too.
     async fn run(&mut self, worker: &mut Worker<'_>, run: &Run) -> Result<(Outcome, Duration), RunError> {
         let edited = run.mutant.filter(|id| self.needs_edit(id.0).is_some());
-        let placement = run.mutant.filter(|_| edited.is_none()).map(|id| self.schema.placements[&id.0]);
+        let switched = run.mutant.filter(|_| edited.is_none());
         let (mut words, usual) = self.selection(run.only.as_deref());
         if let Some(trunk) = &self.trunk {
             // A run in order is exact only if the mutant could have had no effect so far.
-            let has_run =
-                placement.and_then(|placement| placement.probe).is_some_and(|probe| trunk.hits.contains(&probe));
+            let has_run = switched
+                .and_then(|id| self.schema.placements[&id.0].probe)
+                .is_some_and(|probe| trunk.hits.contains(&probe));
             if has_run && run.only.is_none() {
                 return Ok((Outcome::Declined(OTHER_COVERAGE), Duration::ZERO));
             }
@@ -301,7 +302,7 @@ impl<'a> Forks<'a> {
         if !worker.plan.matrix && !self.baseline.has_outside_access {
             words += "quick\n";
         }
-        self.switches.activate(&placement.iter().flat_map(|placement| placement.arms()).collect::<Vec<_>>())?;
+        self.switches.activate(&switched.map(|id| self.schema.arms(id.0)).unwrap_or_default())?;
         let mut job = Job { role: Role::Fork { is_orphan: run.only.is_none() }, ..self.job.clone() };
         self.survey.suite_times.apply_limits(run, usual, &self.switches, &mut job);
         let finished = self.request(worker, &words, &job).await?;

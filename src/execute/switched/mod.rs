@@ -76,8 +76,7 @@ impl Executor for Switched<'_> {
         if !self.switches.is_in_place() {
             return Ok(Outcome::Declined(SWITCH_MAY_FAIL));
         }
-        let arms: Vec<_> = run.mutant.iter().flat_map(|mutant| self.schema.placements[&mutant.0].arms()).collect();
-        self.switches.activate(&arms)?;
+        self.switches.activate(&run.mutant.map(|mutant| self.schema.arms(mutant.0)).unwrap_or_default())?;
         let probe = run.mutant.and_then(|mutant| self.schema.placements[&mutant.0].probe);
         Ok(self.run_tests(worker, run, probe.as_slice()).await?.outcome)
     }
@@ -121,7 +120,7 @@ impl Switched<'_> {
             ran.time += test_run.finished.elapsed;
             ran.has_left_files |= !worker.sandbox.is_untouched();
             if self.switches.is_tracing() {
-                let mut hits = self.switches.hits()?;
+                let mut hits = self.switches.hits(self.schema)?;
                 hits.sort_unstable();
                 ran.programs.push(Traced { hits, time: test_run.finished.elapsed });
             }

@@ -45,7 +45,7 @@ impl<'a> Switched<'a> {
                 return Ok(switched);
             };
             kept_lines = recorded;
-            switched.command_hits = Some(switched.switches.hits()?);
+            switched.command_hits = Some(switched.switches.hits(schema)?);
         }
         switched.switches.activate(&[])?;
         if let Some(describing) = selector.describe(test, job.clone(), &folder) {

@@ -1,7 +1,8 @@
 //! Makes one build for many mutants of a compiled language, gives it to all workers, and runs the stage.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use futures_util::future::try_join_all;
@@ -10,11 +11,12 @@ use super::Switched;
 use super::observe::observe;
 use super::survey::survey;
 use crate::engine::Stage;
-use crate::execute::{Judge, RunError, Worker, distribute, instrument, uncompiled, viability};
+use crate::execute::{Judge, Plan, RunError, Worker, distribute, instrument, uncompiled, viability};
 use crate::instrument::{Schema, Switches};
+use crate::language::has_extension;
 use crate::mutant::Method;
 use crate::process::os::CAN_PATCH_PROGRAMS;
-use crate::sandbox::OpenCounter;
+use crate::sandbox::{Kind, OpenCounter};
 use crate::source::SystemError;
 
 /// Switching is given up after this many failed builds.
@@ -30,6 +32,7 @@ const FAILS_BEHIND_SWITCH: &str = "the edit does not compile behind a switch";
 /// does not compile.
 pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Schema<'_>) -> Result<bool, RunError> {
     let (ledger, mut is_marked) = (judge.ledger, false);
+    schema.find_mentions(&other_files(ledger.plan, &schema));
     check_const_edits(judge, workers, &mut schema).await?;
     while schema.members().next().is_some() && !ledger.is_out_of_time() {
         ledger.phase("building all mutants at once");
@@ -39,6 +42,7 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
                 None
             }
             Attempt::Again => None,
+            Attempt::TestsFail if schema.keep_constants() => continue,
             // A doctest is compiled only as it is run.
             Attempt::TestsFail | Attempt::BuildFails if schema.keep_all_const() => continue,
             // Tests may read line numbers, which can be kept at the price of vaguer errors.
@@ -67,6 +71,16 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
     Ok(is_marked)
 }
 
+/// The project's files that are not in the schema, each with whether it is code of the same language.
+fn other_files<'a>(plan: &'a Plan, schema: &Schema) -> Vec<(&'a Path, bool)> {
+    let targets = Vec::from_iter(schema.files().map(|file| &plan.targets[file]));
+    let own: HashSet<&PathBuf> = targets.iter().map(|target| &target.path).collect();
+    let extensions = &targets[0].subject.language.spec.extensions;
+    let entries = plan.blueprint.snapshot.entries.iter();
+    let others = entries.filter(|(path, entry)| entry.kind == Kind::File && !own.contains(path));
+    others.map(|(path, _)| (path.as_path(), has_extension(path, extensions))).collect()
+}
+
 /// What came of one switched build and its stage.
 pub enum Attempt {
     Done {
@@ -93,7 +107,7 @@ async fn judge_one_build(
     if schema.placements.is_empty() {
         return Ok(Attempt::Done { has_markers: false });
     }
-    let build_hits = all_switches[0].hits()?;
+    let build_hits = all_switches[0].hits(schema)?;
     let placed: Vec<usize> =
         judge.pending().into_iter().filter(|index| schema.placements.contains_key(index)).collect();
     let first = Switched::open(&mut workers[0], schema, judge, all_switches.remove(0)).await?;

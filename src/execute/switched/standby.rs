@@ -34,7 +34,7 @@ pub async fn stand_by(
         if !build_schema(judge, &mut workers[0], &mut schema, &switches[0]).await? {
             return Ok(());
         }
-        let build_hits = switches[0].hits()?;
+        let build_hits = switches[0].hits(&schema)?;
         let first = Switched::open(&mut workers[0], &schema, judge, switches.remove(0)).await?;
         let Some(executors) = open(judge, workers, first, switches, began).await? else { return Ok(()) };
         let initialisers = schema.const_initialisers(&executors[0].switches.early_hits);
@@ -59,7 +59,7 @@ impl Standby for Builds<'_> {
         switches.start_trace()?;
         let opens = worker.sandbox.count_opens(round.retest.files.iter());
         let (built, diagnostics) = instrument::build(worker, self.schema).await?;
-        self.build_hits.extend(switches.hits()?);
+        self.build_hits.extend(switches.hits(self.schema)?);
         if built.succeeded() && opens.finish().contains(&0) {
             // The build has not noticed a saved file.
             return Ok(None);
