@@ -120,7 +120,7 @@ impl Outline {
         self.around(span).find(|function| !function.is_container && function.name.is_some())
     }
 
-    pub(super) fn container_at(&self, span: Span) -> Option<&Function> {
+    pub fn container_at(&self, span: Span) -> Option<&Function> {
         self.around(span).find(|function| function.kind == Kind::Container)
     }
 

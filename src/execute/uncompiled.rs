@@ -1,5 +1,7 @@
 //! Code that this build does not compile is `ignored`. The markers that the compiler opens show which that is.
 
+use std::collections::HashSet;
+
 use super::{Judge, RunError, Worker, instrument};
 use crate::engine::{Limit, Outcome};
 use crate::instrument::{Schema, Switches};
@@ -28,9 +30,13 @@ pub fn find(
 /// Where no switched build has told, one more build does, if any undetected mutant may be in such code.
 pub async fn check_undetected(judge: &Judge<'_>, worker: &mut Worker<'_>, schema: &Schema<'_>) -> Result<(), RunError> {
     let ledger = judge.ledger;
+    // A part in which the tests have detected a mutant is compiled, such as all that an include guard holds.
+    let part = |index: usize| Some((&ledger.mutants[index].file, schema.conditional_around(&ledger.mutants[index])?));
+    let detected = judge.order.iter().copied().filter(|&index| ledger.status(index).is_detected());
+    let compiled: HashSet<_> = detected.filter_map(part).collect();
     let is_in_doubt = |&index: &usize| {
-        let mutant = &ledger.mutants[index];
-        schema.is_conditional(mutant) || ledger.is_loaded(&mutant.file) != Some(true)
+        part(index).is_some_and(|part| !compiled.contains(&part))
+            || ledger.is_loaded(&ledger.mutants[index].file) != Some(true)
     };
     let mutants: Vec<usize> = schema.members().filter(is_in_doubt).collect();
     if mutants.is_empty() || schema.conditionals() == 0 {

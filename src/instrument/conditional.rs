@@ -70,12 +70,10 @@ impl Schema<'_> {
         self.layouts.iter().map(|layout| layout.conditionals.len()).sum()
     }
 
-    /// Whether a condition in its file decides if a mutant is compiled.
-    pub fn is_conditional(&self, mutant: &Mutant) -> bool {
-        let conditionals = self.layout_named(&mutant.file).into_iter().flat_map(|layout| &layout.conditionals);
-        conditionals
-            .into_iter()
-            .any(|conditional| conditional.label.is_some() && conditional.span.contains(mutant.span()))
+    /// The innermost part around a mutant that a condition in its file may leave out.
+    pub fn conditional_around(&self, mutant: &Mutant) -> Option<Span> {
+        let labelled = self.layout_named(&mutant.file)?.conditionals.iter().filter(|one| one.label.is_some());
+        labelled.map(|conditional| conditional.span).rfind(|span| span.contains(mutant.span()))
     }
 
     /// Why a build that has opened each marker this often has not compiled a mutant, if it has not.

@@ -43,9 +43,12 @@ impl Schema<'_> {
         let named =
             kept_lines.iter().filter_map(|line| refusal.captures(line.as_bytes())?.iter().skip(1).flatten().next());
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
-        let is_in_arm = |error: &CompilerDiagnostic| {
-            let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
-            matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer))
+        let is_in_copy = |error: &CompilerDiagnostic| match rendered[error.file]
+            .as_ref()
+            .and_then(|text| text.parts_at(error.line).next())
+        {
+            Some(Part::Site(site)) => self.layouts[error.file].sites[site].constant.is_some(),
+            part => matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer)),
         };
         let blames_keyword = |error: &CompilerDiagnostic| {
             error
@@ -53,8 +56,8 @@ impl Schema<'_> {
                 .as_ref()
                 .is_some_and(|text| ["const", "vla]", "narrow"].iter().any(|word| text.contains(word)))
         };
-        self.keep_const_named(&named)
-            || errors.iter().any(|error| blames_keyword(error) && !is_in_arm(error)) && self.keep_all_const()
+        let is_unnamed = errors.iter().any(|error| blames_keyword(error) && !is_in_copy(error));
+        self.keep_const_named(&named) || is_unnamed && self.keep_all_const()
     }
 
     /// Code that runs before `main` may be initialising a global that the compiler would have initialised, and that
@@ -121,25 +124,26 @@ impl Schema<'_> {
         layout.around(self.mutants[mutant].span()).any(|site| layout.sites[site].constant.is_some())
     }
 
-    /// Takes the switches out of all constants. False if none has any.
+    /// Leaves all constants as they are. False if none has been changed.
     pub fn keep_constants(&mut self) -> bool {
-        let has_any = self.placements.keys().any(|&index| self.is_in_constant(index));
+        let is_changed = !self.users.is_empty() || self.layouts.iter().any(|layout| layout.replaced().next().is_some());
         for site in self.layouts.iter_mut().flat_map(|layout| &mut layout.sites) {
             site.is_banned |= site.constant.is_some();
         }
-        has_any
+        is_changed
     }
 
-    /// A constant that holds no mutant is written as it is, so no error can be its doing.
+    /// Leaves the constants that hold no mutant as they are, unless one of the same name holds one. A macro takes all
+    /// uses of that name.
     pub(super) fn keep_unmutated_constants(&mut self) {
-        let sites = |(&index, &(file, _)): (&usize, &(usize, EditKind))| {
-            self.layouts[file].around(self.mutants[index].span()).map(move |site| (file, site))
+        let name = |(&index, &(file, _)): (&usize, &(usize, EditKind))| {
+            self.is_in_constant(index).then(|| self.layouts[file].const_item_at(self.mutants[index].span()))?
         };
-        let mutated: HashSet<SiteId> = self.members.iter().flat_map(sites).collect();
-        for (file, layout) in self.layouts.iter_mut().enumerate() {
-            for site in Vec::from_iter(layout.made_ordinary().map(|item| item.site)) {
-                layout.sites[site].is_banned =
-                    layout.sites[site].constant.is_some() && !mutated.contains(&(file, site));
+        let mutated: HashSet<String> = self.members.iter().filter_map(name).collect();
+        for layout in &mut self.layouts {
+            let unmutated = layout.replaced().filter(|item| !mutated.contains(&*layout.source.text(item.name)));
+            for site in Vec::from_iter(unmutated.map(|item| item.site)) {
+                layout.sites[site].is_banned = true;
             }
         }
     }

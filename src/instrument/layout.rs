@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::conditional::Conditional;
 use super::spec::{EditKind, Switching};
 use crate::discover::{Outline, Scanner, Subject};
+use crate::language::spec::Pattern;
 use crate::mutant::Mutant;
 use crate::observe::Points;
 use crate::source::{Source, Span, SpanSet};
@@ -33,7 +34,7 @@ pub struct Site {
 #[derive(Clone, Copy)]
 pub struct Constant {
     pub name: Span,
-    value: Span,
+    pub value: Span,
 }
 
 /// A place at which the runs of a loop's body or of a function are counted.
@@ -50,7 +51,7 @@ pub struct Counter {
 /// A function or a constant that the compiler can no longer evaluate once it holds switches.
 pub struct ConstItem {
     pub span: Span,
-    name: Span,
+    pub name: Span,
     /// The site that hides the function's keyword, or that replaces the constant.
     pub site: usize,
 }
@@ -144,6 +145,10 @@ impl Layout {
         let mut evaluated = Vec::from_iter(fixed.iter().copied().filter(|span| !constants.contains(span)));
         let (fixed, around_constants) = (SpanSet::new(fixed), SpanSet::new(evaluated.clone()));
         evaluated.extend(sites.iter().filter_map(|site| site.constant).map(|constant| constant.value));
+        let opaque = SpanSet::new(opaque);
+        let in_text = switching.spec.evaluated.iter().flat_map(|pattern| pattern.find_iter(&source.bytes));
+        let is_opaque = |span: &Span| opaque.contains(Span::new(span.start, span.start + 1));
+        evaluated.extend(in_text.map(|found| Span::from(found.range())).filter(is_opaque));
         let is_sound = |span: Span| !fixed.contains(span) && !outline.errors.overlaps(span);
         let is_usable = |span: Span| is_sound(span) && outline.function_at(span).is_some();
         let quoted: HashMap<_, _> =
@@ -210,7 +215,7 @@ impl Layout {
             table: 0,
             labels,
             inert: SpanSet::new(inert),
-            opaque: SpanSet::new(opaque),
+            opaque,
             fixed,
             evaluated,
             const_items,
@@ -225,6 +230,11 @@ impl Layout {
     /// The const items that the compiler cannot evaluate in the switched text.
     pub fn made_ordinary(&self) -> impl Iterator<Item = &ConstItem> {
         self.const_items.iter().filter(|item| !self.sites[item.site].is_banned)
+    }
+
+    /// The constants among them.
+    pub fn replaced(&self) -> impl Iterator<Item = &ConstItem> {
+        self.made_ordinary().filter(|item| self.sites[item.site].constant.is_some())
     }
 
     /// The name of the const item around `span`, if that has been made ordinary.
@@ -295,7 +305,9 @@ impl Layout {
     /// Whether an edit adds a function's first marker, such as PHP's `yield`, or may remove its last.
     pub fn changes_marker(&self, mutant: &Mutant, switching: &Switching) -> bool {
         let Some(marker) = &switching.spec.function_marker else { return false };
-        let has_marker = |text: &str| marker.is_match(text.as_bytes());
+        let count = |pattern: &Pattern, text: &str| pattern.find_iter(text.as_bytes()).count();
+        let nested = |text: &str| switching.spec.nested_marker.as_ref().map_or(0, |nested| count(nested, text));
+        let has_marker = |text: &str| count(marker, text) > nested(text);
         if has_marker(&mutant.original) == has_marker(&mutant.replacement) {
             return false;
         }

@@ -333,9 +333,9 @@ impl<'a> Schema<'a> {
                 used[file].entry(site).or_default();
             }
         }
-        for (file, layout) in self.layouts.iter().enumerate() {
-            for function in layout.made_ordinary().filter(|item| layout.sites[item.site].constant.is_none()) {
-                used[file].entry(function.site).or_default();
+        for (file, layout) in self.layouts.iter().enumerate().filter(|_| !self.placements.is_empty()) {
+            for item in layout.made_ordinary() {
+                used[file].entry(item.site).or_default();
             }
         }
         let setting = self.setting(switches, observes && self.observes && !self.keeps_lines);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use super::layout::Layout;
+use super::layout::{Layout, Site};
 use super::spec::{Switching, fill};
 use crate::language::support_file;
 use crate::mutant::Mutant;
@@ -105,6 +105,8 @@ impl Arm<'_> {
 enum Insertion {
     Counter(usize),
     Marker(usize),
+    /// What the site of a constant has before its class.
+    BeforeContainer(usize),
 }
 
 /// What goes around a span.
@@ -131,6 +133,15 @@ pub fn render(layout: &Layout, number: usize, used: &BTreeMap<usize, Vec<Arm>>, 
     let (source, spec, observing) = (&layout.source, &setting.switching.spec, &setting.switching.observing.spec);
     let starts = Vec::from_iter(used.keys().map(|&site| layout.sites[site].span.start));
     let mut writer = Writer::new(layout, number, setting, &starts);
+    for &site in used.keys() {
+        let Site { span, kind, .. } = layout.sites[site];
+        if spec.site[kind].before_container.is_some()
+            && let Some(name) = layout.outline.container_at(span).and_then(|container| container.name)
+        {
+            writer.insertions.push((name.start, Insertion::BeforeContainer(site)));
+        }
+    }
+    writer.insertions.sort_by_key(|(offset, _)| *offset);
     let observes = !writer.points.is_empty();
     writer.copy(Span::new(0, source.whole().start));
     if !used.is_empty() {
@@ -209,6 +220,12 @@ impl<'a> Writer<'a> {
                     let values = [("counter", &*number), ("outer", &spec.outer.repeat(counter.depth))];
                     self.out.counters.push((self.out.line(), index));
                     self.out.push(self.fill(&spec.counter[counter.kind].text, &values).as_bytes());
+                }
+                Insertion::BeforeContainer(index) => {
+                    let site = &layout.sites[index];
+                    let name = site.constant.map(|constant| layout.source.text(constant.name)).unwrap_or_default();
+                    let template = spec.site[site.kind].before_container.as_deref().unwrap_or_default();
+                    self.out.push(self.fill(template, &[("name", &name)]).as_bytes());
                 }
                 Insertion::Marker(index) => {
                     let path = format!("{:?}", self.setting.markers[layout.first_conditional + index]);
@@ -338,9 +355,18 @@ impl<'a> Writer<'a> {
         let (unit, outer) = ((self.layout.first_unit + index).to_string(), language.outer.repeat(site.depth));
         let returns = site.returns.map_or(spec.returns.as_str().into(), |span| source.text(span));
         let labels = self.local_labels(site.span, None);
-        let name = site.constant.map(|constant| source.text(constant.name)).unwrap_or_default();
-        let values =
-            [("unit", &*unit), ("outer", &*outer), ("returns", &*returns), ("labels", &*labels), ("name", &*name)];
+        let [name, value] = site
+            .constant
+            .map(|constant| [constant.name, constant.value].map(|span| source.text(span)))
+            .unwrap_or_default();
+        let values = [
+            ("unit", &*unit),
+            ("outer", &*outer),
+            ("returns", &*returns),
+            ("labels", &*labels),
+            ("name", &*name),
+            ("value", &*value),
+        ];
         let template = spec.wrap.split("@{original}").nth(half).unwrap_or_default();
         let (before, after) =
             template.split_once("@{arms}").map_or((template, None), |(before, after)| (before, Some(after)));

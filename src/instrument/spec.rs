@@ -28,6 +28,8 @@ pub struct Spec {
     pub line: Option<String>,
     /// A query for code in which nothing can be switched or probed.
     fixed: Option<Spanned<String>>,
+    /// Code in `opaque` text that the compiler evaluates, such as a constant in a doctest.
+    pub evaluated: Option<Pattern>,
     /// A query for code whose text may be read where it stands. Only the functions in it can hold sites.
     quoted: Option<Spanned<String>>,
     /// A query for each `@scope` that a `goto` can jump to. A label can be copied only with all of its function.
@@ -58,6 +60,8 @@ pub struct Spec {
     /// A word that changes the kind of the whole function that it stands in. No switch can add the first or remove
     /// the last.
     pub function_marker: Option<Pattern>,
+    /// A function within an edit that has such a word of its own.
+    pub nested_marker: Option<Pattern>,
     /// The linker takes objects from static libraries by the names that the code uses.
     #[serde(default)]
     pub links_by_name: bool,
@@ -68,6 +72,9 @@ pub struct Spec {
     /// After each child, that code puts the offsets of its open files back.
     #[serde(default)]
     pub rewinds_files: bool,
+    /// It also tells how each child has ended, which saves the second fork that makes an orphan.
+    #[serde(default)]
+    pub reports_status: bool,
 
     /// Which lines of a build's output to keep, and how to read them.
     pub diagnostic_lines: Option<Pattern>,
@@ -106,7 +113,7 @@ pub struct Stack {
 
 /// The query captures `@scope`, or `@within` and the node that the site runs `@from` or begins `@past`.
 /// A site that hides a keyword also captures the function that is then an ordinary `@function`, and its `@name`.
-/// That of a constant outside functions captures its `@name` and its `@value`, and its templates have `@{name}`.
+/// That of a constant outside functions captures its `@name` and its `@value`, which its templates have too.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SiteSpec {
@@ -137,6 +144,8 @@ pub struct SiteSpec {
     pub shows_unviable: bool,
     /// For a constant, what goes after each mention of its `@{name}`, to name the copy for a `@{mutant}`.
     pub mention: Option<String>,
+    /// For a constant in a class, what goes before the name of that class, whose methods may use it earlier than it stands.
+    pub before_container: Option<String>,
     /// `@{returns}` where the query does not capture it.
     #[serde(default)]
     pub returns: String,

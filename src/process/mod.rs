@@ -81,9 +81,19 @@ pub enum Role {
     Trunk,
     /// Ends the trunk, if there is one.
     EndTrunk,
-    /// A child of the trunk, or else of the server, watched as if it were a command. Only an orphan's exit status
-    /// can be read, at the price of a second fork; any other counts as 0.
-    Fork { is_orphan: bool },
+    /// A child of the trunk, or else of the server, watched as if it were a command.
+    Fork(ExitStatusFrom),
+}
+
+/// How the supervisor learns the exit status of a fork, which is no child of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ExitStatusFrom {
+    /// It does not, and the status counts as 0.
+    Nowhere,
+    /// The fork is made an orphan, at the price of a second fork, and so comes to the supervisor.
+    Adoption,
+    /// The process that has forked tells it.
+    Parent,
 }
 
 impl Job {

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -99,11 +101,20 @@ impl Parent {
         if self.offsets.iter().any(|&(descriptor, offset)| os::offset(parent, descriptor) != offset) {
             return None;
         }
-        let started = Instant::now();
         self.requests.write_all(request.as_bytes()).ok()?;
+        Pid::from_raw(self.answer(parent)?.parse().ok()?)
+    }
+
+    /// Waits until the process tells how its last child has ended.
+    pub fn status_of_child(&mut self) -> Option<ExitStatus> {
+        Some(ExitStatus::from_raw(self.answer(self.id?)?.strip_prefix("ended ")?.parse().ok()?))
+    }
+
+    fn answer(&mut self, parent: Pid) -> Option<String> {
+        let started = Instant::now();
         while started.elapsed() < ANSWER_TIME {
             if let Some(answer) = read_line(&self.answers, Duration::from_millis(20)) {
-                return Pid::from_raw(answer.parse().ok()?);
+                return Some(answer);
             }
             if !tree::is_running(parent) {
                 break;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, BufRead, PipeReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use regex::bytes::Regex;
@@ -17,7 +17,7 @@ use super::parent::{Parent, Parents};
 use super::sharing::{Resources, is_running_apart};
 use super::tree::{self, descendants, end_all, freeze_and_kill};
 use super::usage::Meter;
-use super::{End, Finished, Job, Role};
+use super::{End, ExitStatusFrom, Finished, Job, Role};
 
 /// The first argument that turns the binary into a supervisor.
 pub const SUPERVISE: &str = "__supervise";
@@ -135,19 +135,27 @@ impl<'a> Supervision<'a> {
                 parents.trunk.clear();
                 Ok(Some(End::Ready))
             }
-            (Role::Fork { .. }, Some(parents)) => self.run_fork(parents),
-            (Role::Trunk | Role::EndTrunk | Role::Fork { .. }, None) => Ok(Some(End::Declined)),
+            (Role::Fork(status), Some(parents)) => self.run_fork(parents, *status),
+            (Role::Trunk | Role::EndTrunk | Role::Fork(_), None) => Ok(Some(End::Declined)),
             (Role::Command | Role::Server { .. }, _) => self.run_command(parents, confinement),
         }
     }
 
-    fn run_fork(&mut self, parents: &mut Parents) -> io::Result<Option<End>> {
+    fn run_fork(&mut self, parents: &mut Parents, status: ExitStatusFrom) -> io::Result<Option<End>> {
         self.spared = parents.processes();
         let parent = if parents.trunk.id.is_some() { &mut parents.trunk } else { &mut parents.server };
         let Some(child) = parent.fork() else { return Ok(Some(End::Declined)) };
-        let end = self.wait(child, &parents.output, None);
+        let mut end = self.wait(child, &parents.output, None)?;
+        let has_exited = end == Some(End::Exited(0));
+        if status == ExitStatusFrom::Parent && has_exited {
+            end = Some(parent.status_of_child().and_then(end_with).unwrap_or(End::Declined));
+        }
         self.conclude(&parents.output);
-        end
+        // The parent also reports on a child that had to be ended.
+        if status == ExitStatusFrom::Parent && !has_exited && end.is_some() {
+            parent.status_of_child();
+        }
+        Ok(end)
     }
 
     fn run_trunk(&mut self, parents: &mut Parents) -> io::Result<Option<End>> {
@@ -242,7 +250,7 @@ impl<'a> Supervision<'a> {
             }
             let has_exited = exit.is_some() && !watched[1].revents().is_empty();
             output_is_open = output_is_open && self.read(output) != Some(0);
-            if matches!(self.job.role, Role::Fork { is_orphan: false })
+            if matches!(self.job.role, Role::Fork(ExitStatusFrom::Nowhere | ExitStatusFrom::Parent))
                 && (has_exited || process::test_kill_process(child).is_err())
             {
                 return Ok(Some(End::Exited(0)));
@@ -350,6 +358,10 @@ fn end_of(child: Pid, exit: Option<&os::Exit>, has_exited: bool) -> Option<End> 
             None => return Some(End::Declined),
         },
     };
+    end_with(status)
+}
+
+fn end_with(status: ExitStatus) -> Option<End> {
     status.code().map(End::Exited).or(status.signal().map(End::Signalled))
 }
 

@@ -12,7 +12,8 @@ constexpr int CASE = 40;
 constexpr int BASE = 50;
 struct Box { static constexpr int WIDE = 60; int wide() const { return WIDE; } };
 struct Late { int late() const { return LATE; } static const int LATE = 70; };
-int byte(int), shared();
+struct Other { static constexpr int WIDE = 0; };
+int byte(int);
 }
 extern const int SHARED;
 ";
@@ -43,19 +44,19 @@ fn cpp_constants_are_switched_unless_the_compiler_needs_them() {
         .judged_by("3", "2", "unviable", "plain")
         .judged_by("40", "41", "survived", "plain")
         .judged_by("50", "51", "killed", "plain")
-        .judged_by("70", "71", "killed", "plain")
+        .judged("70", "71", "killed")
         .judged_by("90", "91", "killed", "plain");
 
-    let test =
-        "#include \"a.h\"\nint main() { return !(a::LIMIT == 10 && a::Box().wide() == 60 && a::byte(0) == 80); }";
+    let test = "#include \"a.h\"\nint main() { return !(a::LIMIT == 10 && a::Box().wide() == 60 && a::Late().late() == 70 && a::byte(0) == 80); }";
     for compiler in ["g++ -std=c++11", "clang++ -std=c++17"] {
         let project = cpp(&format!("{compiler} -Wall -Wextra -Werror a.cpp t.cpp -o t"), &files);
         project.write("t.cpp", test);
         project
-            .run("--rule integer a.h:3-4 a.h:8 a.cpp:2")
+            .run("--rule integer a.h:3-4 a.h:8-9 a.cpp:2")
             .judged_by("10", "11", "killed", "switch")
             .judged("20", "21", "uncovered")
             .judged_by("60", "61", "killed", "switch")
+            .judged_by("70", "71", "killed", "switch")
             .judged_by("80", "81", "killed", "switch")
             .judged_by("255", "254", "survived", "switch");
     }

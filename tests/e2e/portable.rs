@@ -62,7 +62,7 @@ fn the_c_runtime_needs_only_what_macos_has() {
     runtime = regex::Regex::new(r"@\{\w+\}").unwrap().replace_all(&runtime, "1").into();
     let code = "#include \"switch.h\"\nint f(void) { MUTATE_COUNT(0); return MUTATE_OFF(0); }\n";
     let project = Project::new(&[("switch.h", &runtime), ("a.c", code)]);
-    project.sh("clang -target arm64-apple-macos11 -Wall -Werror -fno-stack-protector -c a.c");
+    project.sh("clang -x c++ -nostdinc++ -target arm64-apple-macos11 -Wall -Werror -fno-stack-protector -c a.c");
     let bytes = std::fs::read(project.dir.join("a.o")).unwrap();
     let object = object::File::parse(&*bytes).unwrap();
     let mut needed = Vec::from_iter(object.symbols().filter(|one| one.is_undefined()).map(|one| one.name().unwrap()));

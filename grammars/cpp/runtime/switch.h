@@ -131,11 +131,13 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
 /* The copy of a constant must have the original's type, and making it must have no side effects. Where the code needs a
    constant, compilers accept a variable for an array's size or with narrowing, so they are told not to. */
 #ifdef __cplusplus
-#define MUTATE_FITS(type, copy) (__is_same(type, __typeof__(copy)) && __is_literal_type(type))
+#define MUTATE_FITS(type, copy) __is_same(type, __typeof__(copy))
+#define MUTATE_CONSTANT static constexpr
 #define MUTATE_STRICTLY \
     _Pragma("GCC diagnostic pop") _Pragma("GCC diagnostic error \"-Wvla\"") _Pragma("GCC diagnostic error \"-Wnarrowing\"")
 #else
 #define MUTATE_FITS(type, copy) __builtin_types_compatible_p(type, __typeof__(copy))
+#define MUTATE_CONSTANT static
 #define MUTATE_STRICTLY _Pragma("GCC diagnostic pop")
 #endif
 #define MUTATE_QUIETLY _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wshadow\"")

@@ -116,15 +116,21 @@ final class MutateFork
     }
 
     /**
-     * True in the child. An orphan comes to the supervisor, which can then read its exit status.
+     * True in the child. An orphan comes to the supervisor, and any other child's status is reported.
      *
      * @param resource $answer
      */
     private static function fork($answer): bool
     {
         $child = pcntl_fork();
-        if ($child !== 0) {
-            $child < 0 ? fwrite($answer, "no\n") : pcntl_waitpid($child, $status);
+        if ($child < 0) {
+            fwrite($answer, "no\n");
+
+            return false;
+        }
+        if ($child > 0) {
+            $hasEnded = pcntl_waitpid($child, $status) === $child;
+            isset(self::$request['orphan']) || fwrite($answer, $hasEnded ? "ended $status\n" : "no\n");
 
             return false;
         }

@@ -26,7 +26,7 @@ use crate::framework::Evidence;
 use crate::instrument::{Schema, Switches, TraceEvent, units_in};
 use crate::language::support_file;
 use crate::mutant::{Status, Verdict};
-use crate::process::{End, Finished, Job, Role};
+use crate::process::{End, ExitStatusFrom, Finished, Job, Role};
 use crate::sandbox::After;
 use crate::source::Doing;
 
@@ -272,7 +272,7 @@ impl<'a> Forks<'a> {
             (&self.survey.coverage.tests, self.trunk.as_ref().map_or(0, |trunk| trunk.checkpoint));
         let Some(only) = only else {
             let past: Duration = tests[..checkpoint].iter().map(|test| test.cost).sum();
-            return ("orphan\n".into(), self.survey.suite_times.whole.saturating_sub(past));
+            return (String::new(), self.survey.suite_times.whole.saturating_sub(past));
         };
         let usual = only.iter().map(|test| tests[test.0].cost).sum();
         if only.iter().map(|test| test.0).eq(checkpoint..checkpoint + only.len()) {
@@ -303,7 +303,15 @@ impl<'a> Forks<'a> {
             words += "quick\n";
         }
         self.switches.activate(&switched.map(|id| self.schema.arms(id.0)).unwrap_or_default())?;
-        let mut job = Job { role: Role::Fork { is_orphan: run.only.is_none() }, ..self.job.clone() };
+        let status = match run.only {
+            _ if self.schema.switching.spec.reports_status => ExitStatusFrom::Parent,
+            Some(_) => ExitStatusFrom::Nowhere,
+            None => ExitStatusFrom::Adoption,
+        };
+        if status == ExitStatusFrom::Adoption {
+            words += "orphan\n";
+        }
+        let mut job = Job { role: Role::Fork(status), ..self.job.clone() };
         self.survey.suite_times.apply_limits(run, usual, &self.switches, &mut job);
         let finished = self.request(worker, &words, &job).await?;
         let (events, time) = (self.events()?, finished.elapsed);
