@@ -76,7 +76,7 @@ enum Step {
 /// What a run has led to.
 pub enum Progress {
     Continue,
-    /// The mutant has failed, and the failure has yet to repeat often enough.
+    /// The mutant has failed, and the failure has yet to repeat. The next run might share its cause, if it came at once.
     Repeat,
     Judged(Report),
     Declined(&'static str),
@@ -260,6 +260,11 @@ impl Case {
             (Step::Search(rounds), Outcome::Failed(report)) => {
                 return self.check_candidate(&rounds[0], report, context, flakiness);
             }
+            // The mutant is slow, so a run with a short limit would only be made again.
+            (Step::Search(_), Outcome::TimedOut(_) | Outcome::Overworked(_)) => {
+                self.limit = Limit::Full;
+                self.start_over();
+            }
             // The failure that was to be repeated needs the tests before it, or was chance.
             (Step::Search(_), _) => self.start_over(),
 
@@ -332,8 +337,7 @@ impl Case {
             return self.fail(report, context, flakiness);
         }
         self.count(&report, context);
-        self.step = self.step_to_repeat(Some(candidate), context);
-        Progress::Repeat
+        self.repeat(Some(candidate), &report, context)
     }
 
     /// Counts a failed run, and a failure for each test that it names.
@@ -390,8 +394,12 @@ impl Case {
         if self.failed_runs >= most_needed + SPARE_FAILURES {
             return Progress::Judged(report);
         }
-        self.step = self.step_to_repeat(first_killer(&report, context), context);
-        Progress::Repeat
+        self.repeat(first_killer(&report, context), &report, context)
+    }
+
+    fn repeat(&mut self, killer: Option<TestId>, failure: &Report, context: &Context) -> Progress {
+        self.step = self.step_to_repeat(killer, context);
+        if failure.is_independent { Progress::Continue } else { Progress::Repeat }
     }
 
     /// The suite has passed in order, so any earlier failure with this mutant was chance.

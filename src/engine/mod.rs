@@ -70,7 +70,7 @@ struct WorkerState {
     /// final, by passing that test.
     provisional: Vec<(MutantId, TestId)>,
     /// Failures that may not be repeated yet, since the repeat could share their cause. With a trunk they wait for a
-    /// new one, because all its forks draw the same random numbers. With outside access they wait for a control run,
+    /// new one, if all its forks draw the same random numbers. With outside access they wait for a control run,
     /// because a service may be down.
     unrepeated: Vec<Case>,
     /// The unmutated runs that have failed since one last passed.

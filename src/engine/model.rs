@@ -50,6 +50,8 @@ struct Suite {
     fork_fails: std::ops::Range<usize>,
     /// A trunk is lost in one task out of this many.
     loss_rate: u32,
+    /// A fork tells when its failure owes nothing to the trunk's seed.
+    tells_independence: bool,
 }
 
 fn generate(rng: &mut Rng) -> Suite {
@@ -97,6 +99,7 @@ fn generate(rng: &mut Rng) -> Suite {
         unusable: if rng.u8(..4) == 0 { rng.u32(..) & rng.u32(..) } else { 0 },
         fork_fails,
         loss_rate: if rng.u8(..6) == 0 { 15 } else { u32::MAX },
+        tells_independence: length == 0 && rng.bool(),
     }
 }
 
@@ -201,7 +204,13 @@ impl Machine<'_> {
             match if fails { End::Failed } else { self.suite.run_test(index, flags, mutant).1 } {
                 End::Passed if test.flakiness.is_some() => self.unlucky.retain(|&unlucky| unlucky != mutant),
                 End::Passed => {}
-                End::Failed => return Outcome::Failed(Verdict { killed_by, ..Verdict::new(Status::Killed) }.into()),
+                End::Failed => {
+                    let has_own_luck =
+                        self.forked_at.is_some_and(|checkpoint| checkpoint == 0 || test.flakiness.is_none());
+                    let is_independent = self.suite.tells_independence && has_own_luck;
+                    let verdict = Verdict { killed_by, ..Verdict::new(Status::Killed) };
+                    return Outcome::Failed(Report { is_independent, ..verdict.into() });
+                }
                 End::Hung => return Outcome::TimedOut(Verdict::new(Status::Timeout).into()),
             }
         }
@@ -389,6 +398,7 @@ fn a_test_that_fails_one_time_in_ten_is_named_and_gives_next_to_no_kills() {
         unusable: 0,
         fork_fails: 0..0,
         loss_rate: u32::MAX,
+        tells_independence: true,
     };
     for methods in [&[][..], &[Method::Switch], &[Method::Fork, Method::ForkServer]] {
         let (mut wrong, mut named) = (0, 0);
@@ -411,6 +421,7 @@ fn a_steady_suite_costs_two_runs_for_a_kill_and_one_for_a_survivor() {
         unusable: 0,
         fork_fails: 0..0,
         loss_rate: u32::MAX,
+        tells_independence: true,
     };
     let mut machine = machine(&suite, Rng::with_seed(0), 1);
     assert_eq!(machine.run(settings(1), &[], u32::MAX), Some(Vec::new()));
@@ -426,6 +437,7 @@ fn a_lasting_outage_ends_the_run_with_no_kill() {
         unusable: 0,
         fork_fails: 0..0,
         loss_rate: u32::MAX,
+        tells_independence: true,
     };
     let mut machine = machine(&suite, Rng::with_seed(0), 2);
     assert_eq!(machine.run(settings(2), &[Method::Fork, Method::ForkServer], u32::MAX), None);

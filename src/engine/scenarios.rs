@@ -359,7 +359,7 @@ fn a_search_is_checked_and_then_repeated_in_another_trunk_at_the_killers_checkpo
     fork().gives("pass pass", "to 0; m0[2]; to 2; m0; m0 survived");
     fork().gives("pass fail:t2 fail:t2 pass fail:t2 pass pass fail:t2", "to 0; m0[2] fail:t2; control[2] fail:t2; to 2; m0 fail:t2; to 0; to 2; m0[2] fail:t2; control[2]; to 3; m0 killed by t2");
     fork().gives("pass fail:t2 pass pass pass pass fail:t3 pass pass fail:t3", "to 0; m0[2] fail:t2; control[2]; to 0; to 2; m0[2]; m0 fail:t3; to 0; to 2; m0 fail:t3; control[2,3]; to 4; m0 killed by t3");
-    fork().gives("pass slow pass overworked", "to 0; m0[2] slow; to 2; m0 overworked; control; m0 timeout");
+    fork().gives("pass slow pass overworked", "to 0; m0[2] slow; to 2; m0 at length overworked; control; m0 timeout");
     fork().with(|it| it.settings.wants_all_killers = true).gives(
         "pass pass fail:t2 pass pass fail:t2",
         "to 0; to 2; m0 fail:t2; to 0; to 2; m0 fail:t2; control[2]; to 3; m0 killed by t2",

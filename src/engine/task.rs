@@ -121,11 +121,20 @@ pub enum Limit {
 pub struct Report {
     pub verdict: Verdict,
     pub log: String,
+    /// A fork has failed without drawing on the random numbers that all forks of its trunk share. Another fork of the
+    /// same trunk can then repeat the failure.
+    pub is_independent: bool,
+}
+
+impl Report {
+    pub fn new(verdict: Verdict, log: String) -> Self {
+        Self { verdict, log, is_independent: false }
+    }
 }
 
 impl From<Verdict> for Report {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, log: String::new() }
+        Self::new(verdict, String::new())
     }
 }
 

@@ -172,10 +172,8 @@ impl Baseline {
 
     /// The same as an outcome for the engine.
     pub fn outcome(&self, worker: &Worker, test_run: TestRun, endings: usize) -> Outcome {
-        let report = Report {
-            verdict: self.verdict(&test_run, endings),
-            log: worker.sandbox.unmirrored(&test_run.finished.output),
-        };
+        let report =
+            Report::new(self.verdict(&test_run, endings), worker.sandbox.unmirrored(&test_run.finished.output));
         match (report.verdict.status, test_run.finished.end) {
             (Status::Survived, _) => Outcome::Passed,
             (Status::Unviable, _) => Outcome::Decided(report),

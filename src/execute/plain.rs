@@ -100,7 +100,7 @@ impl Plain<'_> {
             && framework::ALL.iter().any(|runner| runner.blames_tests(log, &target.path))
         {
             let verdict = Verdict::because(Status::Killed, "it builds, and the tests then fail as they are built");
-            outcome = Outcome::Failed(Report { verdict, log: log.clone() });
+            outcome = Outcome::Failed(Report::new(verdict, log.clone()));
         }
         if is_checking && (worker.syntax_checker.is_none() || !worker.sandbox.scratch.is_intact()) {
             // The check was lost with the sandbox, or with the file that it was reading.
@@ -110,9 +110,7 @@ impl Plain<'_> {
         let syntax_error =
             if is_checking { finish_check(worker, target).await? } else { reparse(worker, target, &content) };
         Ok(match syntax_error.filter(|_| !matches!(outcome, Outcome::Passed)) {
-            Some(log) => {
-                Outcome::Decided(Report { verdict: Verdict::because(Status::Unviable, "it does not parse"), log })
-            }
+            Some(log) => Outcome::Decided(Report::new(Verdict::because(Status::Unviable, "it does not parse"), log)),
             None => outcome,
         })
     }
@@ -122,7 +120,7 @@ async fn build_and_test(worker: &mut Worker<'_>, baseline: &Baseline, limit: Lim
     if let Some(Finished { end, output, .. }) = worker.build().await?.filter(|built| !built.succeeded()) {
         let reason = if matches!(end, End::Exited(_)) { DOES_NOT_BUILD.to_owned() } else { format!("its build {end}") };
         let log = worker.sandbox.unmirrored(&output);
-        return Ok(Outcome::Decided(Report { verdict: Verdict::because(Status::Unviable, reason), log }));
+        return Ok(Outcome::Decided(Report::new(Verdict::because(Status::Unviable, reason), log)));
     }
     baseline.test(worker, limit, After::MutatedTests).await
 }

@@ -15,7 +15,7 @@ use crate::source::{Doing, Source, Span, SpanSet, SystemError};
 
 /// The report for a mutant that does not build. `log` is what the build said.
 pub fn does_not_build(log: String) -> Report {
-    Report { verdict: Verdict::because(Status::Unviable, DOES_NOT_BUILD), log }
+    Report::new(Verdict::because(Status::Unviable, DOES_NOT_BUILD), log)
 }
 
 /// Groups mutants so that no two in a group have extents that touch.

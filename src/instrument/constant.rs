@@ -7,10 +7,20 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::diagnostics::{CompilerDiagnostic, position};
+use super::layout::Layout;
+use super::mentions::{pattern_for, read_text};
 use super::render::{Part, Rendered};
 use super::spec::EditKind;
 use super::{Schema, SiteId};
+use crate::discover::Subject;
+use crate::language::has_extension;
+use crate::source::Source;
+
+/// The extensions of files that no C or C++ compiler reads.
+const DOCUMENTS: [&str; 5] = ["md", "rst", "txt", "html", "accepted"];
 
 fn names(text: &str) -> impl Iterator<Item = String> {
     text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').map(str::to_owned)
@@ -50,12 +60,8 @@ impl Schema<'_> {
             Some(Part::Site(site)) => self.layouts[error.file].sites[site].constant.is_some(),
             part => matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer)),
         };
-        let blames_keyword = |error: &CompilerDiagnostic| {
-            error
-                .message
-                .as_ref()
-                .is_some_and(|text| ["const", "vla]", "narrow"].iter().any(|word| text.contains(word)))
-        };
+        let blames_keyword =
+            |error: &CompilerDiagnostic| error.message.as_ref().is_some_and(|text| text.contains("const"));
         let is_unnamed = errors.iter().any(|error| blames_keyword(error) && !is_in_copy(error));
         self.keep_const_named(&named) || is_unnamed && self.keep_all_const()
     }
@@ -103,6 +109,12 @@ impl Schema<'_> {
         kept_lines.iter().filter_map(member).collect()
     }
 
+    /// Keeps all constants if a build has warned of one. False if it has not.
+    pub fn keep_constants_warned_of(&mut self, kept_lines: &[String]) -> bool {
+        let Some(pattern) = &self.switching.spec.constant_warning else { return false };
+        kept_lines.iter().any(|line| pattern.is_match(line.as_bytes())) && self.keep_constants()
+    }
+
     pub fn keep_all_const(&mut self) -> bool {
         self.layouts.iter_mut().flat_map(|layout| layout.keep_const(|_| true)).count() > 0
     }
@@ -122,6 +134,37 @@ impl Schema<'_> {
     pub(super) fn is_in_constant(&self, mutant: usize) -> bool {
         let layout = &self.layouts[self.members[&mutant].0];
         layout.around(self.mutants[mutant].span()).any(|site| layout.sites[site].constant.is_some())
+    }
+
+    /// Keeps the constants that any of the project's files names where a call could quietly mean something else, as in
+    /// a template's arguments. `others` are the files that are not in the schema.
+    pub(super) fn keep_needed_constants(&mut self, others: &[&Path]) {
+        let text =
+            |layout: &Layout| Vec::from_iter(layout.replaced().map(|item| layout.source.text(item.name).into_owned()));
+        let constants: HashSet<String> = self.layouts.iter().flat_map(text).collect();
+        if constants.is_empty() {
+            return;
+        }
+        let needed_in = |layout: &Layout| {
+            let named = layout.unswitchable_text().flat_map(|text| Vec::from_iter(names(&text)));
+            Vec::from_iter(named.filter(|name| constants.contains(name)))
+        };
+        let (mention, instrumenter) = (pattern_for(&constants, None), self.instrumenter);
+        let needed_in_other = |path: &&Path| {
+            let bytes = read_text(path).ok()?;
+            if !mention.is_match(&bytes) || has_extension(path, &DOCUMENTS.map(String::from)) {
+                return Some(Vec::new());
+            }
+            let subject = Subject { source: Source::new("", bytes).into(), language: instrumenter.language.clone() };
+            Some(needed_in(&Layout::new(&subject, &instrumenter.scanner, &instrumenter.switching)))
+        };
+        match others.par_iter().map(needed_in_other).collect::<Option<Vec<_>>>() {
+            Some(mut needed) => {
+                needed.extend(self.layouts.iter().map(needed_in));
+                self.keep_const_named(&needed.concat().join(" "));
+            }
+            None => _ = self.keep_constants(),
+        }
     }
 
     /// Leaves all constants as they are. False if none has been changed.

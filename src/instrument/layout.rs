@@ -227,6 +227,12 @@ impl Layout {
         self.evaluated.iter().map(|&span| self.source.text(span))
     }
 
+    /// That, and all other text in which a constant must stay one.
+    pub fn unswitchable_text(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let others = self.opaque.spans().iter().chain(self.outline.errors.spans());
+        self.fixed_text().chain(others.map(|&span| self.source.text(span)))
+    }
+
     /// The const items that the compiler cannot evaluate in the switched text.
     pub fn made_ordinary(&self) -> impl Iterator<Item = &ConstItem> {
         self.const_items.iter().filter(|item| !self.sites[item.site].is_banned)

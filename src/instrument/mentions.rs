@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use super::spec::{EditKind, fill};
 use super::{Schema, SiteId};
+use crate::language::has_extension;
 use crate::language::spec::Pattern;
 use crate::source::Span;
 
@@ -25,11 +26,23 @@ pub type Mentions = HashMap<String, Vec<(usize, Span)>>;
 /// end there, and the template of the text that turns each into the name of its copy.
 pub type Users = BTreeMap<SiteId, Vec<(usize, String)>>;
 
+/// A pattern that has any of these names as its first group, outside the `skipped` text. A digit may come right before
+/// a name, as in a format's width.
+pub(super) fn pattern_for<'a>(names: impl IntoIterator<Item = &'a String>, skipped: Option<&str>) -> Pattern {
+    let names = Vec::from_iter(names.into_iter().map(|name| regex::escape(name))).join("|");
+    let skipped = skipped.map(|skipped| format!("{skipped}|")).unwrap_or_default();
+    Pattern::new(&format!(r"{skipped}\b\d*({names})\b"))
+}
+
+/// The bytes of a file, or none if it is binary, like a program that was built from the sources.
+pub(super) fn read_text(path: &Path) -> std::io::Result<Vec<u8>> {
+    std::fs::read(path).map(|bytes| if memchr::memchr(0, &bytes).is_some() { Vec::new() } else { bytes })
+}
+
 impl Schema<'_> {
-    /// Looks for the mentions of the constants, which cannot be switched before that. `others` are the project's other
-    /// files, each with whether it is code of this language.
-    pub fn find_mentions(&mut self, others: &[(&Path, bool)]) {
-        let Some(spec) = &self.switching.spec.mentions else { return };
+    /// Looks for the mentions of the constants, to learn which can be switched. `others` are the project's other files.
+    pub fn find_mentions(&mut self, others: &[&Path]) {
+        let Some(spec) = &self.switching.spec.mentions else { return self.keep_needed_constants(others) };
         let mut definitions: HashMap<String, Vec<(usize, Span)>> = HashMap::new();
         for (file, layout) in self.layouts.iter().enumerate() {
             for name in layout.sites.iter().filter_map(|site| site.constant.map(|constant| constant.name)) {
@@ -39,14 +52,14 @@ impl Schema<'_> {
         if !self.members.keys().any(|&index| self.is_in_constant(index)) {
             return;
         }
-        let names = Vec::from_iter(definitions.keys().map(|name| regex::escape(name))).join("|");
-        let pattern: Pattern = Pattern::new(&format!(r"{}|\b({names})\b", spec.no_mention));
+        let pattern = pattern_for(definitions.keys(), Some(&spec.no_mention));
         let find = |text: &[u8]| -> Vec<(String, Span)> {
             let found = pattern.captures_iter(text).filter_map(|groups| groups.get(1));
             found.map(|name| (String::from_utf8_lossy(name.as_bytes()).into_owned(), name.range().into())).collect()
         };
-        let in_other = |&(path, is_code): &(&Path, bool)| {
-            let text = std::fs::read(path).ok()?;
+        let in_other = |path: &&Path| {
+            let (text, is_code) =
+                (read_text(path).ok()?, has_extension(path, &self.instrumenter.language.spec.extensions));
             (!is_code || !spec.makes_names.is_match(&text)).then(|| find(&text))
         };
         let Some(elsewhere) = others.par_iter().map(in_other).collect::<Option<Vec<_>>>() else { return };
@@ -90,7 +103,8 @@ impl Schema<'_> {
                     let site = &layout.sites[site];
                     site.constant.is_some() || spec.site[site.kind].takes == Some(EditKind::Any)
                 };
-                let user = (file, layout.around(span).find(holds_all)?);
+                // The arm of the outermost function holds a copy of those inside it.
+                let user = (file, layout.around(span).filter(holds_all).last()?);
                 users.entry(user).or_default().push((span.end, suffix.clone()));
                 if layout.sites[user.1].constant.is_some() && !seen.contains(&user) {
                     seen.push(user);

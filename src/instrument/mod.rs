@@ -76,6 +76,7 @@ impl<'a> Instrumenter<'a> {
 
 /// The mutants of one language that are to share a build. They are known by their position in `mutants`.
 pub struct Schema<'a> {
+    instrumenter: &'a Instrumenter<'a>,
     pub switching: &'a Switching,
     mutants: &'a [Mutant],
     layouts: Vec<Layout>,
@@ -95,12 +96,13 @@ pub struct Schema<'a> {
 
 impl<'a> Schema<'a> {
     pub fn new(
-        Instrumenter { switching, scanner, .. }: &'a Instrumenter,
+        instrumenter: &'a Instrumenter,
         subjects: &[&Subject],
         mutants: &'a [Mutant],
         chosen: &[usize],
         is_built_in: impl Fn(&Mutant) -> bool,
     ) -> Self {
+        let Instrumenter { switching, scanner, .. } = instrumenter;
         let mut layouts: Vec<Layout> =
             subjects.par_iter().map(|subject| Layout::new(subject, scanner, switching)).collect();
         let (mut units, mut counters) = (0, 0);
@@ -126,6 +128,7 @@ impl<'a> Schema<'a> {
         let members = chosen.iter().map(member).collect();
         let (placements, arms, mentions, users) = Default::default();
         let mut schema = Self {
+            instrumenter,
             switching,
             mutants,
             layouts,

@@ -85,6 +85,8 @@ pub struct Spec {
     pub const_refusal: Option<Pattern>,
     /// A warning that may be an error in a const function. It has the groups `file` and `line`.
     pub const_warning: Option<Pattern>,
+    /// A warning that a switched constant causes, where a mutant of the real one might be an error.
+    pub constant_warning: Option<Pattern>,
     pub stack: Option<Stack>,
 }
 

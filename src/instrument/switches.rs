@@ -39,6 +39,8 @@ pub enum TraceEvent {
         text: String,
     },
     Fail(String),
+    /// The next failure owes nothing to the random numbers that the process has inherited.
+    Independent,
     /// A fork has run the tests that it was asked for.
     Stop,
 }
@@ -54,6 +56,7 @@ impl TraceEvent {
                 Self::End { time, group: group.into(), name: name.into(), text: text.into() }
             }
             ["fail", name] => Self::Fail(name.into()),
+            ["independent"] => Self::Independent,
             ["stop"] => Self::Stop,
             _ => match line.split_once(' ') {
                 Some((unit, _)) => Self::EarlyHit(unit.parse().ok()?),

@@ -63,6 +63,33 @@ fn cpp_constants_are_switched_unless_the_compiler_needs_them() {
 }
 
 #[test]
+fn cpp_constants_that_a_call_would_quietly_change() {
+    needs!("g++");
+    let header = "#define BYTE(x) Byte{x}.value\nstruct Byte { unsigned char value; };\nstruct Link { int timeout; int wait() const; };\n\
+        struct Base { static constexpr int TRIES = 0; };\ntemplate <class T> int tries() { return T::TRIES; }\n";
+    let cases = [
+        ("constexpr int MOST = 255;\nint f() { return BYTE(MOST); }", "f() != 255"),
+        (
+            "static const int timeout = 30;\nint Link::wait() const { return timeout; }\nint f() { return timeout; }",
+            "Link{30}.wait() != 30",
+        ),
+        ("struct Policy : Base { static constexpr int TRIES = 5; };\nint f() { return tries<Policy>(); }", "f() > 5"),
+        (
+            "constexpr int ROOM = 7;\n#ifdef ROOM\nint f() { return 0; }\n#else\nint f() { return ROOM; }\n#endif",
+            "f() > 7",
+        ),
+    ];
+    for (source, failure) in cases {
+        let (source, test) = (
+            format!("#include \"b.h\"\n{source}\n"),
+            format!("#include \"a.cpp\"\nint main() {{ return {failure}; }}"),
+        );
+        cpp("g++ t.cpp -o t", &[("b.h", header), ("a.cpp", &source), ("t.cpp", &test)])
+            .agreed("--rule integer a.cpp:2");
+    }
+}
+
+#[test]
 fn c_tables_and_static_variables_are_switched() {
     needs!("gcc");
     let source = "static const int DAYS[2] = {31, 28};\nstatic const char *names[] = {\"jan\", \"feb\"};\n\
@@ -93,7 +120,8 @@ const STEP: u8 = 10;
 const TWICE: u8 = STEP * 2;
 pub(crate) static TABLE: [u8; 2] = [30, 40];
 const DIVISOR: u8 = 1;
-const SHOWN: u8 = 50;
+const SHOWN: usize = 50;
+const NESTED: u8 = 90;
 pub const TESTED: u8 = 60;
 pub const UNUSED: u8 = 70;
 pub struct Unit;
@@ -103,7 +131,8 @@ impl Unit {
 }
 pub fn twice(n: u8) -> bool { matches!(n, TWICE) }
 pub fn divided(n: u8) -> u8 { n / DIVISOR }
-pub fn shown() -> String { format!("{SHOWN}") }
+pub fn shown() -> String { format!("{:0SHOWN$}", 7) }
+pub fn nested(n: u8) -> u8 { fn inner() -> u8 { NESTED } inner() + n / NESTED }
 pub use user::first;
 "#;
 
@@ -114,7 +143,7 @@ fn rust_constants_are_switched_where_all_their_mentions_are() {
     project.write(
         "tests/a.rs",
         "#[test] fn works() {\n  assert_eq!((a::twice(20), a::first(), a::divided(4), a::Unit::size()), (true, 30, 4, 80));\n\
-         assert_eq!((a::shown().as_str(), a::TESTED), (\"50\", 60));\n}\n",
+         assert_eq!((a::shown().len(), a::TESTED, a::nested(0)), (50, 60, 90));\n}\n",
     );
     project
         .agreed("--test 'cargo test --test a' --rule integer")
@@ -122,6 +151,7 @@ fn rust_constants_are_switched_where_all_their_mentions_are() {
         .judged_by("30", "31", "killed", "switch")
         .judged_by("40", "41", "survived", "switch")
         .judged_by("80", "81", "killed", "switch")
+        .judged_by("90", "91", "killed", "switch")
         .judged("70", "71", "uncovered")
         .judged("1", "0", "unviable")
         .judged_by("50", "51", "killed", "plain")

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::state::testthat;
 use crate::support::{PRICE, Project};
 
 /// A shell command that fails in the runs whose number meets `condition`.
@@ -59,4 +60,22 @@ fn the_debug_log_has_each_run_of_a_mutant_and_its_verdict() {
     let (log, id) = (std::fs::read_to_string(path).unwrap(), ran.values("id").remove(0));
     let events = log.lines().filter(|line| line.contains(&id)).filter_map(|line| line.split_whitespace().nth(1));
     assert_eq!(events.collect::<Vec<_>>(), ["run", "run", "final"], "{log}");
+}
+
+#[test]
+fn a_failure_in_r_is_repeated_in_another_trunk_only_if_it_has_drawn_shared_random_numbers() {
+    needs!("Rscript");
+    for (code, has_new_trunk) in [("stats::runif(1)", true), ("NULL", false)] {
+        let tests = format!(
+            "test_that('seeds', {{ stats::runif(1); succeed() }})\ntest_that('kills', {{ {code}; expect_true(yes()) }})\n"
+        );
+        let mut project = testthat("yes <- function() { TRUE }\n", &tests);
+        let path = project.outside("debug.log");
+        project.env.insert("MUTATE_LOG".into(), path.display().to_string());
+        // With every killer wanted, there is no search, so both failures come from the same checkpoint.
+        project.run("-j1 --matrix --rule boolean").judged_by("TRUE", "FALSE", "killed", "fork");
+        let log = std::fs::read_to_string(path).unwrap();
+        let parts = Vec::from_iter(log.split("outcome=killed"));
+        assert_eq!((parts.len(), parts[1].contains("the trunk advances")), (3, has_new_trunk), "{log}");
+    }
 }

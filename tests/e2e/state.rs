@@ -129,7 +129,7 @@ fn the_last_yield_and_a_static_variable_are_edited_for_real_with_phpunit() {
     ran.judged_by("40", "41", "killed", "fork-server").judged_by("50", "51", "killed", "fork");
 }
 
-fn testthat(source: &str, tests: &str) -> Project {
+pub fn testthat(source: &str, tests: &str) -> Project {
     let files = [("DESCRIPTION", "Package: state\nVersion: 1.0\n"), ("NAMESPACE", "")];
     Project::new(&[&files[..], &[("R/a.R", source), ("tests/testthat/test-a.R", tests)]].concat())
 }

@@ -128,18 +128,19 @@ __attribute__((unused, noinline, cold)) static unsigned short mutate_load(unsign
 /* Another thread may load the unit between the two reads. */
 #define MUTATE_OFF(unit) (MUTATE_IS(unit, 1) || (MUTATE_PICK(unit) <= 1 && mutate_load(unit) == 1))
 
-/* The copy of a constant must have the original's type, and making it must have no side effects. Where the code needs a
-   constant, compilers accept a variable for an array's size or with narrowing, so they are told not to. */
+/* A constant's name goes to a holder of the function that yields its value. Its copies must have its type, and making
+   one must have no side effects. */
 #ifdef __cplusplus
 #define MUTATE_FITS(type, copy) __is_same(type, __typeof__(copy))
 #define MUTATE_CONSTANT static constexpr
-#define MUTATE_STRICTLY \
-    _Pragma("GCC diagnostic pop") _Pragma("GCC diagnostic error \"-Wvla\"") _Pragma("GCC diagnostic error \"-Wnarrowing\"")
+#define MUTATE_HOLDER(name) \
+    struct mutate_holder_##name { static mutate_type_##name* mutate_value() { return mutate_value_##name(); } }; \
+    __attribute__((unused)) static constexpr mutate_holder_##name name = {};
 #else
 #define MUTATE_FITS(type, copy) __builtin_types_compatible_p(type, __typeof__(copy))
 #define MUTATE_CONSTANT static
-#define MUTATE_STRICTLY _Pragma("GCC diagnostic pop")
+#define MUTATE_HOLDER(name) \
+    __attribute__((unused)) static const struct { mutate_type_##name* (*mutate_value)(void); } name = {mutate_value_##name};
 #endif
-#define MUTATE_QUIETLY _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wshadow\"")
 #define MUTATE_ADDRESS(type, copy) ((void)sizeof(char[MUTATE_FITS(type, copy) ? 1 : -1]), (type*)&copy)
 #endif

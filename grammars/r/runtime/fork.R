@@ -9,6 +9,9 @@ jit <- compiler::enableJIT(0L)
 request <- list()
 ended <- 0L
 clock <- 0
+# The state of the random number generator when this process was forked. Without one, each fork seeds itself.
+inherited_seed <- NULL
+seed <- function() .GlobalEnv$.Random.seed
 asks_for <- function(word) !is.null(request[[word]])
 now <- function() as.numeric(Sys.time())
 
@@ -46,6 +49,7 @@ test_begins <- function() {
 }
 
 test_fails <- function(name, message) {
+  if (is.null(inherited_seed) || identical(inherited_seed, seed())) runtime$trace("independent")
   runtime$trace("fail", name)
   cat(sprintf("Failure in %s\n%s\n", name, message), file = "/dev/stderr")
   if (asks_for("quick")) end_process()
@@ -95,6 +99,7 @@ answer_requests <- function(role, prepare = function() NULL) {
   # The folder that this process stands in may have been removed and made again.
   setwd(here)
   if (!asks_for("brief")) compiler::enableJIT(jit)
+  inherited_seed <<- seed()
   runtime$reload()
 }
 

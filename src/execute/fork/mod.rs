@@ -43,6 +43,8 @@ struct Trunk {
     checkpoint: usize,
     /// The units that it has run so far.
     hits: HashSet<usize>,
+    /// It was started only to time a fork, and the engine has yet to use it.
+    is_spare: bool,
 }
 
 /// One worker's fork server, with its trunk if it has one.
@@ -200,7 +202,7 @@ impl<'a> Forks<'a> {
         if old.is_none() {
             self.end_trunk(worker).await?;
         }
-        let mut trunk = old.unwrap_or(Trunk { checkpoint: 0, hits: HashSet::new() });
+        let mut trunk = old.unwrap_or(Trunk { checkpoint: 0, hits: HashSet::new(), is_spare: false });
         self.switches.start_trace()?;
         let until = goal.map(|goal| format!("until\t{goal}\n")).unwrap_or_default();
         let job = Job { role: Role::Trunk, timeout: Some(self.baseline.limit * 4), ..self.job.clone() };
@@ -255,8 +257,16 @@ impl<'a> Forks<'a> {
         if finished.end == End::Declined || !self.switches.is_in_place() {
             Outcome::Lost(NO_FORK)
         } else if !killed_by.is_empty() {
+            let count = |is_it: fn(&&TraceEvent) -> bool| events.iter().filter(is_it).count();
+            let is_independent = self.trunk.is_some()
+                && count(|event| matches!(event, TraceEvent::Independent))
+                    == count(|event| matches!(event, TraceEvent::Fail(_)));
             let log = worker.sandbox.unmirrored(&finished.output);
-            Outcome::Failed(Report { verdict: Verdict { killed_by, ..Verdict::new(Status::Killed) }, log })
+            Outcome::Failed(Report {
+                verdict: Verdict { killed_by, ..Verdict::new(Status::Killed) },
+                log,
+                is_independent,
+            })
         } else if matches!(events.last(), Some(TraceEvent::Stop)) {
             Outcome::Passed
         } else {
@@ -346,7 +356,9 @@ impl<'a> Forks<'a> {
 impl Executor for Forks<'_> {
     async fn perform(&mut self, worker: &mut Worker<'_>, task: &Task) -> Result<Outcome, RunError> {
         let had_trunk = self.trunk.is_some();
+        let is_spare = self.trunk.as_mut().is_some_and(|trunk| std::mem::take(&mut trunk.is_spare));
         let mut outcome = match task {
+            Task::Advance(TestId(0)) if is_spare => Outcome::Passed,
             Task::Advance(checkpoint) => self.move_trunk(worker, Some(checkpoint.0), "").await?.0,
             Task::Finish => self.move_trunk(worker, None, "").await?.0,
             Task::Run(run) => self.run(worker, run).await?.0,

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
+use futures_util::future::try_join_all;
+
 use super::{Forks, Survey};
 use crate::engine::{Assignment, Outcome, Stage, Test};
 use crate::execute::coverage::{self, Coverage};
@@ -169,7 +171,8 @@ pub async fn run_stages(
     let tests = coverage.tests.iter().map(untraced).collect();
     let stage = Stage { method: Method::ForkServer, tests, startup: survey.suite_times.startup, whole };
     if !for_trunk.is_empty() {
-        let startup = executors[0].time_fork(&mut workers[0]).await?;
+        let timings = workers.iter_mut().zip(executors.iter_mut()).map(|(worker, executor)| executor.time_fork(worker));
+        let startup = try_join_all(timings).await?.into_iter().min().unwrap_or_default();
         judge
             .run_stage(Stage { method: Method::Fork, startup, ..stage.clone() }, for_trunk, workers, executors)
             .await?;

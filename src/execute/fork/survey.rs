@@ -87,7 +87,11 @@ impl Forks<'_> {
         let run = Run::unmutated(Some(Vec::from_iter(by_cost.get(by_cost.len() / 8).map(|&test| TestId(test)))));
         let mut time = self.survey.suite_times.startup;
         if matches!(self.move_trunk(worker, Some(0), "").await?.0, Outcome::Passed) {
-            time = self.run(worker, &run).await?.1.min(self.run(worker, &run).await?.1);
+            let (first, second) = (self.run(worker, &run).await?, self.run(worker, &run).await?);
+            time = first.1.min(second.1);
+            if let Some(trunk) = &mut self.trunk {
+                trunk.is_spare = ![first.0, second.0].iter().any(|outcome| matches!(outcome, Outcome::Lost(_)));
+            }
         }
         Ok(time)
     }

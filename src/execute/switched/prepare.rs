@@ -13,7 +13,6 @@ use super::survey::survey;
 use crate::engine::Stage;
 use crate::execute::{Judge, Plan, RunError, Worker, distribute, instrument, uncompiled, viability};
 use crate::instrument::{Schema, Switches};
-use crate::language::has_extension;
 use crate::mutant::Method;
 use crate::process::os::CAN_PATCH_PROGRAMS;
 use crate::sandbox::{Kind, OpenCounter};
@@ -71,14 +70,12 @@ pub async fn judge(judge: &Judge<'_>, workers: &mut [Worker<'_>], mut schema: Sc
     Ok(is_marked)
 }
 
-/// The project's files that are not in the schema, each with whether it is code of the same language.
-fn other_files<'a>(plan: &'a Plan, schema: &Schema) -> Vec<(&'a Path, bool)> {
-    let targets = Vec::from_iter(schema.files().map(|file| &plan.targets[file]));
-    let own: HashSet<&PathBuf> = targets.iter().map(|target| &target.path).collect();
-    let extensions = &targets[0].subject.language.spec.extensions;
+/// The project's files that are not in the schema.
+fn other_files<'a>(plan: &'a Plan, schema: &Schema) -> Vec<&'a Path> {
+    let own: HashSet<&PathBuf> = schema.files().map(|file| &plan.targets[file].path).collect();
     let entries = plan.blueprint.snapshot.entries.iter();
     let others = entries.filter(|(path, entry)| entry.kind == Kind::File && !own.contains(path));
-    others.map(|(path, _)| (path.as_path(), has_extension(path, extensions))).collect()
+    others.map(|(path, _)| path.as_path()).collect()
 }
 
 /// What came of one switched build and its stage.
@@ -146,6 +143,9 @@ pub async fn build_schema(
         }
         let rendered = instrument::install(worker, schema, switches, true)?;
         let (built, diagnostics) = instrument::build(worker, schema).await?;
+        if schema.keep_constants_warned_of(&built.kept_lines) {
+            continue;
+        }
         if built.succeeded() {
             let doubted =
                 schema.doubted_by_warnings(&built.kept_lines, &rendered, &instrument::seen_files(worker, schema));

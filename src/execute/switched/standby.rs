@@ -29,6 +29,8 @@ pub async fn stand_by(
     if plan.suite.build.is_none() || has_includes && !workers[0].sandbox.tracks_headers() {
         return Ok(());
     }
+    // A test that is saved later may use a constant in any way.
+    schema.keep_constants();
     loop {
         let (mut switches, began) = (new_switches(workers, &schema)?, SystemTime::now());
         if !build_schema(judge, &mut workers[0], &mut schema, &switches[0]).await? {
