@@ -200,6 +200,16 @@ impl Case {
         context: &mut Context,
         flakiness: &mut Flakiness,
     ) -> Progress {
+        // A test that has failed again is a killer, even if the run has then gone on and never ended.
+        let outcome = match outcome {
+            Outcome::TimedOut(mut report) | Outcome::Overworked(mut report)
+                if report.verdict.killed_by.iter().any(|test| self.failures.contains_key(test)) =>
+            {
+                report.verdict = Verdict { killed_by: report.verdict.killed_by, ..Verdict::new(Status::Killed) };
+                Outcome::Failed(report)
+            }
+            other => other,
+        };
         let is_exact_fork = context.stage.has_trunk() && matches!(self.step, Step::InOrder | Step::Single(_));
         // Being forked does not make a loop run a hundred times as often.
         let may_blame_fork = is_exact_fork && !matches!(outcome, Outcome::Overworked(_));

@@ -55,14 +55,15 @@ fn slow(method: Method, covering: &[&[usize]]) -> Scenario {
     scenario(method, &[2000; 5], covering)
 }
 
-/// `fail` names no test, and `fail:t1,t2` names two.
+/// `fail` names no test, and `fail:t1,t2` names two. `own` is a failure that is independent of the trunk's random numbers.
 fn outcome(word: &str) -> Outcome {
     let (kind, names) = word.split_once(':').unwrap_or((word, ""));
     let killed_by = names.split_terminator(',').map(Arc::from).collect();
     match kind {
         "pass" => Outcome::Passed,
         "fail" => Outcome::Failed(Verdict { killed_by, ..Verdict::new(Status::Killed) }.into()),
-        "slow" => Outcome::TimedOut(Verdict::new(Status::Timeout).into()),
+        "own" => Outcome::Failed(Report { is_independent: true, ..outcome(&format!("fail:{names}")).into_failure() }),
+        "slow" => Outcome::TimedOut(Verdict { killed_by, ..Verdict::new(Status::Timeout) }.into()),
         "overworked" => Outcome::Overworked(Verdict::new(Status::Timeout).into()),
         "unviable" => Outcome::Decided(Verdict::new(Status::Unviable).into()),
         "declined" => Outcome::Declined("declined"),
@@ -699,4 +700,19 @@ fn a_weak_kill_of_an_earlier_stage_is_left_to_the_plain_loop() {
 fn after_an_unusable_checkpoint_only_runs_in_order_count() {
     let fork = slow(Method::Fork, &[&[1, 2, 3]]);
     fork.gives("pass pass pass fail:t3 pass declined pass fail:t2 pass pass fail:t2", "to 0; m0[1]; to 1; m0 fail:t3; to 0; to 3 declined; to 1; m0 fail:t2; to 0; to 1; m0 fail:t2; control[1,2]; to 3; m0 killed by t2");
+}
+
+#[test]
+fn an_independent_failure_is_repeated_in_the_same_trunk() {
+    slow(Method::Fork, &[&[1]]).gives(
+        "pass own:t1 pass pass fail:t1",
+        "to 0; m0[1] own:t1; control[1]; to 1; m0[1] fail:t1; control[1]; to 2; m0 killed by t1",
+    );
+}
+
+#[test]
+fn a_test_that_fails_again_kills_although_its_run_never_ends() {
+    plain(1).gives("fail:t1 slow:t1", "m0 fail:t1; m0 slow:t1; control; m0 killed by t1");
+    plain(1)
+        .gives("fail:t1 slow:t2 slow:t2", "m0 fail:t1; m0 slow:t2; m0 at length slow:t2; control; m0 timeout by t2");
 }

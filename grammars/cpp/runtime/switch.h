@@ -59,7 +59,7 @@ __attribute__((unused, noinline, cold)) static void mutate_append(const char* pa
 static long mutate_passes[@{counters}] __attribute__((unused));
 static long mutate_granted[@{counters}] __attribute__((unused));
 
-/* The first grant is the counter's limit. Each later one is reported, and is a quarter of all before it. */
+/* The first grant is the counter's limit. Each later one is reported, and is a sixteenth of all before it. */
 __attribute__((unused, noinline, cold)) static void mutate_grant(long counter) {
     long granted = __atomic_load_n(&mutate_granted[counter], __ATOMIC_RELAXED), grant;
     double limit = 0;
@@ -68,7 +68,7 @@ __attribute__((unused, noinline, cold)) static void mutate_grant(long counter) {
         if (mutate_pread(file, &limit, sizeof limit, counter * 8) != (long)sizeof limit) __builtin_trap();
         mutate_close(file);
     }
-    grant = limit > 0 ? (long)limit : granted / 4 + @{uncounted};
+    grant = limit > 0 ? (long)limit : granted / 16 + @{uncounted};
     if (!(limit > 0)) mutate_append(@{overruns}, counter, grant);
     __atomic_store_n(&mutate_granted[counter], granted + grant, __ATOMIC_RELAXED);
     __atomic_store_n(&mutate_passes[counter], @{uncounted} - grant, __ATOMIC_RELAXED);

@@ -79,14 +79,14 @@ final class MutateRuntime
         return self::$picks[$unit] = $pick ?: 1;
     }
 
-    /** A counter's first grant is its limit. Each later one is reported, and is a quarter of all before it. */
+    /** A counter's first grant is its limit. Each later one is reported, and is a sixteenth of all before it. */
     public static function grant(int $counter): void
     {
         [$granted, $passes] = [self::$granted[$counter] ?? 0, self::$reserve[$counter] ?? 0];
         if ($passes === 0) {
             $passes = $granted === 0 ? self::limit($counter) : 0;
             if ($passes === 0) {
-                $passes = intdiv($granted, 4) + 1;
+                $passes = intdiv($granted, 16) + 1;
                 fwrite(self::$files['overruns'], "$counter $passes\n");
             }
             self::$granted[$counter] = $granted + $passes;
