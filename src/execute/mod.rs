@@ -28,8 +28,9 @@ mod worker;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ops::Deref;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::{OptionFuture, join_all, try_join_all};
@@ -82,13 +83,14 @@ pub fn run(ledger: &Ledger, work: Work, interrupt: &Interrupt) -> Result<(), Run
     // The workers of a watcher stay for later rounds, which may have more to do.
     let count = if work.rounds.is_some() { ledger.mutants.len() } else { work.order.len() }.clamp(1, plan.suite.jobs);
     let sandboxes: Vec<_> = (0..count).into_par_iter().map(open).collect::<Result<_, _>>()?;
-    scheduler()?.block_on(async {
+    let quick =
+        LazyLock::new(|| Vec::from_iter(plan.languages.iter().filter(|_| !plan.plain).filter_map(Instrumenter::of)));
+    let run = async {
         let mut workers: Vec<Worker> = (1..)
             .zip(sandboxes)
             .map(|(number, sandbox)| Worker::new(plan, number, sandbox))
             .collect::<Result<_, _>>()?;
         ledger.lap("copying");
-        let quick = Vec::from_iter(plan.languages.iter().filter(|_| !plan.plain).filter_map(Instrumenter::of));
         let rounds = work.rounds;
         workers[0].replaceable = rounds.map(Rounds::test_files).unwrap_or_default();
         let judging = async {
@@ -114,6 +116,11 @@ pub fn run(ledger: &Ledger, work: Work, interrupt: &Interrupt) -> Result<(), Run
         }
         join_all(workers.into_iter().map(|worker| worker.close(is_suspect))).await;
         outcome.map(drop)
+    };
+    // The instrumenters' queries are compiled while the unmutated code is built and tested.
+    std::thread::scope(|threads| {
+        threads.spawn(|| LazyLock::force(&quick));
+        scheduler()?.block_on(run)
     })
 }
 
@@ -145,10 +152,10 @@ fn keep_or_retract<T>(
 
 /// The stages in their order: the baseline, the quick executors of each language, and the plain loop for the rest.
 /// Returns the baseline, and how many of the workers it allows.
-async fn judge_all(
+async fn judge_all<'a>(
     ledger: &Ledger<'_>,
     workers: &mut [Worker<'_>],
-    quick: &[Instrumenter<'_>],
+    quick: &impl Deref<Target = Vec<Instrumenter<'a>>>,
     Work { mut order, resumed, focus, .. }: Work<'_>,
 ) -> Result<(Rc<Baseline>, usize), RunError> {
     let plan = ledger.plan;
@@ -157,7 +164,7 @@ async fn judge_all(
     let survey = async |worker: &mut Worker<'_>| {
         // A foreign edit has yet to be checked for breaking out of its switch.
         let is_foreign = |&index: &usize| plan.foreign_rules.contains(&ledger.mutants[index].rule);
-        if let [instrumenter] = quick
+        if let [instrumenter] = &quick[..]
             && instrumenter.switching.spec.fork_runtime.is_some()
             && plan.may_fork()
             && !order.iter().any(is_foreign)
@@ -189,7 +196,7 @@ async fn judge_all(
         early = None;
     }
     let (mut unmarked, mut has_switched) = (Vec::from_iter(&plan.languages), false);
-    for instrumenter in quick {
+    for instrumenter in quick.iter() {
         let Some(schema) = schema(ledger, instrumenter, &judge.pending()) else { continue };
         if early.is_none() && is_plain_quicker(workers, &baseline, schema.members().count()) || ledger.is_out_of_time()
         {

@@ -53,12 +53,12 @@ impl Schema<'_> {
         let named =
             kept_lines.iter().filter_map(|line| refusal.captures(line.as_bytes())?.iter().skip(1).flatten().next());
         let named = named.map(|name| String::from_utf8_lossy(name.as_bytes())).collect::<Vec<_>>().join(" ");
-        let is_in_copy = |error: &CompilerDiagnostic| match rendered[error.file]
-            .as_ref()
-            .and_then(|text| text.parts_at(error.line).next())
-        {
-            Some(Part::Site(site)) => self.layouts[error.file].sites[site].constant.is_some(),
-            part => matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer)),
+        let is_in_copy = |error: &CompilerDiagnostic| {
+            let part = rendered[error.file].as_ref().and_then(|text| text.parts_at(error.line).next());
+            match part {
+                Some(Part::Site(site)) => self.layouts[error.file].sites[site].constant.is_some(),
+                _ => matches!(part, Some(Part::Arm(_) | Part::Support | Part::Observing(_) | Part::Observer)),
+            }
         };
         let blames_keyword =
             |error: &CompilerDiagnostic| error.message.as_ref().is_some_and(|text| text.contains("const"));

@@ -62,8 +62,8 @@ impl Schema<'_> {
             }
             match (parts.first(), parts.get(1)) {
                 // A function that mentions the mutant's constant may mean something else by the name.
-                (Some(&Part::Arm(index)), Some(&Part::Site(site))) if self.arms[&index][0].0 != (*file, site) => {
-                    banned.insert(self.arms[&index][0].0);
+                (Some(&Part::Arm(index)), Some(&Part::Site(site))) if self.own_site(index) != Some((*file, site)) => {
+                    banned.extend(self.own_site(index));
                 }
                 (Some(&Part::Arm(index)), Some(&Part::Site(site))) => {
                     if let Some(message) =

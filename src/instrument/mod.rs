@@ -83,8 +83,8 @@ pub struct Schema<'a> {
     /// The file and the kind of edit of each mutant that is still in.
     members: BTreeMap<usize, (usize, EditKind)>,
     pub placements: BTreeMap<usize, Placement>,
-    /// The site and the number of each arm that a placed mutant has. Only a constant's has more than one.
-    arms: HashMap<usize, Vec<(SiteId, u16)>>,
+    /// The site and the number of each arm that a constant's mutant has in the code that mentions the constant.
+    other_arms: HashMap<usize, Vec<(SiteId, u16)>>,
     mentions: Mentions,
     /// The users of each constant that holds a placed mutant, if it is switched where it is mentioned.
     users: HashMap<SiteId, Users>,
@@ -126,7 +126,7 @@ impl<'a> Schema<'a> {
             (index, (numbers[&*mutant.file], edit_kind(&mutant.original, &mutant.replacement, is_built_in(mutant))))
         };
         let members = chosen.iter().map(member).collect();
-        let (placements, arms, mentions, users) = Default::default();
+        let (placements, other_arms, mentions, users) = Default::default();
         let mut schema = Self {
             instrumenter,
             switching,
@@ -134,7 +134,7 @@ impl<'a> Schema<'a> {
             layouts,
             members,
             placements,
-            arms,
+            other_arms,
             mentions,
             users,
             keeps_lines: false,
@@ -182,9 +182,22 @@ impl<'a> Schema<'a> {
         self.layouts[file].first_unit + site
     }
 
+    /// The site and the number of each arm of a placed mutant. The site that holds its edit comes first.
+    fn sites_and_arms(&self, mutant: usize) -> impl Iterator<Item = (SiteId, u16)> {
+        let file = self.members[&mutant].0;
+        let own =
+            self.placements[&mutant].switch.map(|(unit, arm)| ((file, unit - self.layouts[file].first_unit), arm));
+        own.into_iter().chain(self.other_arms.get(&mutant).into_iter().flatten().copied())
+    }
+
+    /// The site that holds a placed mutant's edit.
+    fn own_site(&self, mutant: usize) -> Option<SiteId> {
+        self.sites_and_arms(mutant).next().map(|(site, _)| site)
+    }
+
     /// What to write in the table of switches to switch a placed mutant on.
     pub fn arms(&self, mutant: usize) -> Vec<(usize, u16)> {
-        let arms = self.arms.get(&mutant).into_iter().flatten().map(|&(site, arm)| (self.unit(site), arm));
+        let arms = self.sites_and_arms(mutant).map(|(site, arm)| (self.unit(site), arm));
         arms.chain(self.placements[&mutant].guard.map(|unit| (unit, FIRST_ARM))).collect()
     }
 
@@ -226,7 +239,7 @@ impl<'a> Schema<'a> {
     /// How many times larger its arms make the function that grows most.
     pub fn growth(&self) -> u64 {
         let mut copied: HashMap<(usize, Span), usize> = HashMap::new();
-        for &((file, site), _) in self.arms.values().flatten() {
+        for ((file, site), _) in self.placements.keys().flat_map(|&mutant| self.sites_and_arms(mutant)) {
             let span = self.layouts[file].sites[site].span;
             *copied.entry((file, self.layouts[file].extent(span))).or_default() += span.size();
         }
@@ -240,7 +253,7 @@ impl<'a> Schema<'a> {
         // The number of arms that each site has so far, and their bytes.
         let mut site_loads: HashMap<SiteId, (u16, usize)> = HashMap::new();
         let is_interpreted = self.switching.spec.fork_runtime.is_some();
-        (self.placements, self.arms, self.users) = Default::default();
+        (self.placements, self.other_arms, self.users) = Default::default();
         for (index, (file, kind)) in self.members.clone() {
             let (layout, span) = (&self.layouts[file], self.mutants[index].span());
             let keeps_kind = !layout.changes_marker(&self.mutants[index], self.switching);
@@ -260,8 +273,10 @@ impl<'a> Schema<'a> {
                 for site in sites {
                     let size = self.layouts[site.0].sites[site.1].span.size() + 100;
                     let (arms, bytes) = site_loads.entry(site).or_default();
-                    placement.switch.get_or_insert((self.unit(site), FIRST_ARM + *arms));
-                    self.arms.entry(index).or_default().push((site, FIRST_ARM + *arms));
+                    match placement.switch {
+                        None => placement.switch = Some((self.unit(site), FIRST_ARM + *arms)),
+                        Some(_) => self.other_arms.entry(index).or_default().push((site, FIRST_ARM + *arms)),
+                    }
                     *arms += 1;
                     *bytes += size;
                     file_loads[site.0] += size;
@@ -317,10 +332,10 @@ impl<'a> Schema<'a> {
             for unit in probes.chain(self.polyfill_units(index).into_iter().flatten()) {
                 used[file].entry(unit - first).or_default();
             }
-            let arms = self.arms.get(&index).map_or(&[][..], Vec::as_slice);
-            for &(site, _) in arms {
-                let suffixes = self.users.get(&arms[0].0).map_or(&[][..], |users| &users[&site]);
-                let arm = Arm { index, mutant: &self.mutants[index], has_edit: site == arms[0].0, suffixes };
+            let Some(own) = self.own_site(index) else { continue };
+            for (site, _) in self.sites_and_arms(index) {
+                let suffixes = self.users.get(&own).map_or(&[][..], |users| &users[&site]);
+                let arm = Arm { index, mutant: &self.mutants[index], has_edit: site == own, suffixes };
                 used[site.0].entry(site.1).or_default().push(arm);
             }
         }
