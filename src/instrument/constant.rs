@@ -151,7 +151,7 @@ impl Schema<'_> {
         };
         let (mention, instrumenter) = (pattern_for(&constants, None), self.instrumenter);
         let needed_in_other = |path: &&Path| {
-            let bytes = read_text(path).ok()?;
+            let bytes = read_text(path)?;
             if !mention.is_match(&bytes) || has_extension(path, &DOCUMENTS.map(String::from)) {
                 return Some(Vec::new());
             }

@@ -8,6 +8,8 @@
 //! project, even in a string or a document.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -17,6 +19,9 @@ use super::{Schema, SiteId};
 use crate::language::has_extension;
 use crate::language::spec::Pattern;
 use crate::source::Span;
+
+/// No more of a file than this is searched.
+const LONGEST_TEXT: u64 = 32 << 20;
 
 /// Where each constant is mentioned, by its name: the position of a file, and the span of the name there.
 /// A constant whose mentions are not all known is missing.
@@ -34,9 +39,15 @@ pub(super) fn pattern_for<'a>(names: impl IntoIterator<Item = &'a String>, skipp
     Pattern::new(&format!(r"{skipped}\b\d*({names})\b"))
 }
 
-/// The bytes of a file, or none if it is binary, like a program that was built from the sources.
-pub(super) fn read_text(path: &Path) -> std::io::Result<Vec<u8>> {
-    std::fs::read(path).map(|bytes| if memchr::memchr(0, &bytes).is_some() { Vec::new() } else { bytes })
+/// The bytes of a file. A binary one, like a program that was built from the sources, counts as empty.
+/// `None` if it cannot be searched, so that it may mention any constant.
+pub(super) fn read_text(path: &Path) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(LONGEST_TEXT).read_to_end(&mut bytes).ok()?;
+    if bytes.contains(&0) {
+        return Some(Vec::new());
+    }
+    ((bytes.len() as u64) < LONGEST_TEXT).then_some(bytes)
 }
 
 impl Schema<'_> {
@@ -58,8 +69,7 @@ impl Schema<'_> {
             found.map(|name| (String::from_utf8_lossy(name.as_bytes()).into_owned(), name.range().into())).collect()
         };
         let in_other = |path: &&Path| {
-            let (text, is_code) =
-                (read_text(path).ok()?, has_extension(path, &self.instrumenter.language.spec.extensions));
+            let (text, is_code) = (read_text(path)?, has_extension(path, &self.instrumenter.language.spec.extensions));
             (!is_code || !spec.makes_names.is_match(&text)).then(|| find(&text))
         };
         let Some(elsewhere) = others.par_iter().map(in_other).collect::<Option<Vec<_>>>() else { return };

@@ -122,6 +122,8 @@ pub(crate) static TABLE: [u8; 2] = [30, 40];
 const DIVISOR: u8 = 1;
 const SHOWN: usize = 50;
 const NESTED: u8 = 90;
+const CAFÉ: u8 = 100;
+pub fn accented() -> u8 { CAFÉ }
 pub const TESTED: u8 = 60;
 pub const UNUSED: u8 = 70;
 pub struct Unit;
@@ -143,7 +145,7 @@ fn rust_constants_are_switched_where_all_their_mentions_are() {
     project.write(
         "tests/a.rs",
         "#[test] fn works() {\n  assert_eq!((a::twice(20), a::first(), a::divided(4), a::Unit::size()), (true, 30, 4, 80));\n\
-         assert_eq!((a::shown().len(), a::TESTED, a::nested(0)), (50, 60, 90));\n}\n",
+         assert_eq!((a::shown().len(), a::TESTED, a::nested(0), a::accented()), (50, 60, 90, 100));\n}\n",
     );
     project
         .agreed("--test 'cargo test --test a' --rule integer")
